@@ -1,0 +1,164 @@
+"""The three kernels of kernels_cu/psa/. Each launch is configured once for its arrays' forms."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from cupy_kernels._cuda.tiles import (
+    LONE_WARPS,
+    TILE,
+    Form,
+    Layout,
+    bind_warp_per_tile,
+    form,
+    scratch_bytes,
+    tile_count,
+)
+from cupy_kernels._problems.psa import Psa
+from cupy_kernels._runtime.device import Device
+from cupy_kernels._runtime.kernel import Kernel, Launch
+from cupy_kernels._types import Array, DType, compute_dtype
+
+
+class AttentionStrides(NamedTuple):
+    image: int
+    cell: int
+    row: int
+    col: int
+
+
+def _most_warps(device: Device, dtype: DType, tiles_held: int) -> int:
+    """The largest block whose warps fit their tiles in registers and scratch in shared memory."""
+    by_registers = 128 // (compute_dtype(dtype).itemsize * tiles_held)
+    return min(by_registers, device.shared_bytes // scratch_bytes(dtype))
+
+
+def _facing_targets(problem: Psa, layout: Layout) -> tuple[bool, Layout]:
+    """A column-major matrix is the other mode's row-major one, which the kernels can coalesce."""
+    if layout.is_column_major:
+        return not problem.distribute, layout.transposed
+    return problem.distribute, layout
+
+
+def expand(
+    device: Device, problem: Psa, attention: Array, weights: Array, first_target: int, scale: float
+) -> None:
+    """Write `scale` times the weights of the targets from `first_target` on."""
+    launch = _expand_launch(device, problem, form(attention), form(weights), first_target, scale)
+    launch(attention, weights)
+
+
+@lru_cache(maxsize=256)
+def _expand_launch(
+    device: Device, problem: Psa, attention: Form, weights: Form, first_target: int, scale: float
+) -> Launch:
+    window, (_, byte_strides, dtype) = problem.window, attention
+    strides = AttentionStrides(*(stride // dtype.itemsize for stride in byte_strides))
+    cells_fastest = 0 < abs(strides.cell) < abs(strides.col if window.width > 1 else strides.row)
+    distribute, layout = _facing_targets(problem, Layout.of(weights))
+    most = _most_warps(device, dtype, tiles_held=1)
+    kernel = Kernel(
+        "psa/weights.cu",
+        "psa_weights",
+        most * TILE,
+        T=dtype,
+        Weight=weights[2],
+        kSoftmax=problem.softmax,
+        kDistribute=distribute,
+        kCellsFastest=cells_fastest,
+        kSkew=0 if cells_fastest else window.moves,
+    )
+    warps = min(most, tile_count(layout.rows))
+    return kernel.bind(
+        device,
+        layout.images * tile_count(layout.cols),
+        warps * TILE,
+        warps * scratch_bytes(dtype),
+        strides=strides,
+        layout=layout,
+        window=window,
+        first_target=first_target,
+        scale=scale,
+    )
+
+
+def prepare_operands(
+    device: Device, problem: Psa, arrays: tuple[Array, Array, Array, Array, Array], scale: float
+) -> None:
+    """From `x`, `dy` and `y`, fill `left` and `right`, whose product is the weights' gradient."""
+    _operands_launch(device, problem, tuple(map(form, arrays)), scale)(*arrays)
+
+
+@lru_cache(maxsize=256)
+def _operands_launch(device: Device, problem: Psa, forms: tuple[Form, ...], scale: float) -> Launch:
+    x, dy, y, left, right = map(Layout.of, forms)
+    dtype = forms[0][2]
+    most = _most_warps(device, dtype, tiles_held=2)
+    kernel = Kernel(
+        "psa/operands.cu",
+        "psa_operands",
+        most * TILE,
+        T=dtype,
+        Operand=forms[-1][2],
+        kSoftmax=problem.softmax,
+        kXColumnMajor=x.is_column_major,
+        kDyColumnMajor=dy.is_column_major,
+        kYColumnMajor=y.is_column_major,
+    )
+    warps = min(most, tile_count(x.rows))
+    return kernel.bind(
+        device,
+        2 * right.images * tile_count(right.cols),
+        warps * TILE,
+        warps * scratch_bytes(dtype),
+        x_layout=x,
+        dy_layout=dy,
+        y_layout=y,
+        left_layout=left.transposed,
+        right_layout=right,
+        scale=scale,
+        delta_scale=scale * problem.normalization,
+    )
+
+
+def fold(
+    device: Device,
+    problem: Psa,
+    gradient: Array,
+    weights: Array,
+    dattention: Array,
+    first_target: int,
+) -> None:
+    """Write the cells of `dattention` that went to the targets from `first_target` on."""
+    launch = _fold_launch(device, problem, form(gradient), form(dattention), first_target)
+    launch(gradient, weights, dattention)
+
+
+@lru_cache(maxsize=256)
+def _fold_launch(
+    device: Device, problem: Psa, gradient: Form, dattention: Form, first_target: int
+) -> Launch:
+    distribute, layout = _facing_targets(problem, Layout.of(gradient))
+    result = Layout.of(dattention)
+    kernel = Kernel(
+        "psa/fold.cu",
+        "psa_fold",
+        LONE_WARPS * TILE,
+        T=dattention[2],
+        Weight=gradient[2],
+        kSoftmax=problem.softmax,
+        kDistribute=distribute,
+        kCellsFastest=result.is_column_major,
+        kSkew=0 if distribute else -problem.window.moves,
+        kFirstPart=first_target == 0,
+    )
+    return bind_warp_per_tile(
+        kernel,
+        device,
+        result.tiles,
+        dattention[2],
+        layout=layout,
+        result_layout=result.transposed if result.is_column_major else result,
+        window=problem.window,
+        first_target=first_target,
+        scale=1 / problem.normalization,
+    )

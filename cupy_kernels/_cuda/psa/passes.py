@@ -1,0 +1,191 @@
+"""PSA's forward and backward passes: our kernels around three matrix products.
+
+    y = x @ P        dx^T = P @ dy^T        dP = x^T @ dy        where P is [source, target]
+
+Batched `cupy.matmul` takes only row-major operands, so the small ones are transposed and P never
+is. The functions write into their last arguments, whose last two axes merge without a copy.
+"""
+
+from math import prod
+from typing import NamedTuple
+
+from cupy_kernels._cuda.psa import kernels
+from cupy_kernels._cuda.psa.plan import CHANNEL_ALIGNMENT, Part, Plan, make_plan
+from cupy_kernels._cuda.tiles import copy, round_up
+from cupy_kernels._problems.psa import Psa
+from cupy_kernels._runtime.device import Device, device_of
+from cupy_kernels._runtime.gemm import matmul
+from cupy_kernels._types import Array, compute_dtype
+
+_ALL = slice(None)
+
+
+class Saved(NamedTuple):
+    """What the forward pass leaves for the backward pass. Weights in parts are made again."""
+
+    y: Array
+    weights: Array | None
+
+
+def _flat(array: Array) -> Array:
+    images, channels, height, width = array.shape
+    return array.reshape(images, channels, height * width)
+
+
+class _Pass:
+    """The steps that the forward and backward passes share."""
+
+    def __init__(self, problem: Psa, x: Array) -> None:
+        self.problem = problem
+        self.device: Device = device_of(x)
+        self.plan: Plan = make_plan(problem, x.dtype, *x.shape[:2], self.device.arch)
+        self.is_whole = self.plan.is_whole
+
+    def empty(self, rows: int, cols: int) -> Array:
+        """An operand for all the images."""
+        return self.device.empty((self.plan.images, rows, cols), self.plan.dtype)
+
+    def matrix_buffer(self) -> Array:
+        """Room for the largest part's matrix."""
+        plan = self.plan
+        shape = plan.images_per_part, plan.pixels, plan.targets_per_part
+        return self.device.empty(shape, plan.dtype)
+
+    def matrix(self, buffer: Array, part: Part) -> Array:
+        """The start of `buffer`, as this part's matrix."""
+        if self.is_whole:
+            return buffer
+        images, targets = part
+        shape = images.stop - images.start, self.plan.pixels, targets.stop - targets.start
+        return buffer.reshape(-1)[: prod(shape)].reshape(shape)
+
+    def cut(self, array: Array, *index: slice) -> Array:
+        """A part of an array. Slicing would be a good share of a small call's host time."""
+        return array if self.is_whole else array[index]
+
+    def is_operand(self, array: Array) -> bool:
+        """Whether a product can read or write a flat array where it is."""
+        plan = self.plan
+        fits = array.dtype == plan.dtype and array.shape[2] == plan.pixels
+        return bool(fits and array.flags.c_contiguous)
+
+    def expand(self, attention: Array, buffer: Array, part: Part) -> Array:
+        weights = self.matrix(buffer, part)
+        scale = self.plan.lift / self.problem.normalization
+        attention = self.cut(attention, part.images)
+        kernels.expand(self.device, self.problem, attention, weights, part.targets.start, scale)
+        return weights
+
+    def multiply(self, a: Array, b: Array, out: Array) -> None:
+        matmul(self.device, a, b, out, self.problem.tf32)
+
+
+def psa_mask(problem: Psa, attention: Array, matrix: Array) -> None:
+    if matrix.size:
+        kernels.expand(device_of(matrix), problem, attention, matrix, 0, 1.0)
+
+
+def psa_mask_backward(problem: Psa, dy: Array, dattention: Array) -> None:
+    if dattention.size:
+        gradient = _flat(dy)
+        kernels.fold(device_of(dy), problem, gradient, gradient, dattention, 0)
+
+
+def psa(problem: Psa, x: Array, attention: Array, y: Array) -> Saved:
+    if x.size == 0:
+        return Saved(y, None)
+    work = _Pass(problem, x)
+    plan, channels = work.plan, x.shape[1]
+    features = _flat(x)
+    if plan.lift != 1 or not work.is_operand(features):
+        features, source = work.empty(channels, plan.pixels), features
+        copy(work.device, source, features, 1 / plan.lift)
+    # Only the last launch writes `y`, so a failure on the way leaves it untouched.
+    result = _flat(y)
+    is_direct = work.is_whole and work.is_operand(result)
+    product = result if is_direct else work.empty(channels, plan.pixels)
+
+    buffer = work.matrix_buffer()
+    for part in plan.parts():
+        weights = work.expand(attention, buffer, part)
+        out = work.cut(product, part.images, _ALL, part.targets)
+        work.multiply(work.cut(features, part.images), weights, out)
+    if not is_direct:
+        copy(work.device, product, result)
+    return Saved(y, buffer if work.is_whole else None)
+
+
+class _FeatureGradient:
+    """Builds `dx`, part by part."""
+
+    def __init__(self, work: _Pass, dy: Array, dx: Array) -> None:
+        plan, channels = work.plan, round_up(dy.shape[1], CHANNEL_ALIGNMENT)
+        self.work, self.dx = work, _flat(dx)
+        self.upstream = work.empty(plan.pixels, channels)
+        copy(work.device, dy, self.upstream.transpose(0, 2, 1), 1 / plan.lift)
+        self.product = self.total = work.empty(plan.pixels, channels)
+        if plan.targets_per_part < plan.pixels:
+            self.total = work.device.empty(self.product.shape, compute_dtype(plan.dtype))
+
+    def add(self, weights: Array, part: Part) -> None:
+        work = self.work
+        product = work.cut(self.product, part.images)
+        work.multiply(weights, work.cut(self.upstream, part.images, part.targets), product)
+        if self.total is not self.product:
+            copy(work.device, product, self.total[part.images], add=part.targets.start > 0)
+
+    def finish(self) -> None:
+        copy(self.work.device, self.total.transpose(0, 2, 1), self.dx)
+
+
+class _AttentionGradient:
+    """Builds `dattention`, part by part. kernels_cu/psa/operands.cu explains the extra channels."""
+
+    def __init__(self, work: _Pass, dy: Array, x: Array, y: Array, dattention: Array) -> None:
+        plan = work.plan
+        channels = round_up(x.shape[1] + 2 * work.problem.softmax, CHANNEL_ALIGNMENT)
+        self.work, self.dattention = work, dattention
+        self.left, self.right = work.empty(plan.pixels, channels), work.empty(channels, plan.pixels)
+        arrays = _flat(x), dy, _flat(y), self.left, self.right
+        kernels.prepare_operands(work.device, work.problem, arrays, 1 / plan.lift)
+        self.buffer = work.matrix_buffer()
+
+    def add(self, weights: Array, part: Part) -> None:
+        work = self.work
+        gradient = work.matrix(self.buffer, part)
+        right = work.cut(self.right, part.images, _ALL, part.targets)
+        work.multiply(work.cut(self.left, part.images), right, gradient)
+        result = work.cut(self.dattention, part.images)
+        kernels.fold(work.device, work.problem, gradient, weights, result, part.targets.start)
+
+
+def psa_backward(
+    problem: Psa,
+    dy: Array,
+    x: Array,
+    attention: Array,
+    saved: Saved | None,
+    dx: Array | None,
+    dattention: Array | None,
+) -> None:
+    if x.size == 0:
+        if dattention is not None:
+            dattention[...] = 0
+        return
+    work = _Pass(problem, x)
+    if saved is None and problem.softmax and dattention is not None:
+        saved = psa(problem, x, attention, work.device.empty(x.shape, x.dtype))
+    # Where nothing is saved, `y` is never read, and any array of its shape stands in.
+    y, kept = saved or (x, None)
+    dy = _flat(dy)
+    features = None if dx is None else _FeatureGradient(work, dy, dx)
+    logits = None if dattention is None else _AttentionGradient(work, dy, x, y, dattention)
+
+    buffer = work.matrix_buffer() if kept is None else kept
+    for part in work.plan.parts():
+        needs_weights = kept is None and (problem.softmax or features)
+        weights = work.expand(attention, buffer, part) if needs_weights else buffer
+        for gradient in filter(None, (features, logits)):
+            gradient.add(weights, part)
+    if features:
+        features.finish()

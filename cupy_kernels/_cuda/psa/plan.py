@@ -1,0 +1,81 @@
+"""How one PSA problem is multiplied: in which type, with what padding, and in what parts."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from cupy_kernels._cuda.tiles import TILE, round_up, tile_count
+from cupy_kernels._problems.psa import Psa
+from cupy_kernels._types import FLOAT16, FLOAT32, DType
+
+# The most that one matrix of weights may take. The backward pass holds two.
+MATRIX_BYTES = 2**29
+# Half types cost one cupy.matmul call an image. A call takes the host about as long as this many
+# multiply-adds take the GPU in one batched float32 call.
+CALL_COST = 2**28
+# Tensor cores need their operands' rows aligned.
+PIXEL_ALIGNMENT = 16
+CHANNEL_ALIGNMENT = 8
+# The most pixels whose mean weight is comfortably a normal float16.
+FLOAT16_PIXELS = 2**13
+
+
+class Part(NamedTuple):
+    """The images and target pixels that one matrix of weights covers."""
+
+    images: slice
+    targets: slice
+
+
+class Plan(NamedTuple):
+    """`dtype` is that of the products' operands, and `pixels` counts their padding.
+
+    The weights are multiplied by `lift`, a power of two, and the other operand is divided by it.
+    """
+
+    dtype: DType
+    images: int
+    pixels: int
+    lift: float
+    images_per_part: int
+    targets_per_part: int
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether one matrix covers everything, so that the backward pass can be given it."""
+        return self.images_per_part == self.images and self.targets_per_part == self.pixels
+
+    def parts(self) -> Iterator[Part]:
+        for image in range(0, self.images, self.images_per_part):
+            images = slice(image, min(image + self.images_per_part, self.images))
+            for target in range(0, self.pixels, self.targets_per_part):
+                yield Part(images, slice(target, min(target + self.targets_per_part, self.pixels)))
+
+
+def _operand_dtype(problem: Psa, dtype: DType, images: int, channels: int, arch: int) -> DType:
+    if dtype.itemsize > 2:
+        return dtype
+    # float16 has no range to spare for a factor, whether it is applied before or after the sum.
+    can_multiply = problem.normalization == 1 if dtype == FLOAT16 else arch >= 80
+    work = images * channels * problem.window.pixels**2
+    is_worth_it = problem.tf32 or work >= (images - 1) * CALL_COST
+    return dtype if can_multiply and is_worth_it else FLOAT32
+
+
+@lru_cache(maxsize=256)
+def make_plan(problem: Psa, dtype: DType, images: int, channels: int, arch: int) -> Plan:
+    """A pure function of the problem and the architecture. Requires a non-empty `x`."""
+    dtype = _operand_dtype(problem, dtype, images, channels, arch)
+    pixels = problem.window.pixels
+    lift = 1
+    if dtype == FLOAT16 and problem.softmax:
+        lift <<= ((pixels - 1) // FLOAT16_PIXELS).bit_length()
+    if dtype.itemsize == 2 or (problem.tf32 and dtype == FLOAT32):
+        pixels = round_up(pixels, PIXEL_ALIGNMENT)
+
+    columns = MATRIX_BYTES // (pixels * dtype.itemsize)
+    if columns >= pixels:
+        return Plan(dtype, images, pixels, lift, min(images, columns // pixels), pixels)
+    tiles = tile_count(pixels)
+    parts = tile_count(tiles, max(1, columns // TILE))
+    return Plan(dtype, images, pixels, lift, 1, min(pixels, tile_count(tiles, parts) * TILE))

@@ -1,0 +1,1 @@
+"""The public functions: documentation and checks, then one call to a backend."""

@@ -1,0 +1,150 @@
+"""The array arguments of one call: where they live, which dtype they share, where results go."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from cupy_kernels._ops.layout import memory_order, overlaps_itself
+from cupy_kernels._runtime import memory
+from cupy_kernels._runtime.device import Device, device_of, is_device_array
+from cupy_kernels._types import FLOAT64, FLOAT_NAMES, Array, DType, Shape, is_float
+
+_Result = TypeVar("_Result")
+_HOST_TYPES = (np.ndarray, np.generic, list, tuple, int, float)
+
+
+def _describe(device: Device | None) -> str:
+    return "a NumPy array" if device is None else f"a CuPy array on device {device.id}"
+
+
+class Call:
+    """Array arguments that were checked to share a place and a float dtype.
+
+    `device` is None on the host. Nothing is launched until `run`, which converts integer data.
+    """
+
+    __slots__ = ("arrays", "device", "dtype", "function")
+
+    def __init__(self, function: str, **values: object) -> None:
+        self.function = function
+        self.arrays: dict[str, Array] = {}
+        self.device: Device | None = None
+        self.dtype: DType = FLOAT64
+        first_float = None
+        for name, value in values.items():
+            array = self.arrays[name] = self._located(name, value)
+            if not is_float(array.dtype):
+                self._check_integer(name, array)
+            elif first_float is None:
+                first_float, self.dtype = name, array.dtype
+            elif array.dtype != self.dtype:
+                raise TypeError(
+                    f"{function}: {name} is {array.dtype}, but {first_float} is {self.dtype}"
+                )
+
+    def _located(self, name: str, value: object) -> Array:
+        """`value` as an array, in the same place as the arrays before it."""
+        if is_device_array(value):
+            array, device = value, device_of(value)
+        else:
+            array, device = self._host_array(name, value), None
+        if not self.arrays:
+            self.device = device
+        elif device is not self.device:
+            error = ValueError if device and self.device else TypeError
+            raise error(
+                f"{self.function}: {name} is {_describe(device)}, "
+                f"but {next(iter(self.arrays))} is {_describe(self.device)}"
+            )
+        return array
+
+    def _host_array(self, name: str, value: object) -> Array:
+        # Converting anything else could copy from a GPU, or drop a mask, without a word.
+        if not isinstance(value, _HOST_TYPES) or hasattr(value, "mask"):
+            raise TypeError(
+                f"{self.function}: {name} must be a CuPy array, a NumPy array or a list, "
+                f"not {type(value).__name__}"
+            )
+        try:
+            array = np.asarray(value)
+        except (TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"{self.function}: {name} is not an array of numbers: {error}") from None
+        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+    def _check_integer(self, name: str, array: Array) -> None:
+        if array.dtype.kind not in "biu":
+            raise TypeError(
+                f"{self.function}: {name} must be {', '.join(FLOAT_NAMES)}, integer or bool, "
+                f"not {array.dtype}"
+            )
+
+    def check_out(self, out: Array, shape: Shape) -> None:
+        if not (is_device_array(out) or isinstance(out, np.ndarray)):
+            raise TypeError(
+                f"{self.function}: out must be {_describe(self.device)}, not {type(out).__name__}"
+            )
+        self._located("out", out)
+        if out.dtype != self.dtype:
+            raise TypeError(f"{self.function}: out is {out.dtype}, but the result is {self.dtype}")
+        if out.shape != shape:
+            raise ValueError(
+                f"{self.function}: out has shape {out.shape}, but the result has shape {shape}"
+            )
+        if overlaps_itself(out):
+            raise ValueError(
+                f"{self.function}: out must give each element its own memory, "
+                f"but is a broadcast or overlapping view with strides {out.strides}"
+            )
+        if self.device is None and not out.flags.writeable:
+            raise ValueError(f"{self.function}: out must be writable, but is read-only")
+
+    def run(self, work: Callable[..., _Result], *args: object) -> _Result:
+        """Convert the arrays to the shared dtype and call `work`, where they live."""
+        if self.device is not None:
+            return self.device.run(self._convert_then, work, args)
+        # NaN and infinity are results like any other, and the GPU does not warn of them.
+        with np.errstate(all="ignore"):
+            return self._convert_then(work, args)
+
+    def _convert_then(self, work: Callable[..., _Result], args: tuple[object, ...]) -> _Result:
+        for name, array in self.arrays.items():
+            if self.device is not None and not memory.is_aligned(array):
+                array = self.arrays[name] = self.copy(array)
+            if array.dtype != self.dtype:
+                self.arrays[name] = array.astype(self.dtype)
+        return work(*args)
+
+    def empty(self, shape: Shape, like: Array | None = None, dtype: DType | None = None) -> Array:
+        """A dense array whose axes lie in memory in the same order as those of `like`."""
+        allocate = np.empty if self.device is None else self.device.empty
+        dtype = self.dtype if dtype is None else dtype
+        order = None if like is None else memory_order(like.shape, like.strides)
+        if order is None:
+            return allocate(shape, dtype)
+        array = allocate(tuple(shape[axis] for axis in order), dtype)
+        return array.transpose([order.index(axis) for axis in range(len(order))])
+
+    def assign(self, dest: Array, source: Array) -> None:
+        if self.device is None:
+            dest[...] = source
+        else:
+            memory.assign(dest, source)
+
+    def copy(self, array: Array) -> Array:
+        result = self.empty(array.shape, array, array.dtype)
+        self.assign(result, array)
+        return result
+
+    def overlapping(self, out: Array) -> list[str]:
+        """The arguments that writing `out` may change."""
+        overlap = np.may_share_memory if self.device is None else memory.may_overlap
+        return [name for name, array in self.arrays.items() if overlap(out, array)]
+
+    def can_write(self, out: Array) -> bool:
+        """Whether a backend may write straight into the caller's array.
+
+        The NumPy backend may not: it writes in steps, and could fail between two of them.
+        """
+        return self.device is not None and memory.is_aligned(out) and not self.overlapping(out)

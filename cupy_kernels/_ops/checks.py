@@ -1,0 +1,56 @@
+"""Checks of arguments that are not arrays. Each error names the function and the argument."""
+
+from numbers import Real
+
+import numpy as np
+
+from cupy_kernels._types import Array, Shape
+
+
+def flag(function: str, name: str, value: object) -> bool:
+    if value is True or value is False:
+        return value
+    if isinstance(value, int | np.integer | np.bool_) and value in (0, 1):
+        return bool(value)
+    raise TypeError(f"{function}: {name} must be True or False, not {value!r}")
+
+
+def choice(function: str, name: str, value: object, options: tuple[str, ...]) -> str:
+    if isinstance(value, str) and value in options:
+        return value
+    raise ValueError(f"{function}: {name} must be {' or '.join(map(repr, options))}, not {value!r}")
+
+
+def number(function: str, name: str, value: object) -> float:
+    if type(value) is float:
+        return value
+    is_bfloat16 = isinstance(value, np.generic) and value.dtype.name == "bfloat16"
+    if isinstance(value, bool) or not (isinstance(value, Real) or is_bfloat16):
+        raise TypeError(f"{function}: {name} must be a real number, not {value!r}")
+    try:
+        return float(value)  # type: ignore[arg-type]
+    except OverflowError:
+        raise ValueError(f"{function}: {name} must fit a float, but is {value}") from None
+
+
+def sizes(function: str, name: str, value: object, count: int) -> Shape:
+    """One positive int for each of `count` axes, from an int or a sequence of them."""
+    items = value.tolist() if isinstance(value, np.ndarray) else value
+    if not isinstance(items, tuple | list):
+        items = (items,) * count
+    for item in items:
+        if isinstance(item, bool) or not isinstance(item, int | np.integer):
+            raise TypeError(f"{function}: {name} must be an int or {count} ints, not {value!r}")
+    if len(items) != count or min(items) < 1:
+        raise ValueError(
+            f"{function}: {name} must be a positive int or {count} of them, not {value!r}"
+        )
+    return tuple(map(int, items))
+
+
+def rank(function: str, name: str, array: Array, axes: tuple[str, ...]) -> None:
+    if array.ndim != len(axes):
+        raise ValueError(
+            f"{function}: {name} must have {len(axes)} axes ({', '.join(axes)}), "
+            f"but has shape {array.shape}"
+        )

@@ -1,0 +1,1 @@
+"""Validated, immutable descriptions of a call, shared by both backends and both passes."""

@@ -1,0 +1,50 @@
+"""The geometry and options of point-wise spatial attention."""
+
+from typing import NamedTuple
+
+# Kernels number pixels, cells and channels in 32 bits, and add a few such numbers together.
+MAX_COUNT = 2**29
+
+
+class Window(NamedTuple):
+    """Cell (u, v) of owner (h, w) points at pixel (moves * h + u - centre_row, likewise for w).
+
+    A compact mask is the image itself, and stays where it is: `moves` and the centre are 0.
+    """
+
+    height: int
+    width: int
+    mask_height: int
+    mask_width: int
+    centre_row: int
+    centre_col: int
+    moves: int
+
+    @classmethod
+    def centred(cls, height: int, width: int, mask_height: int, mask_width: int) -> "Window":
+        """The usual window, around each owner."""
+        centre = (mask_height - 1) // 2, (mask_width - 1) // 2
+        return cls(height, width, mask_height, mask_width, *centre, 1)
+
+    @classmethod
+    def compact(cls, height: int, width: int) -> "Window":
+        """One cell for each pixel of the image."""
+        return cls(height, width, height, width, 0, 0, 0)
+
+    @property
+    def pixels(self) -> int:
+        return self.height * self.width
+
+    @property
+    def cells(self) -> int:
+        return self.mask_height * self.mask_width
+
+
+class Psa(NamedTuple):
+    """One call's options. The defaults describe `psa_mask`."""
+
+    window: Window
+    distribute: bool
+    softmax: bool = False
+    normalization: float = 1.0
+    tf32: bool = False

@@ -1,0 +1,1 @@
+"""The NumPy backend: what NumPy input runs, and what the kernels are tested against."""

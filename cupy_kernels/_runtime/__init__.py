@@ -1,0 +1,1 @@
+"""Loading, compiling and launching kernels. The only package that touches CuPy."""

@@ -1,0 +1,79 @@
+"""Finding CuPy and the GPUs, and saying what to install when they are missing."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from types import ModuleType
+from typing import TypeVar
+
+from cupy_kernels._types import Array, DType, Shape
+
+INSTALL_CUPY = "pip install 'cupy-cuda12x[ctk]' (or 'cupy-cuda13x[ctk]' for CUDA 13)"
+
+_Result = TypeVar("_Result")
+
+
+class SetupError(RuntimeError):
+    """Something that the GPU backend needs is not installed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Device:
+    """One GPU. There is one object for each, so it serves as a cache key."""
+
+    cupy: ModuleType
+    id: int
+    name: str
+    arch: int
+    multiprocessors: int
+    shared_bytes: int
+
+    def empty(self, shape: Shape, dtype: DType) -> Array:
+        """An uninitialised array. This device must be current."""
+        return self.cupy.ndarray(shape, dtype)
+
+    def run(self, work: Callable[..., _Result], *args: object) -> _Result:
+        """Call `work` with this device current."""
+        if self.cupy.cuda.runtime.getDevice() == self.id:
+            return work(*args)
+        with self.cupy.cuda.Device(self.id):
+            return work(*args)
+
+
+@lru_cache(maxsize=64)
+def _device(cupy: ModuleType, index: int) -> Device:
+    facts = cupy.cuda.runtime.getDeviceProperties(index)
+    return Device(
+        cupy,
+        index,
+        name=facts["name"].decode(),
+        arch=10 * facts["major"] + facts["minor"],
+        multiprocessors=facts["multiProcessorCount"],
+        shared_bytes=facts["sharedMemPerBlockOptin"],
+    )
+
+
+def is_device_array(value: object) -> bool:
+    """Whether this is a CuPy array. Nobody has one unless CuPy is already imported."""
+    return isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ()))
+
+
+def device_of(array: Array) -> Device:
+    """The GPU that holds a CuPy array."""
+    return _device(sys.modules["cupy"], array.data.device_id)
+
+
+def current_device() -> Device:
+    """Import CuPy and return its current GPU, or raise SetupError."""
+    try:
+        import cupy
+    except ImportError as error:
+        raise SetupError(f"CuPy cannot be imported: {INSTALL_CUPY}") from error
+    try:
+        return _device(cupy, cupy.cuda.runtime.getDevice())
+    except RuntimeError as error:
+        raise SetupError(
+            f"CuPy finds no usable GPU ({error}): install an NVIDIA driver, "
+            "version 525 or later for CUDA 12 and 580 or later for CUDA 13"
+        ) from error

@@ -1,0 +1,104 @@
+"""A kernel's signature, read from its source, and values checked against it.
+
+CuPy passes whatever it is given, so a Python int would reach an `int` parameter as eight bytes.
+Here the CUDA text is the one place where parameters and structs are declared.
+"""
+
+import re
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cupy_kernels._types import DType
+
+_C_TYPES = {
+    "float16": "Half",
+    "bfloat16": "BFloat16",
+    "float32": "float",
+    "float64": "double",
+    "int32": "int",
+    "uint32": "unsigned",
+    "int64": "int64",
+}
+_DTYPE_NAMES = {c_type: name for name, c_type in _C_TYPES.items()}
+
+TemplateValue = DType | bool | int
+
+
+class Parameter(NamedTuple):
+    """One parameter, with the template's types filled in."""
+
+    name: str
+    declaration: str
+    dtype: DType
+    is_pointer: bool
+
+
+class Signature(NamedTuple):
+    """One instance of a kernel template."""
+
+    instance: str
+    parameters: tuple[Parameter, ...]
+
+
+def _spell(value: TemplateValue) -> str:
+    return _C_TYPES[value.name] if isinstance(value, np.dtype) else str(value).lower()
+
+
+def _declarations(text: str, separator: str) -> list[tuple[str, str]]:
+    """Split "const T* a, int b" into (type, name) pairs."""
+    pieces = (piece.rsplit(maxsplit=1) for piece in text.split(separator) if piece.strip())
+    return [(" ".join(c_type.split()), name) for c_type, name in pieces]
+
+
+def _dtype(c_type: str, source: str) -> DType:
+    if c_type in _DTYPE_NAMES:
+        return np.dtype(_DTYPE_NAMES[c_type])
+    struct = re.search(rf"struct {c_type} \{{([^}}]*)\}};", source)
+    if struct is None:
+        raise TypeError(f"a kernel cannot take a {c_type}: it is neither a number nor a struct")
+    fields = [(name, _dtype(kind, source)) for kind, name in _declarations(struct[1], ";")]
+    return np.dtype(fields, align=True)
+
+
+def read_signature(source: str, kernel: str, template: Mapping[str, TemplateValue]) -> Signature:
+    """Find `CK_KERNEL kernel(...)` in `source` and give its template parameters their values."""
+    source = re.sub(r"//.*", "", source)
+    found = re.search(rf"(?:template <([^<>]*)>\s*)?CK_KERNEL {kernel}\(([^)]*)\)", source)
+    if found is None:
+        raise ValueError(f"the source has no kernel named {kernel}")
+    names = [name for _, name in _declarations(found[1] or "", ",")]
+    if set(names) != set(template):
+        raise TypeError(f"{kernel}: the template takes {names}, but got {list(template)}")
+    spelt = {name: _spell(template[name]) for name in names}
+
+    parameters = []
+    for c_type, name in _declarations(found[2], ","):
+        c_type = re.sub(r"\w+", lambda word: spelt.get(word[0], word[0]), c_type)
+        c_type = re.sub(r"Compute<(\w+)>", lambda t: t[1] if t[1] == "double" else "float", c_type)
+        element = c_type.removeprefix("const ").removesuffix("*")
+        is_pointer = c_type.endswith("*")
+        parameters.append(Parameter(name, f"{c_type} {name}", _dtype(element, source), is_pointer))
+    arguments = f"<{', '.join(spelt.values())}>" if names else ""
+    return Signature(kernel + arguments, tuple(parameters))
+
+
+def _checked(label: str, dtype: DType, value: Any) -> Any:
+    if dtype.names is not None:
+        if getattr(value, "_fields", None) != dtype.names:
+            raise TypeError(f"{label} must be a named tuple of {dtype.names}, not {value!r}")
+        return tuple(_checked(f"{label}.{n}", dtype[n], getattr(value, n)) for n in dtype.names)
+    is_integer = dtype.kind in "iu"
+    if not isinstance(value, Integral if is_integer else Real):
+        raise TypeError(f"{label} must be {dtype}, not {type(value).__name__}")
+    if is_integer and not np.iinfo(dtype).min <= int(value) <= np.iinfo(dtype).max:
+        raise ValueError(f"{label} must fit {dtype}, but is {value}")
+    return value
+
+
+def convert(kernel: str, parameter: Parameter, value: object) -> Any:
+    """A number or named tuple as the NumPy scalar that has the parameter's exact bytes."""
+    checked = _checked(f"{kernel}: {parameter.name}", parameter.dtype, value)
+    return np.array(checked, parameter.dtype)[()]

@@ -1,0 +1,48 @@
+// All inline PTX, and whatever else only a GPU compiler understands.
+// tests/emulator/cuda.h holds a host twin of each function.
+#pragma once
+
+#define CK_DEVICE __device__ __forceinline__
+
+// Marks a kernel. The loader reads its signature and generates the __global__ entry point.
+// Pointers come first, and every template parameter is named.
+#define CK_KERNEL CK_DEVICE void
+
+#ifndef CK_EMULATOR
+namespace ck {
+
+CK_DEVICE void* dynamic_shared_memory() {
+  extern __shared__ __align__(16) unsigned char bytes[];
+  return bytes;
+}
+
+CK_DEVICE float half_bits_to_float(unsigned short bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+CK_DEVICE unsigned short float_to_half_bits(float value) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+
+#if __CUDA_ARCH__ >= 800
+#define CK_NATIVE_BFLOAT16
+CK_DEVICE unsigned short float_to_bfloat16_bits(float value) {
+  unsigned short bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+#endif
+
+// 2^x, within two units in the last place.
+CK_DEVICE float fast_exp2(float x) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+  return power;
+}
+
+}  // namespace ck
+#endif

@@ -1,0 +1,65 @@
+// The four float types and the conversions between them.
+// The half types are storage only, so no kernel pays for parsing the toolkit's headers.
+#pragma once
+#include "common/ptx.cuh"
+
+namespace ck {
+
+using int64 = long long;
+
+struct Half {
+  unsigned short bits;
+};
+
+struct BFloat16 {
+  unsigned short bits;
+};
+
+template <class A, class B> constexpr bool kSame = false;
+template <class A> constexpr bool kSame<A, A> = true;
+
+CK_DEVICE float widen(Half x) { return half_bits_to_float(x.bits); }
+CK_DEVICE float widen(BFloat16 x) { return __uint_as_float(unsigned(x.bits) << 16); }
+CK_DEVICE float widen(float x) { return x; }
+CK_DEVICE double widen(double x) { return x; }
+
+// The type that arithmetic on T is done in.
+template <class T> using Compute = decltype(widen(T{}));
+
+#ifndef CK_NATIVE_BFLOAT16
+CK_DEVICE unsigned short float_to_bfloat16_bits(float value) {
+  const unsigned bits = __float_as_uint(value);
+  return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+#endif
+
+// Rounds to nearest, ties to even.
+template <class T> CK_DEVICE T narrow(Compute<T> x) {
+  if constexpr (kSame<T, Half>) {
+    return Half{float_to_half_bits(x)};
+  } else if constexpr (kSame<T, BFloat16>) {
+    return BFloat16{float_to_bfloat16_bits(x)};
+  } else {
+    return x;
+  }
+}
+
+// Picks one of x's two neighbours in a half type T, so that over uniform `noise` the mean is x.
+// A value that T holds is unchanged, and so is everything when T is float or double.
+template <class T> CK_DEVICE Compute<T> dither(Compute<T> x, unsigned noise) {
+  if constexpr (sizeof(T) == 2) {
+    constexpr int kDropped = kSame<T, Half> ? 13 : 16;
+    const unsigned bits = __float_as_uint(x) + (noise >> (32 - kDropped));
+    return x != x ? x : __uint_as_float(bits >> kDropped << kDropped);
+  } else {
+    return x;
+  }
+}
+
+template <class Real> CK_DEVICE Real infinity() { return __uint_as_float(0x7f800000); }
+
+template <class Real> CK_DEVICE Real largest() {
+  return kSame<Real, float> ? 3.4028234663852886e38 : 1.7976931348623157e308;
+}
+
+}  // namespace ck
