@@ -1,0 +1,1 @@
+"""Timing cupy_kernels against PyTorch. docs/speed.md describes the method."""

@@ -1,0 +1,79 @@
+"""Time one family of operators against PyTorch, eager and compiled, on this machine's GPU."""
+
+import argparse
+import importlib
+import json
+import multiprocessing
+import re
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from benchmarks.results import FAMILIES, STAGES, speedup, summary
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("family", choices=FAMILIES)
+    parser.add_argument("--filter", default="", metavar="REGEX", help="run only matching cases")
+    parser.add_argument("--no-compile", action="store_true", help="leave torch.compile out")
+    parser.add_argument("--jobs", type=int, default=1, help="processes that compile the peers")
+    parser.add_argument("--save", type=Path, metavar="FILE", help="write the results as JSON")
+    return parser
+
+
+def _cases(family: str, pattern: str) -> list[Any]:
+    cases = importlib.import_module(f"benchmarks.{family}").cases()
+    return [case for case in cases if re.search(pattern, case.label)]
+
+
+def _precompile(family: str, pattern: str, index: int) -> None:
+    from benchmarks.harness import precompile
+
+    precompile(_cases(family, pattern)[index])
+
+
+def _machine() -> dict[str, str]:
+    import cupy
+    import torch
+
+    return {
+        "gpu": torch.cuda.get_device_name(),
+        "cupy": cupy.__version__,
+        "torch": torch.__version__,
+        "cuda": str(torch.version.cuda),
+        "date": date.today().isoformat(),
+    }
+
+
+def main() -> None:
+    parser = _parser()
+    options = parser.parse_args()
+    try:
+        from benchmarks.harness import measure
+        from benchmarks.timing import DeviceClock
+
+        cases, clock = _cases(options.family, options.filter), DeviceClock()
+    except (ImportError, RuntimeError, re.error) as error:
+        parser.error(f"{error}. The benchmarks need a GPU and pip install '.[cuda12,benchmarks]'")
+    if not cases:
+        parser.error(f"no {options.family} case matches {options.filter!r}")
+    if options.jobs > 1 and not options.no_compile:
+        tasks = [(options.family, options.filter, i) for i in range(len(cases))]
+        with multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
+            pool.starmap(_precompile, tasks, chunksize=1)
+
+    rows = []
+    print(f"{'microseconds, and speed-up':46}", *(f"{stage:>15}" for stage in STAGES))
+    for case in cases:
+        rows.append(row := measure(case, clock, with_compile=not options.no_compile))
+        cells = (f"{row[stage]['ours']:9.1f} {speedup(row, stage):4.2f}x" for stage in STAGES)
+        wrong = [f"({name} is wrong)" for name in row["wrong_peers"]]
+        print(f"{case.label:46}", *cells, *wrong, flush=True)
+    print(summary(rows))
+    if options.save:
+        options.save.write_text(json.dumps({"machine": _machine(), "rows": rows}, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

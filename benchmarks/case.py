@@ -1,0 +1,36 @@
+"""What a family tells the harness about each of its cases."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+Tensor: TypeAlias = Any
+Function: TypeAlias = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    """`function(*arrays, **options)` against `peer(*tensors)`, on the same memory.
+
+    `precision` is a dtype's name, or "tf32". `floors` takes the CuPy arrays and returns, for each
+    pass, the bare work that any implementation must do. `cached_peer` builds the eager peer, where
+    that gains from work done ahead. A `wall_clock` case is timed with the host's share included.
+    """
+
+    name: str
+    precision: str
+    function: Function
+    options: Mapping[str, object]
+    inputs: Callable[[], list[Tensor]]
+    peer: Function
+    floors: Callable[..., Mapping[str, Callable[[], object]]]
+    cached_peer: Callable[[], Function] | None = None
+    wall_clock: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"{self.precision} {self.name}"
+
+    @property
+    def dtype(self) -> str:
+        return "float32" if self.precision == "tf32" else self.precision

@@ -1,0 +1,119 @@
+"""Checking and timing one case."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import cupy
+import torch
+
+import cupy_kernels as ck
+from benchmarks.case import Case, Function, Tensor
+from benchmarks.timing import DeviceClock, Work, host_time, wall_times
+
+# The relative L2 error against float64 that is always allowed. So is twice eager PyTorch's.
+TOLERANCES = {"float32": 2e-6, "tf32": 1e-3, "float16": 2**-10, "bfloat16": 2**-7}
+
+
+class Contender(NamedTuple):
+    """The passes to time. "both" returns the result followed by the gradients."""
+
+    forward: Work
+    backward: Work
+    both: Any
+
+
+def _ours(case: Case, tensors: Sequence[Tensor], dy: Tensor) -> Contender:
+    *arrays, upstream = (cupy.from_dlpack(tensor) for tensor in (*tensors, dy))
+    _, pullback = ck.vjp(case.function, *arrays, **case.options)
+
+    def both() -> tuple[Any, ...]:
+        y, pullback = ck.vjp(case.function, *arrays, **case.options)
+        gradients = pullback(upstream)
+        return (y, *gradients) if isinstance(gradients, tuple) else (y, gradients)
+
+    return Contender(
+        lambda: case.function(*arrays, **case.options), lambda: pullback(upstream), both
+    )
+
+
+def _peer(function: Function, tensors: Sequence[Tensor], dy: Tensor) -> Contender:
+    leaves = [tensor.detach().requires_grad_() for tensor in tensors]
+    kept = function(*leaves)
+
+    def both() -> tuple[Tensor, ...]:
+        y = function(*leaves)
+        return y.detach(), *torch.autograd.grad(y, leaves, dy)
+
+    return Contender(
+        lambda: function(*tensors),
+        lambda: torch.autograd.grad(kept, leaves, dy, retain_graph=True),
+        both,
+    )
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def _error(contender: Contender, exact: Sequence[Tensor]) -> float:
+    """The worst relative L2 error among the result and the gradients, or NaN."""
+    pairs = zip(contender.both(), exact, strict=True)
+    errors = [(_widened(torch.from_dlpack(a)) - b).norm() / b.norm() for a, b in pairs]
+    return float(torch.stack(errors).max())
+
+
+def _set_up(case: Case) -> tuple[list[Tensor], Tensor]:
+    torch.manual_seed(0)
+    torch.backends.cuda.matmul.allow_tf32 = case.precision == "tf32"
+    torch.backends.cudnn.allow_tf32 = case.precision == "tf32"
+    torch.backends.cudnn.benchmark = True
+    # A compiled backward pass may otherwise overwrite its saved state, and can then run only once.
+    torch._functorch.config.donated_buffer = False
+    tensors = [tensor.to(getattr(torch, case.dtype)) for tensor in case.inputs()]
+    return tensors, torch.randn_like(case.peer(*tensors))
+
+
+def _compiled(case: Case) -> Function:
+    torch.compiler.reset()
+    compiled: Function = torch.compile(case.peer, dynamic=False, fullgraph=True)
+    return compiled
+
+
+def precompile(case: Case) -> None:
+    """Fill torch.compile's disk cache. Tuning is not kept, since other processes disturb it."""
+    with torch._inductor.config.patch(compile_threads=1, autotune_local_cache=False):
+        tensors, dy = _set_up(case)
+        for work in _peer(_compiled(case), tensors, dy):
+            work()
+
+
+def measure(case: Case, clock: DeviceClock, *, with_compile: bool) -> dict[str, Any]:
+    """One row of a results file. Raises if our result is wrong; a wrong peer is only flagged."""
+    tensors, dy = _set_up(case)
+    eager = case.cached_peer() if case.cached_peer else case.peer
+    exact = _peer(eager, [_widened(tensor) for tensor in tensors], _widened(dy)).both()
+    contenders = {"ours": _ours(case, tensors, dy), "eager": _peer(eager, tensors, dy)}
+    if with_compile and not case.wall_clock:
+        contenders["compiled"] = _peer(_compiled(case), tensors, dy)
+
+    errors = {name: _error(contender, exact) for name, contender in contenders.items()}
+    limit = max(TOLERANCES[case.precision], 2 * errors["eager"])
+    if not errors["ours"] <= limit:
+        raise AssertionError(f"{case.label}: the error is {errors['ours']:.2g}, above {limit:.2g}")
+
+    row: dict[str, Any] = {
+        "case": case.name,
+        "precision": case.precision,
+        "clock": "wall" if case.wall_clock else "device",
+        "errors": {name: float(f"{error:.2g}") for name, error in errors.items()},
+        "wrong_peers": [name for name, error in errors.items() if not error <= limit],
+    }
+    floors = {} if case.wall_clock else case.floors(*map(cupy.from_dlpack, tensors))
+    for stage in Contender._fields:
+        works = {name: getattr(contender, stage) for name, contender in contenders.items()}
+        times = wall_times(works) if case.wall_clock else {k: clock(w) for k, w in works.items()}
+        if stage in floors:
+            times["floor"] = clock(floors[stage])
+        times |= {f"{name}_host": host_time(work) for name, work in works.items()}
+        row[stage] = {name: round(taken, 1) for name, taken in times.items()}
+    return row

@@ -1,0 +1,105 @@
+"""PSA in the published configurations of semseg and mmsegmentation."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import cupy
+import torch
+
+import cupy_kernels as ck
+from benchmarks.case import Case, Function, Tensor
+from cupy_kernels._runtime.device import device_of
+from cupy_kernels._runtime.gemm import matmul
+
+# (N, C, H, W) and the mask's size.
+PUBLISHED = [
+    ((2, 512, 30, 30), 59),
+    ((2, 512, 45, 45), 89),
+    ((4, 512, 32, 32), 66),
+    ((1, 512, 64, 128), 97),
+]
+MANY_SMALL = (256, 64, 8, 8), 15
+
+
+def _index(height: int, width: int, mask: int, mode: str) -> tuple[Tensor, Tensor | None]:
+    """Where each M[source, target] is in one image's attention, and which entries are inside."""
+    pixels, centre = height * width, (mask - 1) // 2
+    pixel = torch.arange(pixels, device="cuda")
+    source, target = pixel[:, None], pixel[None, :]
+    owner, other = (target, source) if mode == "collect" else (source, target)
+    u = other // width - owner // width + centre
+    v = other % width - owner % width + centre
+    if max(height, width) - 1 <= centre:
+        return ((u * mask + v) * pixels + owner).flatten(), None
+    inside = (u >= 0) & (u < mask) & (v >= 0) & (v < mask)
+    # Outside entries that shared an index would make the backward pass queue on one address.
+    spread = (source * pixels + target) % (mask * mask * pixels)
+    return torch.where(inside, (u * mask + v) * pixels + owner, spread).flatten(), inside
+
+
+def _attend(index: Tensor, inside: Tensor | None, x: Tensor, attention: Tensor) -> Tensor:
+    images, _, height, width = x.shape
+    logits = attention.flatten(1).gather(1, index.expand(images, -1))
+    logits = logits.view(images, height * width, height * width)
+    if inside is not None:
+        logits = torch.where(inside, logits, 0)
+    return torch.bmm(x.flatten(2), logits.softmax(dim=1)).view(x.shape)
+
+
+def _products(tf32: bool, x: Any, attention: Any) -> dict[str, Callable[[], object]]:
+    """The three matrix products alone, on operands that are already padded and laid out."""
+    images, channels, height, width = x.shape
+    pixels = height * width
+    if tf32 or x.itemsize == 2:
+        pixels += -pixels % 16
+
+    def product(rows: int, inner: int, cols: int) -> Callable[[], None]:
+        a, b, out = (
+            cupy.from_dlpack(torch.randn(images, *shape, device="cuda")).astype(x.dtype)
+            for shape in ((rows, inner), (inner, cols), (rows, cols))
+        )
+        return partial(matmul, device_of(x), a, b, out, tf32)
+
+    y, dx = product(channels, pixels, pixels), product(pixels, pixels, channels)
+    dweights = product(pixels, channels, pixels)
+    return {
+        "forward": y,
+        "backward": lambda: [work() for work in (dx, dweights)],
+        "both": lambda: [work() for work in (y, dx, dweights)],
+    }
+
+
+def _case(shape: tuple[int, ...], mask: int, mode: str, precision: str, wall_clock: bool) -> Case:
+    images, _, height, width = shape
+
+    def inputs() -> list[Tensor]:
+        shapes = shape, (images, mask * mask, height, width)
+        return [torch.randn(size, device="cuda") for size in shapes]
+
+    def peer(x: Tensor, attention: Tensor) -> Tensor:
+        return _attend(*_index(height, width, mask, mode), x, attention)
+
+    def cached_peer() -> Function:
+        return partial(_attend, *_index(height, width, mask, mode))
+
+    return Case(
+        name=f"{mode} {'x'.join(map(str, shape))} mask {mask}",
+        precision=precision,
+        function=ck.psa,
+        options={"mask_size": mask, "mode": mode, "tf32": precision == "tf32"},
+        inputs=inputs,
+        peer=peer,
+        floors=partial(_products, precision == "tf32"),
+        cached_peer=cached_peer,
+        wall_clock=wall_clock,
+    )
+
+
+def cases() -> Iterator[Case]:
+    modes = "collect", "distribute"
+    for precision in ("float32", "float16", "tf32"):
+        for shape, mask in PUBLISHED:
+            yield from (_case(shape, mask, mode, precision, wall_clock=False) for mode in modes)
+    for precision in ("float32", "float16"):
+        yield from (_case(*MANY_SMALL, mode, precision, wall_clock=True) for mode in modes)

@@ -1,0 +1,73 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from cupy_kernels._runtime.kernel import Launch
+from tests import emulator
+from tests.support.backends import DeviceBackend, NumpyBackend, real_cupy
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("CUPY_KERNELS_EXAMPLES", 40)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def emulated(monkeypatch):
+    if not shutil.which("g++"):
+        # In CI a skip would leave every kernel untested without anyone noticing.
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("the emulator needs g++")
+    monkeypatch.setitem(sys.modules, "cupy", emulator.cupy)
+    return DeviceBackend("emulator", emulator.cupy)
+
+
+@pytest.fixture
+def gpu():
+    if real_cupy() is None:
+        pytest.skip("needs CuPy and a GPU")
+    if os.environ.get("CUPY_KERNELS_NO_POOL"):
+        real_cupy().cuda.set_allocator(None)
+    yield DeviceBackend("gpu", real_cupy())
+    # Several test processes share one GPU.
+    real_cupy().get_default_memory_pool().free_all_blocks()
+
+
+@pytest.fixture(params=["emulated", "gpu"])
+def device(request):
+    """Each backend that runs the kernels."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["numpy", "emulated", "gpu"])
+def backend(request):
+    return NumpyBackend() if request.param == "numpy" else request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """The kernel instances that have run, such as "copy_matrices<float, float, true, false>"."""
+    names, launch = [], Launch.__call__
+
+    def record(self, *arrays):
+        launch(self, *arrays)
+        names.append(self.kernel.signature.instance)
+
+    monkeypatch.setattr(Launch, "__call__", record)
+    return names
+
+
+@pytest.fixture
+def vectors():
+    """The folder of third-party expected results."""
+    if not os.environ.get("CUPY_KERNELS_VECTORS"):
+        pytest.skip("CUPY_KERNELS_VECTORS is not set")
+    return Path(os.environ["CUPY_KERNELS_VECTORS"])

@@ -1,0 +1,48 @@
+"""A stand-in for CuPy that runs the real CUDA sources and the real launch code on a CPU.
+
+Device 0 is shaped like an H100. Device 1 is like a T4, the oldest kind that is supported.
+"""
+
+from contextlib import contextmanager
+from types import ModuleType, SimpleNamespace
+
+from tests.emulator import arrays, modules, products
+
+
+def _properties(index):
+    major, minor, shared_bytes = [(9, 0, 232448), (7, 5, 65536)][index]
+    return {
+        "name": b"emulator",
+        "major": major,
+        "minor": minor,
+        "multiProcessorCount": 2,
+        "sharedMemPerBlockOptin": shared_bytes,
+    }
+
+
+@contextmanager
+def _using_device(index):
+    previous, arrays.current.device = arrays.current.device, index
+    try:
+        yield
+    finally:
+        arrays.current.device = previous
+
+
+cupy = ModuleType("cupy")
+cupy.__version__ = "emulated"
+cupy.ndarray = arrays.ndarray
+cupy.asarray = arrays.asarray
+cupy.matmul = products.matmul
+cupy.RawModule = modules.RawModule
+cupy.cuda = SimpleNamespace(
+    Device=_using_device,
+    cublas=products.cublas,
+    device=SimpleNamespace(get_cublas_handle=lambda: 1),
+    runtime=SimpleNamespace(
+        getDevice=lambda: arrays.current.device,
+        getDeviceCount=lambda: 2,
+        getDeviceProperties=_properties,
+        runtimeGetVersion=lambda: 12090,
+    ),
+)

@@ -1,0 +1,116 @@
+"""The part of `cupy.ndarray` that the package uses, on guarded and poisoned host memory."""
+
+import threading
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+GUARD_BYTES = 4096
+# All ones is a NaN in every float type, so reading what was never written spoils the result.
+POISON = 0xFF
+
+
+class Fault(AssertionError):
+    """Something that would fail, or go unnoticed, on a GPU."""
+
+
+class _Current(threading.local):
+    device = 0
+
+
+current = _Current()
+
+
+class Allocation:
+    def __init__(self, size):
+        self.bytes = np.full(size + 2 * GUARD_BYTES + 256, POISON, np.uint8)
+        self.start = GUARD_BYTES + -self.bytes.ctypes.data % 256
+        self.stop = self.start + size
+        self.device_id = current.device
+
+    def check_guards(self):
+        if min(self.bytes[: self.start].min(), self.bytes[self.stop :].min()) != POISON:
+            raise Fault("a kernel wrote outside an array")
+
+
+class MemoryPointer(NamedTuple):
+    mem: Allocation
+    ptr: int
+
+    @property
+    def device_id(self):
+        return self.mem.device_id
+
+    def __add__(self, offset):
+        return MemoryPointer(self.mem, self.ptr + offset)
+
+
+class ndarray:
+    """No subclass of NumPy's, so that nothing treats it as a host array by accident."""
+
+    def __init__(self, shape, dtype=float, memptr=None, strides=None):
+        if memptr is None:
+            mem = Allocation(prod(shape) * np.dtype(dtype).itemsize)
+            offset = mem.start
+        else:
+            mem, offset = memptr.mem, memptr.ptr - memptr.mem.bytes.ctypes.data
+        self._mem, self._host = mem, np.ndarray(shape, dtype, mem.bytes, offset, strides)
+
+    def __getattr__(self, name):
+        if name in ("dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size", "strides"):
+            return getattr(self._host, name)
+        raise AttributeError(name)
+
+    def __len__(self):
+        return len(self._host)
+
+    def __array__(self, dtype=None, copy=None):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    @property
+    def data(self):
+        return MemoryPointer(self._mem, self._host.ctypes.data)
+
+    @property
+    def on_device(self):
+        """The elements, for work that a GPU would do."""
+        if self._mem.device_id != current.device:
+            raise Fault(f"an array of device {self._mem.device_id} is used on {current.device}")
+        if self.size and any(n % self.itemsize for n in (self.data.ptr, *self.strides)):
+            raise Fault("misaligned address")
+        return self._host
+
+    def _view(self, host):
+        if host.size and not np.may_share_memory(host, self._host):
+            return asarray(host)
+        view = object.__new__(ndarray)
+        view._mem, view._host = self._mem, host
+        return view
+
+    def __getitem__(self, index):
+        return self._view(self._host[index])
+
+    def __setitem__(self, index, value):
+        self.on_device[index] = value if np.isscalar(value) else value.on_device
+
+    def reshape(self, *shape):
+        return self._view(self._host.reshape(*shape))
+
+    def transpose(self, *axes):
+        return self._view(self._host.transpose(*axes))
+
+    def astype(self, dtype):
+        host = self.on_device.astype(dtype)
+        result = ndarray(host.shape, dtype, strides=host.strides)
+        result._host[...] = host
+        return result
+
+    def get(self):
+        return self._host.copy()
+
+
+def asarray(host):
+    result = ndarray(host.shape, host.dtype)
+    result.on_device[...] = host
+    return result

@@ -1,0 +1,93 @@
+// What g++ needs to compile kernels_cu/: CUDA's built-ins, and a host twin of common/ptx.cuh.
+// It includes nothing, because the standard headers would double each kernel's compile time.
+#pragma once
+
+#define CK_EMULATOR
+#define __device__
+#define __global__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+
+struct Index {
+  unsigned x;
+};
+
+extern Index threadIdx, blockIdx, blockDim, gridDim;
+
+namespace emulator {
+
+// `line` tells barriers apart, so that threads which wait at different ones are reported.
+void wait_for_block(int line);
+// Waits for the warp, and returns the 32 values that its lanes posted.
+const unsigned long long* exchange_in_warp(unsigned long long value, int line);
+void* shared_memory();
+
+// Calls a kernel with the values that `arguments` point to. Braces evaluate from left to right.
+template <class... Parameters> void call(void (*kernel)(Parameters...), void** arguments) {
+  struct InOrder {
+    InOrder(void (*kernel)(Parameters...), Parameters... values) { kernel(values...); }
+  };
+  InOrder{kernel, *static_cast<Parameters*>(*arguments++)...};
+}
+
+template <class... Parameters> const int* parameter_sizes(void (*)(Parameters...)) {
+  static const int sizes[] = {sizeof(Parameters)..., 0};
+  return sizes;
+}
+
+}  // namespace emulator
+
+#define EMULATOR_EXPORT(kernel)                                                  \
+  extern "C" void run_thread(void** values) { emulator::call(kernel, values); } \
+  extern "C" const int* parameter_sizes() { return emulator::parameter_sizes(kernel); }
+
+inline void __syncthreads(int line = __builtin_LINE()) { emulator::wait_for_block(line); }
+inline void __syncwarp(int line = __builtin_LINE()) { emulator::exchange_in_warp(0, line); }
+
+inline bool __any_sync(unsigned, bool vote, int line = __builtin_LINE()) {
+  const unsigned long long* votes = emulator::exchange_in_warp(vote, line);
+  for (int lane = 0; lane < 32; ++lane) {
+    if (votes[lane]) return true;
+  }
+  return false;
+}
+
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+  return (static_cast<unsigned long long>(high) << 32 | low) >> (shift & 31);
+}
+
+template <class T> T min(T a, T b) { return b < a ? b : a; }
+template <class T> T max(T a, T b) { return a < b ? b : a; }
+
+namespace ck {
+
+inline float fmax(float a, float b) { return __builtin_fmaxf(a, b); }
+inline double fmax(double a, double b) { return __builtin_fmax(a, b); }
+inline double exp(double x) { return __builtin_exp(x); }
+
+inline void* dynamic_shared_memory() { return emulator::shared_memory(); }
+
+inline float half_bits_to_float(unsigned short bits) {
+  const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+  const float size = exponent == 31 ? (fraction ? __builtin_nanf("") : __builtin_inff())
+                     : exponent     ? __builtin_ldexpf(1024 + fraction, exponent - 25)
+                                    : __builtin_ldexpf(fraction, -24);
+  return bits >> 15 ? -size : size;
+}
+
+inline unsigned short float_to_half_bits(float value) {
+  const unsigned sign = __float_as_uint(value) >> 16 & 0x8000;
+  const float size = __builtin_fabsf(value);
+  if (size != size) return 0x7fff;
+  if (size >= 65520) return sign | 0x7c00;
+  const int exponent = max(__builtin_ilogbf(size), -14);
+  const int steps = __builtin_rintf(__builtin_ldexpf(size, 10 - exponent));
+  return sign | (((exponent + 14) << 10) + steps);
+}
+
+inline float fast_exp2(float x) { return x < -126 ? 0 : __builtin_exp2f(x); }
+
+}  // namespace ck

@@ -1,0 +1,127 @@
+// Runs a grid on one CPU thread, with a fiber for each CUDA thread.
+// A warp runs as far as it can before the next one starts, and odd blocks run their threads
+// backwards, so a missing barrier shows as a wrong result. Warp operations need all 32 lanes.
+#include <setjmp.h>
+#include <ucontext.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "cuda.h"
+
+Index threadIdx, blockIdx, blockDim, gridDim;
+
+namespace {
+
+constexpr int kLanes = 32, kMaxThreads = 1024, kStackBytes = 1 << 17, kSharedBytes = 1 << 18;
+constexpr unsigned char kPoison = 0xff;
+
+enum class State { kReady, kAtWarpBarrier, kAtBlockBarrier, kDone };
+
+struct Fiber {
+  jmp_buf place;
+  void* stack;
+  bool is_idle;
+  State state;
+  int line;
+  unsigned long long posted;
+};
+
+Fiber fibers[kMaxThreads];
+unsigned long long exchanged[kMaxThreads];
+alignas(16) unsigned char shared[kSharedBytes];
+jmp_buf scheduler;
+void (*run_thread)(void**);
+void** arguments;
+
+// _setjmp switches without the system call that swapcontext makes.
+void pause(State state, int line) {
+  Fiber& fiber = fibers[threadIdx.x];
+  fiber.state = state;
+  fiber.line = line;
+  if (!_setjmp(fiber.place)) _longjmp(scheduler, 1);
+}
+
+void serve() {
+  for (;;) {
+    run_thread(arguments);
+    pause(State::kDone, 0);
+  }
+}
+
+// Continues a fiber, or starts it afresh if it is new or a failed launch left it inside a kernel.
+void resume(int thread, bool afresh) {
+  Fiber& fiber = fibers[thread];
+  threadIdx.x = thread;
+  if (_setjmp(scheduler)) return;
+  if (!afresh) _longjmp(fiber.place, 1);
+  static ucontext_t context;
+  if (!fiber.stack) fiber.stack = std::malloc(kStackBytes);
+  getcontext(&context);
+  context.uc_stack = {fiber.stack, 0, kStackBytes};
+  makecontext(&context, serve, 0);
+  setcontext(&context);
+}
+
+bool agree(int first, int count) {
+  return std::all_of(fibers + first, fibers + first + count, [&](const Fiber& fiber) {
+    return fiber.state == fibers[first].state && fiber.line == fibers[first].line;
+  });
+}
+
+int in_order(int i, int count) { return blockIdx.x % 2 ? count - 1 - i : i; }
+
+// Runs a warp to the next block barrier. Returns false if its lanes part ways.
+bool run_warp(int first, bool is_start) {
+  for (;; is_start = false) {
+    for (int i = 0; i < kLanes; ++i) {
+      const int thread = first + in_order(i, kLanes);
+      resume(thread, is_start && !fibers[thread].is_idle);
+      fibers[thread].is_idle = fibers[thread].state == State::kDone;
+    }
+    if (!agree(first, kLanes)) return false;
+    if (fibers[first].state != State::kAtWarpBarrier) return true;
+    for (int i = first; i < first + kLanes; ++i) exchanged[i] = fibers[i].posted;
+  }
+}
+
+const char* run_block(int shared_bytes) {
+  const int warps = blockDim.x / kLanes, checked = min(shared_bytes + 4096, kSharedBytes);
+  std::memset(shared, kPoison, checked);
+  for (bool is_start = true; is_start || fibers[0].state != State::kDone; is_start = false) {
+    for (int i = 0; i < warps; ++i) {
+      if (!run_warp(in_order(i, warps) * kLanes, is_start)) return "some lanes missed a barrier";
+    }
+    if (!agree(0, blockDim.x)) return "some warps missed a barrier";
+  }
+  const bool is_intact = std::count(shared + shared_bytes, shared + checked, kPoison) ==
+                         checked - shared_bytes;
+  return is_intact ? nullptr : "a block wrote past its shared memory";
+}
+
+}  // namespace
+
+void emulator::wait_for_block(int line) { pause(State::kAtBlockBarrier, line); }
+
+const unsigned long long* emulator::exchange_in_warp(unsigned long long value, int line) {
+  fibers[threadIdx.x].posted = value;
+  pause(State::kAtWarpBarrier, line);
+  return exchanged + threadIdx.x / kLanes * kLanes;
+}
+
+void* emulator::shared_memory() { return shared; }
+
+// Returns what went wrong, or null.
+extern "C" const char* launch(void (*kernel)(void**), void** values, int blocks, int threads,
+                              int shared_bytes) {
+  if (threads % kLanes || threads > kMaxThreads) return "a block must be 1 to 32 whole warps";
+  run_thread = kernel;
+  arguments = values;
+  gridDim.x = blocks;
+  blockDim.x = threads;
+  for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) {
+    if (const char* fault = run_block(shared_bytes)) return fault;
+  }
+  return nullptr;
+}

@@ -1,0 +1,96 @@
+"""Each way of cutting up and multiplying a problem, with proof that it was the one that ran."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cupy_kernels as ck
+from cupy_kernels._cuda.psa import plan
+from cupy_kernels._problems.psa import Psa, Window
+from cupy_kernels._reference import psa as reference
+from tests.psa.cases import MODES, cases, make_case, run
+from tests.support.arrays import FLOATS
+from tests.support.backends import NumpyBackend
+
+
+@pytest.fixture
+def set_limit(monkeypatch):
+    def change(name, value):
+        monkeypatch.setattr(plan, name, value)
+        plan.make_plan.cache_clear()
+
+    yield change
+    plan.make_plan.cache_clear()
+
+
+def count(launches, prefix):
+    return sum(name.startswith(prefix) for name in launches)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("softmax", [True, False])
+def test_targets_in_parts(device, launches, set_limit, dtype, mode, softmax):
+    set_limit("MATRIX_BYTES", 1)
+    case = make_case((2, 5, 7, 11), dtype, mask_size=(8, 9), mode=mode, softmax=softmax)
+    case.check(*run(device, case))
+    assert count(launches, "psa_fold") == 2 * 3
+
+
+def test_images_in_parts(device, launches, set_limit):
+    set_limit("MATRIX_BYTES", 2 * 4 * 35**2)
+    case = make_case((5, 3, 5, 7))
+    case.check(*run(device, case))
+    assert count(launches, "psa_fold") == 3
+
+
+@given(case=cases(), limit=st.sampled_from([1, 2**13, 2**15]))
+def test_any_problem_in_parts(device, set_limit, case, limit):
+    set_limit("MATRIX_BYTES", limit)
+    case.check(*run(device, case))
+
+
+@given(case=cases())
+def test_numpy_in_blocks(monkeypatch, case):
+    monkeypatch.setattr(reference, "BLOCK_ELEMENTS", 100)
+    case.check(*run(NumpyBackend(), case))
+
+
+@pytest.mark.parametrize(("call_cost", "operand"), [(0, "Half"), (2**40, "float")])
+def test_half_images_one_by_one_or_together(device, launches, set_limit, call_cost, operand):
+    set_limit("CALL_COST", call_cost)
+    case = make_case((3, 5, 6, 7), np.float16)
+    case.check(*run(device, case))
+    assert count(launches, f"psa_weights<Half, {operand},") == 1
+
+
+def test_float16_weights_are_lifted_in_large_images(device, set_limit):
+    set_limit("FLOAT16_PIXELS", 8)
+    case = make_case((1, 5, 6, 7), np.float16)
+    problem = Psa(Window.centred(6, 7, 11, 13), distribute=False, softmax=True)
+    assert plan.make_plan(problem, case.x.dtype, 1, 5, 90).lift == 8
+    case.check(*run(device, case))
+
+
+def test_pullback_reuses_the_weights_and_wrt_skips_work(device, launches):
+    case = make_case((2, 3, 4, 5))
+    dy, x, attention = device.put_all(case.dy, case.x, case.attention)
+    _, pullback = ck.vjp(ck.psa, x, attention)
+    pullback(dy, wrt="x")
+    assert count(launches, "psa_fold") == count(launches, "psa_operands") == 0
+    pullback(dy)
+    assert count(launches, "psa_weights") == count(launches, "psa_fold") == 1
+
+
+@given(
+    images=st.integers(1, 10**5),
+    height=st.integers(1, 1000),
+    width=st.integers(1, 1000),
+    dtype=st.sampled_from(FLOATS),
+)
+def test_a_matrix_never_passes_the_limit(images, height, width, dtype):
+    problem = Psa(Window.centred(height, width, 97, 97), distribute=False, softmax=True)
+    made = plan.make_plan(problem, dtype, images, 512, 90)
+    elements = made.images_per_part * made.pixels * made.targets_per_part
+    assert 0 < elements * made.dtype.itemsize <= 2**29

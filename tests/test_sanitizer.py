@@ -1,0 +1,32 @@
+"""compute-sanitizer, on a sample of the GPU tests that reaches every kernel."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SAMPLE = "gpu and (any_strides or targets_in_parts or any_out_through_vjp or more_tiles)"
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_no_errors(gpu, tool):
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("needs compute-sanitizer")
+    sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9"]
+    only_ours = ["--kernel-name", "kns=ck_", "--report-api-errors", "no"]
+    tests = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", SAMPLE]
+    # A pool would hide an access past the end of an array inside its own larger blocks.
+    settings = {"CUPY_KERNELS_EXAMPLES": "12", "CUPY_KERNELS_NO_POOL": "1"}
+    done = subprocess.run(
+        [*sanitizer, *only_ours, *tests],
+        cwd=Path(__file__).parents[1],
+        env=os.environ | settings,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-2000:]
+    assert " passed" in done.stdout
+    assert "SUMMARY: 0 " in done.stdout
