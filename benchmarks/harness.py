@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import cupy
 import torch
+import torch._functorch.config
+import torch._inductor.config
 
 import cupy_kernels as ck
 from benchmarks.case import Case, Function, Tensor

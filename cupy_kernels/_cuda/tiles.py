@@ -3,6 +3,8 @@
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from cupy_kernels._runtime.device import Device
 from cupy_kernels._runtime.kernel import Kernel, Launch
 from cupy_kernels._types import Array, DType, Shape, compute_dtype
@@ -10,6 +12,7 @@ from cupy_kernels._types import Array, DType, Shape, compute_dtype
 TILE = 32
 # Warps in a block, for kernels whose warps work alone.
 LONE_WARPS = 4
+INT32_OFFSETS = 2**31
 
 # Shape, strides in bytes and dtype: all that a launch's configuration knows of an array.
 Form: TypeAlias = tuple[Shape, tuple[int, ...], DType]
@@ -25,6 +28,11 @@ def tile_count(size: int, tile: int = TILE) -> int:
 
 def round_up(size: int, multiple: int) -> int:
     return tile_count(size, multiple) * multiple
+
+
+def offset_dtype(largest: int) -> DType:
+    """The type for element offsets up to `largest`. 32 bits save a third of a gather's work."""
+    return np.dtype(np.int32 if largest < INT32_OFFSETS else np.int64)
 
 
 def scratch_bytes(dtype: DType) -> int:

@@ -16,6 +16,26 @@ CK_DEVICE void* dynamic_shared_memory() {
   return bytes;
 }
 
+// A pointer into shared memory as 32 bits, and back.
+CK_DEVICE unsigned shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+
+template <class T> CK_DEVICE T* shared_pointer(unsigned address) {
+  return static_cast<T*>(__cvta_shared_to_generic(address));
+}
+
+// These hide where a value came from. The compiler would otherwise repeat parts of an address at
+// each use, or work out 32 of them ahead of a loop and spill them.
+template <class T> CK_DEVICE T* opaque(T* global) {
+  asm("" : "+l"(global));
+  __builtin_assume(__isGlobal(global));
+  return global;
+}
+
+CK_DEVICE unsigned opaque(unsigned value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 CK_DEVICE float half_bits_to_float(unsigned short bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));

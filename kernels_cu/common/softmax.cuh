@@ -1,6 +1,6 @@
 // The running maximum and sum of a softmax whose logits arrive in pieces.
 #pragma once
-#include "common/types.cuh"
+#include "common/reduce.cuh"
 
 namespace ck {
 
@@ -13,22 +13,33 @@ template <class Real> struct SoftmaxSum {
   Real peak = -largest<Real>();
   Real total = 0;
 
+  // A logit's probability, times `total`.
   CK_DEVICE Real weight(Real logit) const { return softmax_exp(logit - peak); }
 
-  CK_DEVICE void raise_peak(Real new_peak) {
-    total *= softmax_exp(peak - new_peak);
-    peak = new_peak;
+  // Returns the factor by which earlier weights shrink.
+  CK_DEVICE Real raise_peak(Real logit) {
+    const Real old_peak = peak;
+    peak = fmax(peak, logit);
+    total *= weight(old_peak);
+    return weight(old_peak);
   }
 
-  template <int kCount> CK_DEVICE void add(const Real (&logits)[kCount]) {
-    Real new_peak = peak;
+  // Replaces logits with their weights.
+  template <int kCount> CK_DEVICE void weigh(Real (&values)[kCount]) const {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) new_peak = fmax(new_peak, logits[i]);
-    raise_peak(new_peak);
-    Real sum = 0;
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) sum += weight(logits[i]);
-    total += sum;
+    for (int i = 0; i < kCount; ++i) values[i] = weight(values[i]);
+  }
+
+  CK_DEVICE void add_equal(Real logit, int count) {
+    raise_peak(logit);
+    total += count * weight(logit);
+  }
+
+  // Adds logits, and replaces them with their weights.
+  template <int kCount> CK_DEVICE void add(Real (&values)[kCount]) {
+    raise_peak(reduce(values, Larger{}));
+    weigh(values);
+    total += reduce(values, Plus{});
   }
 };
 

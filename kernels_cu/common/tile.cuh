@@ -64,24 +64,44 @@ CK_DEVICE Corner tile_corner(Layout layout, int64 index) {
   return {band / down, int(band % down) * kTile, int(index % across) * kTile};
 }
 
+// Bits [low, high), clipped to the 32 that exist.
+CK_DEVICE unsigned bit_range(int low, int high) {
+  const auto below = [](int n) { return __funnelshift_lc(kAllLanes, 0, max(n, 0)); };
+  return below(high) & ~below(low);
+}
+
 // In a tile skewed by kSkew, tile[i] is row (i + first_row) % 32.
 template <int kSkew> CK_DEVICE int first_row() { return kSkew * lane_index() & (kTile - 1); }
+
+// Turns one bit for each row into one bit for each entry of a skewed tile.
+template <int kSkew> CK_DEVICE unsigned skew_bits(unsigned rows) {
+  return __funnelshift_r(rows, rows, first_row<kSkew>());
+}
 
 // Removes a tile's skew, then transposes it if asked.
 template <int kSkew, bool kTranspose, class Real> CK_DEVICE void rearrange(Tile<Real>& tile) {
   if constexpr (kSkew != 0 || kTranspose) {
-    // A skew already spreads a warp's writes over the banks, and padding would undo that.
-    constexpr int kPitch = kSkew != 0 ? kTile : kTile + 1;
+    // Entry i of column c is kept at i * kEntry + c * kColumn, free of bank conflicts.
+    constexpr int kEntry = kTranspose ? 1 : kTile, kColumn = kTranspose ? kTile + 1 : 1;
     Real* values = warp_scratch<Real>().values;
     const int lane = lane_index();
 #pragma unroll
-    for (int i = 0; i < kTile; ++i) {
-      const int row = (i + first_row<kSkew>()) & (kTile - 1);
-      values[kTranspose ? lane * kPitch + row : row * kPitch + lane] = tile[i];
-    }
+    for (int i = 0; i < kTile; ++i) values[i * kEntry + lane * kColumn] = tile[i];
     __syncwarp();
+
+    // Row r of column c is entry r - kSkew * c, or 32 away from that if it wrapped around.
+    constexpr int kNextColumn = kColumn - kSkew * kEntry;
+    const Real* first = values + lane * (kTranspose ? kEntry : kNextColumn);
+    const unsigned straight = opaque(shared_address(first));
+    const unsigned wrapped = opaque(shared_address(first + kSkew * kTile * kEntry));
+    const unsigned wraps = opaque(kSkew < 0    ? bit_range(kTile - lane, kTile)
+                                  : kTranspose ? bit_range(lane + 1, kTile)
+                                               : bit_range(0, lane));
 #pragma unroll
-    for (int row = 0; row < kTile; ++row) tile[row] = values[row * kPitch + lane];
+    for (int i = 0; i < kTile; ++i) {
+      const unsigned address = kSkew != 0 && wraps >> i & 1 ? wrapped : straight;
+      tile[i] = shared_pointer<Real>(address)[i * (kTranspose ? kNextColumn : kEntry)];
+    }
     __syncwarp();
   }
 }
@@ -89,26 +109,31 @@ template <int kSkew, bool kTranspose, class Real> CK_DEVICE void rearrange(Tile<
 // Calls visit(r, element) for each row r of this lane's column that lies inside the matrix.
 template <class T, class Visit>
 CK_DEVICE void visit_column(T* data, Layout layout, Corner corner, Visit visit) {
-  const int col = corner.col + lane_index();
-  const int rows = col < layout.cols ? layout.rows - corner.row : 0;
+  const int col = corner.col + lane_index(), rows = layout.rows - corner.row;
+  if (col >= layout.cols) return;
+  const int64 step = layout.row_stride * sizeof(T);
   data += corner.image * layout.image_stride + corner.row * layout.row_stride +
           col * layout.col_stride;
+  const auto walk = [&](int count) {
 #pragma unroll
-  for (int row = 0; row < kTile; ++row, data += layout.row_stride) {
-    if (row < rows) visit(row, *data);
-  }
+    for (int row = 0; row < kTile; ++row, data = advance_bytes(data, step)) {
+      if (row < count) visit(row, *data);
+    }
+  };
+  // A whole column gets a copy of the loop with no tests in it.
+  rows >= kTile ? walk(kTile) : walk(rows);
 }
 
 // Reads a tile, with zeros outside the matrix. kColumnMajor keeps such a matrix's reads coalesced.
 template <bool kColumnMajor = false, class T>
 CK_DEVICE void load_tile(const T* data, Layout layout, Corner corner, Tile<Compute<T>>& tile) {
   // Converting afterwards leaves all 32 loads in flight at once.
-  Tile<T> stored = {};
+  Tile<Loaded<T>> stored = {};
   visit_column(data, kColumnMajor ? transposed(layout) : layout,
                kColumnMajor ? transposed(corner) : corner,
-               [&](int row, const T& element) { stored[row] = element; });
+               [&](int row, const T& element) { stored[row] = as_loaded(element); });
 #pragma unroll
-  for (int row = 0; row < kTile; ++row) tile[row] = widen(stored[row]);
+  for (int row = 0; row < kTile; ++row) tile[row] = widen_loaded<T>(stored[row]);
   rearrange<0, kColumnMajor>(tile);
 }
 
@@ -131,27 +156,50 @@ template <class Real> CK_DEVICE void scale_tile(Tile<Real>& tile, Real scale) {
   for (int row = 0; row < kTile; ++row) tile[row] *= scale;
 }
 
-// Reads the tile whose element (r, c) is data[row_offset of lane r + col_offset of lane c], or 0
-// where bit r of lane c's `present` is clear. The result is skewed by kSkew: each load takes one
-// wrapped diagonal, so choose the kSkew whose diagonals are contiguous in memory.
-template <int kSkew, class T>
-CK_DEVICE void gather_tile(const T* data, int64 row_offset, int64 col_offset, unsigned present,
-                           Tile<Compute<T>>& tile) {
+// Combines the warps' values, lane by lane. The whole block calls this.
+template <class Real, class Combine> CK_DEVICE Real reduce_warps(Real value, Combine combine) {
+  const auto slot = [](int warp) -> Real& { return warp_scratch<Real>(warp).values[lane_index()]; };
+  slot(warp_index()) = value;
+  __syncthreads();
+  if (warp_index() == 0) {
+    for (int warp = 1; warp < warp_count(); ++warp) value = combine(value, slot(warp));
+    for (int warp = 0; warp < warp_count(); ++warp) slot(warp) = value;
+  }
+  __syncthreads();
+  value = slot(warp_index());
+  __syncwarp();
+  return value;
+}
+
+// Reads one tile from each of kCount arrays. Element (r, c) lies at the row_offset of lane r plus
+// the col_offset of lane c, and is 0 where bit r of lane c's `present` is clear.
+// The tiles are skewed by kSkew: each load takes one wrapped diagonal, so choose the kSkew whose
+// diagonals are contiguous in memory.
+template <int kSkew, int kCount, class T, class Offset>
+CK_DEVICE void gather_tiles(const T* const (&arrays)[kCount], Offset row_offset, int64 col_offset,
+                            unsigned present, Tile<Compute<T>>* tiles) {
   // The table is stored twice over so that the walk needs no wrap-around.
-  int64* offsets = warp_scratch<Compute<T>>().offsets;
+  Offset* offsets = reinterpret_cast<Offset*>(warp_scratch<Compute<T>>().offsets);
   offsets[lane_index()] = offsets[lane_index() + kTile] = row_offset;
   __syncwarp();
-  const int first = first_row<kSkew>();
-  present = __funnelshift_r(present, present, first);
-  data += col_offset;
-  Tile<T> stored = {};
+  present = skew_bits<kSkew>(present);
+  const T* columns[kCount];
+#pragma unroll
+  for (int k = 0; k < kCount; ++k) columns[k] = opaque(arrays[k] + col_offset);
+  // Converting afterwards leaves all the loads in flight at once.
+  Tile<Loaded<T>> stored[kCount] = {};
 #pragma unroll
   for (int i = 0; i < kTile; ++i) {
-    const T* element = data + offsets[first + i];
-    if (present >> i & 1) stored[i] = *element;
+    const Offset offset = offsets[first_row<kSkew>() + i];
+#pragma unroll
+    for (int k = 0; k < kCount; ++k) {
+      if (present >> i & 1) stored[k][i] = as_loaded(columns[k][offset]);
+    }
   }
 #pragma unroll
-  for (int i = 0; i < kTile; ++i) tile[i] = widen(stored[i]);
+  for (int i = 0; i < kCount * kTile; ++i) {
+    tiles[i / kTile][i % kTile] = widen_loaded<T>(stored[i / kTile][i % kTile]);
+  }
   __syncwarp();
 }
 

@@ -26,6 +26,26 @@ CK_DEVICE double widen(double x) { return x; }
 // The type that arithmetic on T is done in.
 template <class T> using Compute = decltype(widen(T{}));
 
+// An element as a load leaves it, in a register of its own. The compiler would pack half types
+// in pairs, and wait for their loads to do so.
+template <class T> CK_DEVICE auto as_loaded(T x) {
+  if constexpr (sizeof(T) == 2) {
+    return unsigned(x.bits);
+  } else {
+    return x;
+  }
+}
+
+template <class T> using Loaded = decltype(as_loaded(T{}));
+
+template <class T> CK_DEVICE Compute<T> widen_loaded(Loaded<T> x) {
+  if constexpr (sizeof(T) == 2) {
+    return widen(T{static_cast<unsigned short>(opaque(x))});
+  } else {
+    return x;
+  }
+}
+
 #ifndef CK_NATIVE_BFLOAT16
 CK_DEVICE unsigned short float_to_bfloat16_bits(float value) {
   const unsigned bits = __float_as_uint(value);
@@ -44,16 +64,9 @@ template <class T> CK_DEVICE T narrow(Compute<T> x) {
   }
 }
 
-// Picks one of x's two neighbours in a half type T, so that over uniform `noise` the mean is x.
-// A value that T holds is unchanged, and so is everything when T is float or double.
-template <class T> CK_DEVICE Compute<T> dither(Compute<T> x, unsigned noise) {
-  if constexpr (sizeof(T) == 2) {
-    constexpr int kDropped = kSame<T, Half> ? 13 : 16;
-    const unsigned bits = __float_as_uint(x) + (noise >> (32 - kDropped));
-    return x != x ? x : __uint_as_float(bits >> kDropped << kDropped);
-  } else {
-    return x;
-  }
+// Pointer arithmetic in bytes, where a scaled index would cost each access two more instructions.
+template <class T> CK_DEVICE T* advance_bytes(T* pointer, int64 bytes) {
+  return (T*)((const char*)pointer + bytes);
 }
 
 template <class Real> CK_DEVICE Real infinity() { return __uint_as_float(0x7f800000); }

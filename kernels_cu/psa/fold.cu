@@ -13,56 +13,59 @@ namespace ck {
 // Bit i tells whether start + slope * i is a column of the matrix. `slope` is 0 or 1.
 CK_DEVICE unsigned columns_held(Layout layout, int64 start, int slope) {
   if (slope == 0) return 0 <= start && start < layout.cols ? kAllLanes : 0;
-  return bit_range(-start, layout.cols - start);
+  const int near = max(int64(-kTile), min(start, int64(layout.cols)));
+  return bit_range(-near, layout.cols - near);
 }
 
 // result_layout has owners for columns, or cells if kCellsFastest.
-template <class T, class Weight, bool kSoftmax, bool kDistribute, bool kCellsFastest, int kSkew,
-          bool kFirstPart>
+// Offset is int where every term of an address in one matrix fits it, else int64.
+template <class T, class Weight, class Offset, bool kSoftmax, bool kDistribute, bool kCellsFastest,
+          int kSkew, bool kFirstPart>
 CK_KERNEL psa_fold(const Weight* gradient, const Weight* weights, T* dattention, Layout layout,
                    Layout result_layout, Window window, int first_target, Compute<T> scale) {
   using Real = Compute<T>;
-  const int64 owner_stride = kDistribute ? layout.row_stride : layout.col_stride;
-  const int64 other_stride = kDistribute ? layout.col_stride : layout.row_stride;
+  const Offset owner_stride = kDistribute ? layout.row_stride : layout.col_stride;
+  const Offset other_stride = kDistribute ? layout.col_stride : layout.row_stride;
+  const int64 tiles = tile_count(result_layout);
 
-  for (int64 i = grid_warp_index(); i < tile_count(result_layout); i += grid_warp_count()) {
-    const Corner corner = tile_corner(result_layout, i);
+  for (int64 task = grid_warp_index(); task < tiles; task += grid_warp_count()) {
+    const Corner corner = tile_corner(result_layout, task);
     const int first_cell = kCellsFastest ? corner.col : corner.row;
     const int first_owner = kCellsFastest ? corner.row : corner.col;
     const int owner = first_owner + lane_index();
-    const Point cell = point_at(first_cell + lane_index(), window.mask_width);
+    const Point cell = point_at(window.mask, first_cell + lane_index());
     // The cell points at pixel moves * owner + reach.
-    const int64 reach =
-        int64(cell.row - window.centre_row) * window.width + cell.col - window.centre_col;
+    const Offset reach =
+        Offset(cell.row - window.centre.row) * window.image.cols + cell.col - window.centre.col;
 
     // Lanes follow the targets: the cells if kDistribute, else the owners.
     unsigned present = 0;
-    if (kDistribute && cell.row < window.mask_height) {
+    if (kDistribute && cell.row < window.mask.rows) {
       const int64 column = window.moves * first_owner + reach - first_target;
       present = owners_that_use(window, cell, first_owner) &
                 columns_held(layout, column, window.moves);
-    } else if (!kDistribute && owner < window.height * window.width) {
-      present = cells_used_by(window, point_at(owner, window.width), first_cell) &
+    } else if (!kDistribute && owner < point_count(window.image)) {
+      present = cells_used_by(window, point_at(window.image, owner), first_cell) &
                 columns_held(layout, owner - first_target, 0);
     }
 
     Tile<Real> tile;
     if (__any_sync(kAllLanes, present != 0)) {
-      const int64 from_cell = reach * other_stride;
-      const int64 from_owner = owner * (owner_stride + window.moves * other_stride) +
+      const Offset from_cell = reach * other_stride;
+      const Offset from_owner = owner * (owner_stride + window.moves * other_stride);
+      const Offset row_offset = kDistribute ? from_owner : from_cell;
+      const int64 col_offset = (kDistribute ? from_cell : from_owner) +
                                corner.image * layout.image_stride -
                                first_target * layout.col_stride;
-      const int64 row_offset = kDistribute ? from_owner : from_cell;
-      const int64 col_offset = kDistribute ? from_cell : from_owner;
-      gather_tile<kSkew>(gradient, row_offset, col_offset, present, tile);
+      Tile<Real> factors[2];
       if constexpr (kSoftmax) {
-        Tile<Real> weight;
-        gather_tile<kSkew>(weights, row_offset, col_offset, present, weight);
-#pragma unroll
-        for (int row = 0; row < kTile; ++row) tile[row] *= weight[row];
+        gather_tiles<kSkew>({gradient, weights}, row_offset, col_offset, present, factors);
       } else {
-        scale_tile(tile, scale);
+        gather_tiles<kSkew>({gradient}, row_offset, col_offset, present, factors);
+        fill_tile(factors[1], scale);
       }
+#pragma unroll
+      for (int i = 0; i < kTile; ++i) tile[i] = factors[0][i] * factors[1][i];
       rearrange<kSkew, kDistribute != kCellsFastest>(tile);
     } else if (kFirstPart) {
       fill_tile(tile, Real(0));

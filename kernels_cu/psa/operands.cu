@@ -1,5 +1,6 @@
-// Prepares the two operands of the product that gives the weights' gradient:
-//   left[s, c] = scale * x[c, s]     right[c, t] = dy[c, t]     (both padded with zeros)
+// Prepares the operands of the backward pass's products, each padded with zeros:
+//   left[s, c] = scale * x[c, s]    right[c, t] = dy[c, t]     for the weights' gradient
+//   upstream[t, c] = scale * dy[c, t]                          for dx, if kUpstream
 //
 // Softmax needs dP[s, t] - delta[t], where delta[t] = sum over c of dy[c, t] * y[c, t]. The two
 // nearly cancel when x has a large mean, so rounding dP to a half type first would lose the
@@ -8,6 +9,7 @@
 //
 // A block prepares 32 pixels of one operand, and its warps share out the tiles of channels.
 // Each input is read once. With kSoftmax, requires two channels of padding; at most 32 in all.
+#include "common/reduce.cuh"
 #include "common/tile.cuh"
 
 namespace ck {
@@ -22,18 +24,6 @@ template <class Operand> CK_DEVICE Compute<Operand> high_part(Compute<Operand> d
   } else {
     return widen(narrow<Operand>(delta / kHighUnit));
   }
-}
-
-// Adds up the warps' values, lane by lane.
-template <class Real> CK_DEVICE Real sum_warps(Real own) {
-  warp_scratch<Real>().values[lane_index()] = own;
-  __syncthreads();
-  Real sum = 0;
-  for (int warp = 0; warp < warp_count(); ++warp) {
-    sum += warp_scratch<Real>(warp).values[lane_index()];
-  }
-  __syncthreads();
-  return sum;
 }
 
 // Fills the channels from corner.row on with `first`, `second` and then zeros.
@@ -51,12 +41,14 @@ CK_DEVICE Layout first_rows(Layout layout, int rows) {
   return layout;
 }
 
-// Every layout has channels for rows and pixels for columns, so `left` is column-major.
-template <class T, class Operand, bool kSoftmax, bool kXColumnMajor, bool kDyColumnMajor,
-          bool kYColumnMajor>
+// Every layout has channels for rows and pixels for columns, so `left` and `upstream` are
+// column-major.
+template <class T, class Operand, bool kSoftmax, bool kUpstream, bool kXColumnMajor,
+          bool kDyColumnMajor, bool kYColumnMajor>
 CK_KERNEL psa_operands(const T* x, const T* dy, const T* y, Operand* left, Operand* right,
-                       Layout x_layout, Layout dy_layout, Layout y_layout, Layout left_layout,
-                       Layout right_layout, Compute<T> scale, Compute<T> delta_scale) {
+                       Operand* upstream, Layout x_layout, Layout dy_layout, Layout y_layout,
+                       Layout left_layout, Layout right_layout, Layout upstream_layout,
+                       Compute<T> scale, Compute<T> delta_scale) {
   using Real = Compute<T>;
   const int channels = x_layout.rows, across = tile_count(right_layout.cols);
   const int first = warp_index() * kTile, step = warp_count() * kTile;
@@ -84,8 +76,12 @@ CK_KERNEL psa_operands(const T* x, const T* dy, const T* y, Operand* left, Opera
           for (int row = 0; row < kTile; ++row) delta += tile[row] * result[row];
         }
         store_tile(right, first_rows(right_layout, channels), corner, tile);
+        if constexpr (kUpstream) {
+          scale_tile(tile, scale);
+          store_tile<true>(upstream, upstream_layout, corner, tile);
+        }
       }
-      if (kSoftmax) delta = sum_warps(delta) * delta_scale;
+      if (kSoftmax) delta = reduce_warps(delta, Plus{}) * delta_scale;
       const Real high = high_part<Operand>(delta);
       store_extra_channels(right, right_layout, extra, high, delta - kHighUnit * high);
     }

@@ -59,6 +59,14 @@ inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return (static_cast<unsigned long long>(high) << 32 | low) >> (shift & 31);
 }
 
+inline unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned shift) {
+  return (static_cast<unsigned long long>(high) << 32 | low) << (shift < 32 ? shift : 32) >> 32;
+}
+
+inline unsigned __umulhi(unsigned a, unsigned b) {
+  return static_cast<unsigned long long>(a) * b >> 32;
+}
+
 template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
 
@@ -69,6 +77,16 @@ inline double fmax(double a, double b) { return __builtin_fmax(a, b); }
 inline double exp(double x) { return __builtin_exp(x); }
 
 inline void* dynamic_shared_memory() { return emulator::shared_memory(); }
+
+inline unsigned shared_address(const void* pointer) {
+  return static_cast<const char*>(pointer) - static_cast<char*>(dynamic_shared_memory());
+}
+
+template <class T> T* shared_pointer(unsigned address) {
+  return reinterpret_cast<T*>(static_cast<char*>(dynamic_shared_memory()) + int(address));
+}
+
+template <class T> T opaque(T value) { return value; }
 
 inline float half_bits_to_float(unsigned short bits) {
   const int exponent = bits >> 10 & 31, fraction = bits & 1023;

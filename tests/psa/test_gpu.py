@@ -92,7 +92,7 @@ def test_a_large_map_needs_about_a_gibibyte(gpu, dtype, mode):
     with cupy.cuda.using_allocator(pool.malloc):
         y, pullback = ck.vjp(ck.psa, x, attention, 97, mode=mode)
         dx, dattention = pullback(dy)
-    assert pool.total_bytes() - dattention.nbytes <= 2**30 + 9 * x.nbytes
+    assert pool.total_bytes() - dattention.nbytes <= 2**30 + 7 * x.nbytes
 
     # Weights that sum to one keep a constant, and dx is the adjoint of a linear map.
     tolerance = 2e-3 if dtype == np.float16 else 1e-4

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cupy_kernels as ck
+from cupy_kernels._cuda import tiles
 from cupy_kernels._cuda.psa import plan
 from cupy_kernels._problems.psa import Psa, Window
 from cupy_kernels._reference import psa as reference
@@ -16,8 +17,9 @@ from tests.support.backends import NumpyBackend
 
 @pytest.fixture
 def set_limit(monkeypatch):
-    def change(name, value):
-        monkeypatch.setattr(plan, name, value)
+    def change(**limits):
+        for name, value in limits.items():
+            monkeypatch.setattr(plan, name, value)
         plan.make_plan.cache_clear()
 
     yield change
@@ -32,14 +34,14 @@ def count(launches, prefix):
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("softmax", [True, False])
 def test_targets_in_parts(device, launches, set_limit, dtype, mode, softmax):
-    set_limit("MATRIX_BYTES", 1)
+    set_limit(MATRIX_BYTES=0, PART_BYTES=1)
     case = make_case((2, 5, 7, 11), dtype, mask_size=(8, 9), mode=mode, softmax=softmax)
     case.check(*run(device, case))
     assert count(launches, "psa_fold") == 2 * 3
 
 
 def test_images_in_parts(device, launches, set_limit):
-    set_limit("MATRIX_BYTES", 2 * 4 * 35**2)
+    set_limit(MATRIX_BYTES=0, PART_BYTES=2 * 4 * 35**2)
     case = make_case((5, 3, 5, 7))
     case.check(*run(device, case))
     assert count(launches, "psa_fold") == 3
@@ -47,7 +49,7 @@ def test_images_in_parts(device, launches, set_limit):
 
 @given(case=cases(), limit=st.sampled_from([1, 2**13, 2**15]))
 def test_any_problem_in_parts(device, set_limit, case, limit):
-    set_limit("MATRIX_BYTES", limit)
+    set_limit(MATRIX_BYTES=0, PART_BYTES=limit)
     case.check(*run(device, case))
 
 
@@ -59,18 +61,28 @@ def test_numpy_in_blocks(monkeypatch, case):
 
 @pytest.mark.parametrize(("call_cost", "operand"), [(0, "Half"), (2**40, "float")])
 def test_half_images_one_by_one_or_together(device, launches, set_limit, call_cost, operand):
-    set_limit("CALL_COST", call_cost)
+    set_limit(CALL_COST=call_cost)
     case = make_case((3, 5, 6, 7), np.float16)
     case.check(*run(device, case))
     assert count(launches, f"psa_weights<Half, {operand},") == 1
 
 
 def test_float16_weights_are_lifted_in_large_images(device, set_limit):
-    set_limit("FLOAT16_PIXELS", 8)
+    set_limit(FLOAT16_PIXELS=8)
     case = make_case((1, 5, 6, 7), np.float16)
     problem = Psa(Window.centred(6, 7, 11, 13), distribute=False, softmax=True)
     assert plan.make_plan(problem, case.x.dtype, 1, 5, 90).lift == 8
     case.check(*run(device, case))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_offsets_of_64_bits(device, launches, monkeypatch, mode):
+    monkeypatch.setattr(tiles, "INT32_OFFSETS", 0)
+    # No other test has this shape, so no launch for it is cached with narrower offsets.
+    case = make_case((2, 3, 3, 13), mask_size=(4, 11), mode=mode)
+    case.check(*run(device, case))
+    assert count(launches, "psa_weights<float, float, int64") == 1
+    assert count(launches, "psa_fold<float, float, int64") == 1
 
 
 def test_pullback_reuses_the_weights_and_wrt_skips_work(device, launches):

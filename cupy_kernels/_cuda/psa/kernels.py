@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from cupy_kernels._cuda.grid import Grid, Point
 from cupy_kernels._cuda.tiles import (
     LONE_WARPS,
     TILE,
@@ -10,6 +11,7 @@ from cupy_kernels._cuda.tiles import (
     Layout,
     bind_warp_per_tile,
     form,
+    offset_dtype,
     scratch_bytes,
     tile_count,
 )
@@ -26,10 +28,37 @@ class AttentionStrides(NamedTuple):
     col: int
 
 
+class Window(NamedTuple):
+    image: Grid
+    mask: Grid
+    centre: Point
+    moves: int
+
+    @classmethod
+    def of(cls, problem: Psa) -> "Window":
+        height, width, mask_height, mask_width, *centre, moves = problem.window
+        return cls(Grid.of(height, width), Grid.of(mask_height, mask_width), Point(*centre), moves)
+
+
 def _most_warps(device: Device, dtype: DType, tiles_held: int) -> int:
     """The largest block whose warps fit their tiles in registers and scratch in shared memory."""
     by_registers = 128 // (compute_dtype(dtype).itemsize * tiles_held)
     return min(by_registers, device.shared_bytes // scratch_bytes(dtype))
+
+
+def _expand_offsets(problem: Psa, strides: AttentionStrides) -> DType:
+    """The last tile's lanes may run two tiles past the last pixel, and so as many rows."""
+    height, width, mask_height, mask_width, *_ = problem.window
+    rows = height + 2 * TILE
+    cells = (rows + mask_height + 1) * mask_width + width
+    _, cell_stride, row_stride, col_stride = map(abs, strides)
+    return offset_dtype(cells * (cell_stride + 1) + rows * row_stride + width * col_stride)
+
+
+def _fold_offsets(problem: Psa, layout: Layout) -> DType:
+    height, width, mask_height, mask_width, *_ = problem.window
+    pixels = (height + mask_height + TILE) * width + mask_width
+    return offset_dtype(pixels * (abs(layout.row_stride) + abs(layout.col_stride) + 1))
 
 
 def _facing_targets(problem: Psa, layout: Layout) -> tuple[bool, Layout]:
@@ -62,6 +91,7 @@ def _expand_launch(
         most * TILE,
         T=dtype,
         Weight=weights[2],
+        Offset=_expand_offsets(problem, strides),
         kSoftmax=problem.softmax,
         kDistribute=distribute,
         kCellsFastest=cells_fastest,
@@ -75,22 +105,21 @@ def _expand_launch(
         warps * scratch_bytes(dtype),
         strides=strides,
         layout=layout,
-        window=window,
+        window=Window.of(problem),
         first_target=first_target,
         scale=scale,
     )
 
 
-def prepare_operands(
-    device: Device, problem: Psa, arrays: tuple[Array, Array, Array, Array, Array], scale: float
-) -> None:
-    """From `x`, `dy` and `y`, fill `left` and `right`, whose product is the weights' gradient."""
-    _operands_launch(device, problem, tuple(map(form, arrays)), scale)(*arrays)
+def prepare_operands(device: Device, problem: Psa, scale: float, *arrays: Array) -> None:
+    """From `x`, `dy` and `y`, fill `left`, `right` and, if it is given, `upstream`."""
+    launch = _operands_launch(device, problem, tuple(map(form, arrays)), scale)
+    launch(*arrays[:5], arrays[-1])
 
 
 @lru_cache(maxsize=256)
 def _operands_launch(device: Device, problem: Psa, forms: tuple[Form, ...], scale: float) -> Launch:
-    x, dy, y, left, right = map(Layout.of, forms)
+    x, dy, y, left, right, *upstream = map(Layout.of, forms)
     dtype = forms[0][2]
     most = _most_warps(device, dtype, tiles_held=2)
     kernel = Kernel(
@@ -100,6 +129,7 @@ def _operands_launch(device: Device, problem: Psa, forms: tuple[Form, ...], scal
         T=dtype,
         Operand=forms[-1][2],
         kSoftmax=problem.softmax,
+        kUpstream=bool(upstream),
         kXColumnMajor=x.is_column_major,
         kDyColumnMajor=dy.is_column_major,
         kYColumnMajor=y.is_column_major,
@@ -115,6 +145,7 @@ def _operands_launch(device: Device, problem: Psa, forms: tuple[Form, ...], scal
         y_layout=y,
         left_layout=left.transposed,
         right_layout=right,
+        upstream_layout=(upstream or [left])[0].transposed,
         scale=scale,
         delta_scale=scale * problem.normalization,
     )
@@ -145,6 +176,7 @@ def _fold_launch(
         LONE_WARPS * TILE,
         T=dattention[2],
         Weight=gradient[2],
+        Offset=_fold_offsets(problem, layout),
         kSoftmax=problem.softmax,
         kDistribute=distribute,
         kCellsFastest=result.is_column_major,
@@ -158,7 +190,7 @@ def _fold_launch(
         dattention[2],
         layout=layout,
         result_layout=result.transposed if result.is_column_major else result,
-        window=problem.window,
+        window=Window.of(problem),
         first_target=first_target,
         scale=1 / problem.normalization,
     )

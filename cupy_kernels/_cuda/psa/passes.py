@@ -116,13 +116,12 @@ def psa(problem: Psa, x: Array, attention: Array, y: Array) -> Saved:
 
 
 class _FeatureGradient:
-    """Builds `dx`, part by part."""
+    """Builds `dx`, part by part, once `upstream` holds the transpose of `dy`."""
 
-    def __init__(self, work: _Pass, dy: Array, dx: Array) -> None:
-        plan, channels = work.plan, round_up(dy.shape[1], CHANNEL_ALIGNMENT)
+    def __init__(self, work: _Pass, dx: Array) -> None:
+        plan, channels = work.plan, round_up(dx.shape[1], CHANNEL_ALIGNMENT)
         self.work, self.dx = work, _flat(dx)
         self.upstream = work.empty(plan.pixels, channels)
-        copy(work.device, dy, self.upstream.transpose(0, 2, 1), 1 / plan.lift)
         self.product = self.total = work.empty(plan.pixels, channels)
         if plan.targets_per_part < plan.pixels:
             self.total = work.device.empty(self.product.shape, compute_dtype(plan.dtype))
@@ -141,13 +140,11 @@ class _FeatureGradient:
 class _AttentionGradient:
     """Builds `dattention`, part by part. kernels_cu/psa/operands.cu explains the extra channels."""
 
-    def __init__(self, work: _Pass, dy: Array, x: Array, y: Array, dattention: Array) -> None:
+    def __init__(self, work: _Pass, channels: int, dattention: Array) -> None:
         plan = work.plan
-        channels = round_up(x.shape[1] + 2 * work.problem.softmax, CHANNEL_ALIGNMENT)
+        channels = round_up(channels + 2 * work.problem.softmax, CHANNEL_ALIGNMENT)
         self.work, self.dattention = work, dattention
         self.left, self.right = work.empty(plan.pixels, channels), work.empty(channels, plan.pixels)
-        arrays = _flat(x), dy, _flat(y), self.left, self.right
-        kernels.prepare_operands(work.device, work.problem, arrays, 1 / plan.lift)
         self.buffer = work.matrix_buffer()
 
     def add(self, weights: Array, part: Part) -> None:
@@ -177,9 +174,15 @@ def psa_backward(
         saved = psa(problem, x, attention, work.device.empty(x.shape, x.dtype))
     # Where nothing is saved, `y` is never read, and any array of its shape stands in.
     y, kept = saved or (x, None)
-    dy = _flat(dy)
-    features = None if dx is None else _FeatureGradient(work, dy, dx)
-    logits = None if dattention is None else _AttentionGradient(work, dy, x, y, dattention)
+    x, dy, y = map(_flat, (x, dy, y))
+    features = None if dx is None else _FeatureGradient(work, dx)
+    logits = None if dattention is None else _AttentionGradient(work, x.shape[1], dattention)
+    scale = 1 / work.plan.lift
+    if logits:
+        operands = [logits.left, logits.right] + ([features.upstream] if features else [])
+        kernels.prepare_operands(work.device, problem, scale, x, dy, y, *operands)
+    elif features:
+        copy(work.device, dy, features.upstream.transpose(0, 2, 1), scale)
 
     buffer = work.matrix_buffer() if kept is None else kept
     for part in work.plan.parts():

@@ -10,6 +10,9 @@ from cupy_kernels._types import FLOAT16, FLOAT32, DType
 
 # The most that one matrix of weights may take. The backward pass holds two.
 MATRIX_BYTES = 2**29
+# A problem that needs more gets smaller parts, since a memory pool may keep the forward pass's
+# matrix beside those two.
+PART_BYTES = 2**28
 # Half types cost one cupy.matmul call an image. A call takes the host about as long as this many
 # multiply-adds take the GPU in one batched float32 call.
 CALL_COST = 2**28
@@ -73,7 +76,9 @@ def make_plan(problem: Psa, dtype: DType, images: int, channels: int, arch: int)
     if dtype.itemsize == 2 or (problem.tf32 and dtype == FLOAT32):
         pixels = round_up(pixels, PIXEL_ALIGNMENT)
 
-    columns = MATRIX_BYTES // (pixels * dtype.itemsize)
+    if images * pixels**2 * dtype.itemsize <= MATRIX_BYTES:
+        return Plan(dtype, images, pixels, lift, images, pixels)
+    columns = PART_BYTES // (pixels * dtype.itemsize)
     if columns >= pixels:
         return Plan(dtype, images, pixels, lift, min(images, columns // pixels), pixels)
     tiles = tile_count(pixels)
