@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from cupy_kernels._runtime import kernel, replay, sources
 from cupy_kernels._runtime.kernel import Launch
 from tests import emulator
 from tests.support.backends import DeviceBackend, NumpyBackend, real_cupy
@@ -19,6 +20,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _without_replays():
+    """A replay would bypass what a test patches or watches."""
+    replay.forget()
 
 
 @pytest.fixture
@@ -63,6 +70,25 @@ def launches(monkeypatch):
 
     monkeypatch.setattr(Launch, "__call__", record)
     return names
+
+
+@pytest.fixture
+def use_sources(monkeypatch, tmp_path):
+    """Load these files, beside the common headers, as a new process would."""
+
+    def forget():
+        for cached in (sources.load_source, kernel._signature, kernel._compile):
+            cached.cache_clear()
+
+    def use(files):
+        for name, text in files.items():
+            (tmp_path / name).write_text(text)
+        forget()
+
+    shutil.copytree(sources.ROOT / "common", tmp_path / "common")
+    monkeypatch.setattr(sources, "ROOT", tmp_path)
+    yield use
+    forget()
 
 
 @pytest.fixture

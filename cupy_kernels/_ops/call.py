@@ -8,6 +8,7 @@ import numpy as np
 from cupy_kernels._ops.layout import memory_order, overlaps_itself
 from cupy_kernels._runtime import memory
 from cupy_kernels._runtime.device import Device, device_of, is_device_array
+from cupy_kernels._runtime.extent import is_aligned, may_overlap
 from cupy_kernels._types import FLOAT64, FLOAT_NAMES, Array, DType, Shape, is_float
 
 _Result = TypeVar("_Result")
@@ -110,7 +111,7 @@ class Call:
 
     def _convert_then(self, work: Callable[..., _Result], args: tuple[object, ...]) -> _Result:
         for name, array in self.arrays.items():
-            if self.device is not None and not memory.is_aligned(array):
+            if self.device is not None and not is_aligned(array):
                 array = self.arrays[name] = self.copy(array)
             if array.dtype != self.dtype:
                 self.arrays[name] = array.astype(self.dtype)
@@ -139,7 +140,7 @@ class Call:
 
     def overlapping(self, out: Array) -> list[str]:
         """The arguments that writing `out` may change."""
-        overlap = np.may_share_memory if self.device is None else memory.may_overlap
+        overlap = np.may_share_memory if self.device is None else may_overlap
         return [name for name, array in self.arrays.items() if overlap(out, array)]
 
     def can_write(self, out: Array) -> bool:
@@ -147,4 +148,4 @@ class Call:
 
         The NumPy backend may not: it writes in steps, and could fail between two of them.
         """
-        return self.device is not None and memory.is_aligned(out) and not self.overlapping(out)
+        return self.device is not None and is_aligned(out) and not self.overlapping(out)

@@ -1,15 +1,16 @@
-"""What every operator shares: `out=`, `wrt=`, the shape of gradients, and `vjp`."""
+"""What every operator shares: `out=`, `wrt=` and the shape of gradients."""
 
-import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar
+from collections.abc import Iterable
+from typing import Any, ClassVar, TypeAlias
 
 from cupy_kernels._ops.call import Call
+from cupy_kernels._runtime import replay
 from cupy_kernels._types import Array, Shape
 
 Wrt: TypeAlias = str | Iterable[str] | None
-_Function = TypeVar("_Function", bound=Callable[..., Array])
+Arrays: TypeAlias = tuple[Array, ...]
+Options: TypeAlias = tuple[object, ...]
 
 
 class Operator(ABC):
@@ -25,6 +26,9 @@ class Operator(ABC):
 
     call: Call
     shape: Shape
+
+    @abstractmethod
+    def __init__(self, call: Call, *options: Any) -> None: ...
 
     @abstractmethod
     def forward(self, y: Array) -> object:
@@ -56,7 +60,9 @@ class Operator(ABC):
             call.assign(result, written)
         return result, saved
 
-    def _places(self, call: Call, shape: Shape, like: str, out: Array | None) -> tuple[Array, Array]:
+    def _places(
+        self, call: Call, shape: Shape, like: str, out: Array | None
+    ) -> tuple[Array, Array]:
         """The array to return, and the one for the backend to write: the same where possible."""
         result = call.empty(shape, call.arrays[like]) if out is None else out
         is_direct = self.can_write(result) and (out is None or call.can_write(out))
@@ -82,7 +88,9 @@ class Operator(ABC):
         self, call: Call, saved: object, wanted: tuple[str, ...], out: Array | None
     ) -> list[Array | None]:
         places = [
-            self._places(call, call.arrays[name].shape, name, out) if name in wanted else (None,) * 2
+            self._places(call, call.arrays[name].shape, name, out)
+            if name in wanted
+            else (None,) * 2
             for name in self.inputs
         ]
         self.backward(call, saved, [written for _, written in places])
@@ -101,77 +109,30 @@ class Operator(ABC):
             raise ValueError(f"{function}: wrt must name some of {self.inputs}, not {wrt!r}")
         return names
 
+    @classmethod
+    def apply(cls, function: str, arrays: Arrays, options: Options, out: Array | None) -> Array:
+        """The body of a public function: `inputs`, then the constructor's other arguments."""
+        if out is None:
+            return replay.call(cls._apply, arrays, (function, options))
+        return cls._apply(arrays, function, options, out)
 
-class Pullback(Protocol):
-    """Maps the gradient of a result to the gradients of the arguments."""
+    @classmethod
+    def _apply(cls, arrays: Arrays, function: str, options: Options, out: Array = None) -> Array:
+        call = Call(function, **dict(zip(cls.inputs, arrays, strict=True)))
+        return cls(call, *options).evaluate(out)[0]
 
-    def __call__(self, dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any: ...
+    @classmethod
+    def apply_backward(
+        cls, function: str, arrays: Arrays, options: Options, wrt: Wrt = None, out: Array = None
+    ) -> Any:
+        """The body of a public `_backward` function. `arrays` are `inputs`, then `dy`."""
+        if out is None:
+            return replay.call(cls._apply_backward, arrays, (function, options, wrt))
+        return cls._apply_backward(arrays, function, options, wrt, out)
 
-
-_OPERATORS: dict[Callable[..., Array], tuple[Any, inspect.Signature]] = {}
-
-
-def differentiable(operator: type[Operator]) -> Callable[[_Function], _Function]:
-    """Tell `vjp` which operator a public function runs. The function itself is unchanged."""
-
-    def register(function: _Function) -> _Function:
-        _OPERATORS[function] = operator, inspect.signature(function)
-        return function
-
-    return register
-
-
-def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, Pullback]:
-    """Run an operator, and keep what makes its backward pass cheap.
-
-    Parameters
-    ----------
-    f : callable
-        A function of this package that has a ``_backward``, such as `psa`.
-    *args, **kwargs
-        Its arguments.
-
-    Returns
-    -------
-    y : array
-        ``f(*args, **kwargs)``.
-    pullback : callable
-        ``pullback(dy)`` or ``pullback(dy, wrt=...)`` returns what ``f_backward`` would, any
-        number of times. Where that is one array, it takes ``out=`` too.
-
-    Notes
-    -----
-    Leave the inputs and `y` unchanged until the last pullback. An input that the call itself
-    overwrites, through ``out=``, is copied first.
-
-    Examples
-    --------
-    >>> import numpy as np, cupy_kernels as ck
-    >>> x, attention = np.array([[[[1.0, 3.0]]]]), np.zeros((1, 3, 1, 2))
-    >>> y, pullback = ck.vjp(ck.psa, x, attention)
-    >>> pullback(np.ones_like(y), wrt="x")
-    PsaGradients(dx=array([[[[1., 1.]]]]), dattention=None)
-    """
-    try:
-        operator_type, signature = _OPERATORS[f]
-    except (KeyError, TypeError):
-        raise TypeError(
-            f"vjp: f must be a cupy_kernels function that has a _backward, not {f!r}"
-        ) from None
-    function = f.__name__
-    try:
-        bound = signature.bind(*args, **kwargs)
-    except TypeError as error:
-        raise TypeError(f"{function}: {error}") from None
-    bound.apply_defaults()
-    options = bound.arguments
-    out = options.pop("out")
-    call = Call(function, **{name: options.pop(name) for name in operator_type.inputs})
-    operator: Operator = operator_type(call, **options)
-    y, saved = operator.evaluate(out, for_pullback=True)
-
-    def pullback(dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any:
-        backward_call = Call(f"{function}_backward", **call.arrays, dy=dy)
-        return operator.gradients(backward_call, saved, wrt=wrt, out=out)
-
-    return y, pullback
+    @classmethod
+    def _apply_backward(
+        cls, arrays: Arrays, function: str, options: Options, wrt: Wrt, out: Array = None
+    ) -> Any:
+        call = Call(function, **dict(zip((*cls.inputs, "dy"), arrays, strict=True)))
+        return cls(call, *options).gradients(call, wrt=wrt, out=out)

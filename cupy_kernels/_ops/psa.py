@@ -7,7 +7,8 @@ from cupy_kernels._cuda import psa as cuda
 from cupy_kernels._ops import checks, psa_checks
 from cupy_kernels._ops.call import Call
 from cupy_kernels._ops.layout import last_axes_merge
-from cupy_kernels._ops.operator import Operator, Wrt, differentiable
+from cupy_kernels._ops.operator import Operator, Wrt
+from cupy_kernels._ops.vjp import differentiable
 from cupy_kernels._problems.psa import Psa
 from cupy_kernels._reference import psa as reference
 from cupy_kernels._types import Array
@@ -134,8 +135,8 @@ def psa(
     >>> ck.psa(x, attention)
     array([[[[3., 2.]]]])
     """
-    call = Call("psa", x=x, attention=attention)
-    return _Psa(call, mask_size, mode, softmax, normalization_factor, compact, tf32).evaluate(out)[0]
+    options = mask_size, mode, softmax, normalization_factor, compact, tf32
+    return _Psa.apply("psa", (x, attention), options, out)
 
 
 def psa_backward(
@@ -175,9 +176,8 @@ def psa_backward(
     >>> dx.ravel(), dattention[0, :, 0, 0]
     (array([0.5, 0.5]), array([ 0., -1.,  1.]))
     """
-    call = Call("psa_backward", x=x, attention=attention, dy=dy)
-    operator = _Psa(call, mask_size, mode, softmax, normalization_factor, compact, tf32)
-    gradients: PsaGradients = operator.gradients(call, wrt=wrt)
+    options = mask_size, mode, softmax, normalization_factor, compact, tf32
+    gradients: PsaGradients = _Psa.apply_backward("psa_backward", (x, attention, dy), options, wrt)
     return gradients
 
 
@@ -215,7 +215,7 @@ def psa_mask(
     array([[2., 4.],
            [3., 5.]])
     """
-    return _PsaMask(Call("psa_mask", attention=attention), mask_size, mode).evaluate(out)[0]
+    return _PsaMask.apply("psa_mask", (attention,), (mask_size, mode), out)
 
 
 def psa_mask_backward(
@@ -250,5 +250,4 @@ def psa_mask_backward(
            [1., 1.],
            [1., 0.]])
     """
-    call = Call("psa_mask_backward", attention=attention, dy=dy)
-    return _PsaMask(call, mask_size, mode).gradients(call, out=out)
+    return _PsaMask.apply_backward("psa_mask_backward", (attention, dy), (mask_size, mode), out=out)

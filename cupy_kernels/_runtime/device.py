@@ -7,6 +7,7 @@ from functools import lru_cache
 from types import ModuleType
 from typing import TypeVar
 
+from cupy_kernels._runtime import recording
 from cupy_kernels._types import Array, DType, Shape
 
 INSTALL_CUPY = "pip install 'cupy-cuda12x[ctk]' (or 'cupy-cuda13x[ctk]' for CUDA 13)"
@@ -31,7 +32,10 @@ class Device:
 
     def empty(self, shape: Shape, dtype: DType) -> Array:
         """An uninitialised array. This device must be current."""
-        return self.cupy.ndarray(shape, dtype)
+        array = self.cupy.ndarray(shape, dtype)
+        if notes := recording.active():
+            notes.allocated(array)
+        return array
 
     def run(self, work: Callable[..., _Result], *args: object) -> _Result:
         """Call `work` with this device current."""

@@ -1,7 +1,10 @@
 """Batched matrix products."""
 
+from functools import partial
+
 import numpy as np
 
+from cupy_kernels._runtime import recording
 from cupy_kernels._runtime.device import Device
 from cupy_kernels._types import Array
 
@@ -13,17 +16,29 @@ _CUDA_TYPES = {"f": 0, "e": 2, "E": 14}
 def matmul(device: Device, a: Array, b: Array, out: Array, tf32: bool) -> None:
     """`out[i] = a[i] @ b[i]` for three 3-D arrays of one dtype whose rows are contiguous."""
     if tf32 and a.itemsize < 8:
-        _tensor_core_batch(device, a, b, out)
-    elif a.itemsize == 2:
-        # Only the 2-D call multiplies half types as they are; the batched one converts them.
-        for i in range(len(a)):
-            device.cupy.matmul(a[i], b[i], out=out[i])
+        multiply = partial(_tensor_core_batch, device)
     else:
-        device.cupy.matmul(a, b, out=out)
+        multiply = partial(_one_by_one if a.itemsize == 2 else _batch, device)
+    multiply((a, b, out))
+    if notes := recording.active():
+        notes.step(multiply, *map(notes.array, (a, b, out)))
 
 
-def _tensor_core_batch(device: Device, a: Array, b: Array, out: Array) -> None:
+def _batch(device: Device, arrays: tuple[Array, Array, Array]) -> None:
+    a, b, out = arrays
+    device.cupy.matmul(a, b, out=out)
+
+
+def _one_by_one(device: Device, arrays: tuple[Array, Array, Array]) -> None:
+    """Only the 2-D call multiplies half types as they are; the batched one converts them."""
+    a, b, out = arrays
+    for i in range(len(a)):
+        device.cupy.matmul(a[i], b[i], out=out[i])
+
+
+def _tensor_core_batch(device: Device, arrays: tuple[Array, Array, Array]) -> None:
     """Call cuBLAS itself, since `cupy.matmul` cannot be asked for TF32 call by call."""
+    a, b, out = arrays
     cublas = device.cupy.cuda.cublas
     element = _CUDA_TYPES[a.dtype.char]
 

@@ -4,11 +4,13 @@ import os
 import re
 import sys
 import threading
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any
 
+from cupy_kernels._runtime import recording
 from cupy_kernels._runtime.device import INSTALL_CUPY, Device, SetupError
-from cupy_kernels._runtime.signature import Signature, TemplateValue, convert, read_signature
+from cupy_kernels._runtime.signature import Signature, TemplateValue, pack, read_signature
 from cupy_kernels._runtime.sources import load_source
 from cupy_kernels._types import Array
 
@@ -35,13 +37,18 @@ class Kernel:
         self.signature = _signature(file, name, tuple(template.items()))
 
     def entry_point(self, symbol: str) -> str:
-        """The `extern "C"` function that calls this instance. CuPy caches those on disk."""
-        parameters = self.signature.parameters
+        """The `extern "C"` function that calls this instance. CuPy caches those on disk.
+
+        The values arrive as one struct, since every argument of a launch costs host time.
+        """
+        pointers, values = self.signature.pointers, self.signature.values
+        declarations = ", ".join([*(p.declaration for p in pointers), f"{symbol}_values values"])
+        arguments = ", ".join([*(p.name for p in pointers), *(f"values.{p.name}" for p in values)])
         return (
-            f'namespace ck {{\nextern "C" __global__ void '
-            f"__launch_bounds__({self.max_threads}, {self.min_blocks})\n"
-            f"{symbol}({', '.join(p.declaration for p in parameters)}) {{\n"
-            f"  {self.signature.instance}({', '.join(p.name for p in parameters)});\n}}\n}}\n"
+            f"namespace ck {{\n"
+            f"struct {symbol}_values {{ {' '.join(f'{p.declaration};' for p in values)} }};\n"
+            f'extern "C" __global__ void __launch_bounds__({self.max_threads}, {self.min_blocks})\n'
+            f"{symbol}({declarations}) {{ {self.signature.instance}({arguments}); }}\n}}\n"
         )
 
     def bind(
@@ -57,40 +64,26 @@ class Kernel:
                 f"{shared_bytes} shared bytes; a block's limits are {self.max_threads} "
                 f"and {device.shared_bytes}"
             )
-        parameters = [p for p in self.signature.parameters if not p.is_pointer]
-        if set(values) != {p.name for p in parameters}:
-            raise TypeError(
-                f"{self.name}: takes the values {[p.name for p in parameters]}, "
-                f"but got {list(values)}"
-            )
-        constants = tuple(convert(self.name, p, values[p.name]) for p in parameters)
+        packed = pack(self.name, self.signature.values, values)
         symbol = f"ck_{self.name}"
         with _compiling:
             function = _compile(device, self.file, symbol, self.entry_point(symbol))
         if os.environ.get("CUPY_KERNELS_LOG"):
             launch = f"{self.signature.instance}<<<{blocks}, {threads}, {shared_bytes}>>>"
             print(f"cupy_kernels: {launch}", file=sys.stderr)
-        return Launch(self, function, min(blocks, MAX_BLOCKS), threads, shared_bytes, constants)
+        grid, block = (min(blocks, MAX_BLOCKS),), (threads,)
+        start = partial(function, grid, block, shared_mem=shared_bytes)
+        return Launch(self, start, packed[()] if _takes_void_scalars(device) else packed)
 
 
 class Launch:
     """A compiled kernel with its grid and values. Call it with one array for each pointer."""
 
-    def __init__(
-        self,
-        kernel: Kernel,
-        function: Any,
-        blocks: int,
-        threads: int,
-        shared_bytes: int,
-        constants: tuple[Any, ...],
-    ) -> None:
+    def __init__(self, kernel: Kernel, start: Callable[[Any], None], values: object) -> None:
         self.kernel = kernel
-        self._function = function
-        self._grid, self._block = (blocks,), (threads,)
-        self._shared_bytes = shared_bytes
-        self._constants = constants
-        self._pointers = [p for p in kernel.signature.parameters if p.is_pointer]
+        self._start = start
+        self._values = values
+        self._pointers = kernel.signature.pointers
         self._dtypes = [p.dtype for p in self._pointers]
 
     def __call__(self, *arrays: Array) -> None:
@@ -100,8 +93,14 @@ class Launch:
                 f"{self.kernel.name}: takes ({', '.join(p.declaration for p in self._pointers)}), "
                 f"but got ({', '.join(map(str, dtypes))})"
             )
-        arguments = arrays + self._constants
-        self._function(self._grid, self._block, arguments, shared_mem=self._shared_bytes)
+        self._start((*arrays, self._values))
+        if notes := recording.active():
+            notes.step(self._start, *map(notes.pointer, arrays), notes.constant(self._values))
+
+
+def _takes_void_scalars(device: Device) -> bool:
+    """Older versions of CuPy take a struct only as an array, which is a microsecond slower."""
+    return tuple(map(int, re.findall(r"\d+", device.cupy.__version__)[:2])) >= (14, 2)
 
 
 @lru_cache(maxsize=1024)
@@ -122,4 +121,4 @@ def _compile(device: Device, file: str, symbol: str, entry_point: str) -> Any:
         raise
     # Raised once and for all, so that launches from different threads cannot lower it again.
     function.max_dynamic_shared_size_bytes = device.shared_bytes - function.shared_size_bytes
-    return function
+    return function.kernel

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cupy_kernels._types import DType
+from cupy_kernels._types import Array, DType
 
 _C_TYPES = {
     "float16": "Half",
@@ -33,14 +33,14 @@ class Parameter(NamedTuple):
     name: str
     declaration: str
     dtype: DType
-    is_pointer: bool
 
 
 class Signature(NamedTuple):
     """One instance of a kernel template."""
 
     instance: str
-    parameters: tuple[Parameter, ...]
+    pointers: tuple[Parameter, ...]
+    values: tuple[Parameter, ...]
 
 
 def _spell(value: TemplateValue) -> str:
@@ -74,15 +74,16 @@ def read_signature(source: str, kernel: str, template: Mapping[str, TemplateValu
         raise TypeError(f"{kernel}: the template takes {names}, but got {list(template)}")
     spelt = {name: _spell(template[name]) for name in names}
 
-    parameters = []
+    pointers: list[Parameter] = []
+    values: list[Parameter] = []
     for c_type, name in _declarations(found[2], ","):
         c_type = re.sub(r"\w+", lambda word: spelt.get(word[0], word[0]), c_type)
         c_type = re.sub(r"Compute<(\w+)>", lambda t: t[1] if t[1] == "double" else "float", c_type)
         element = c_type.removeprefix("const ").removesuffix("*")
-        is_pointer = c_type.endswith("*")
-        parameters.append(Parameter(name, f"{c_type} {name}", _dtype(element, source), is_pointer))
+        parameter = Parameter(name, f"{c_type} {name}", _dtype(element, source))
+        (pointers if c_type.endswith("*") else values).append(parameter)
     arguments = f"<{', '.join(spelt.values())}>" if names else ""
-    return Signature(kernel + arguments, tuple(parameters))
+    return Signature(kernel + arguments, tuple(pointers), tuple(values))
 
 
 def _checked(label: str, dtype: DType, value: Any) -> Any:
@@ -98,7 +99,12 @@ def _checked(label: str, dtype: DType, value: Any) -> Any:
     return value
 
 
-def convert(kernel: str, parameter: Parameter, value: object) -> Any:
-    """A number or named tuple as the NumPy scalar that has the parameter's exact bytes."""
-    checked = _checked(f"{kernel}: {parameter.name}", parameter.dtype, value)
-    return np.array(checked, parameter.dtype)[()]
+def pack(kernel: str, parameters: tuple[Parameter, ...], values: Mapping[str, object]) -> Array:
+    """Numbers and named tuples as a 0-d array of the bytes of a struct of these parameters."""
+    names = [parameter.name for parameter in parameters]
+    if set(values) != set(names):
+        raise TypeError(f"{kernel}: takes the values {names}, but got {list(values)}")
+    fields = tuple(_checked(f"{kernel}: {p.name}", p.dtype, values[p.name]) for p in parameters)
+    struct = np.array(fields, np.dtype([(p.name, p.dtype) for p in parameters], align=True))
+    # An empty struct still takes a byte.
+    return np.array(np.void(struct.tobytes() or b"\0"))

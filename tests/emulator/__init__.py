@@ -30,7 +30,7 @@ def _using_device(index):
 
 
 cupy = ModuleType("cupy")
-cupy.__version__ = "emulated"
+cupy.__version__ = "14.2.0+emulated"
 cupy.ndarray = arrays.ndarray
 cupy.asarray = arrays.asarray
 cupy.matmul = products.matmul

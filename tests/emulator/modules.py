@@ -66,6 +66,7 @@ class RawKernel:
         self.sizes = list(takewhile(bool, library.parameter_sizes()))
         self.run_thread = library.run_thread
         self.device = current.device
+        self.kernel = self
 
     def __call__(self, grid, block, args, shared_mem=0):
         arrays = [arg for arg in args if isinstance(arg, ndarray)]

@@ -57,7 +57,9 @@ def test_axes_longer_than_65535(gpu, shape, dtype, tf32):
 def test_attention_past_2_to_the_32_elements(gpu, mode):
     cupy, images = gpu.cupy, 1100
     case = make_case((1, 4, 32, 32), np.float16, mode=mode)
-    arrays = [cupy.zeros((images, *a.shape[1:]), a.dtype) for a in (case.dy, case.x, case.attention)]
+    arrays = [
+        cupy.zeros((images, *a.shape[1:]), a.dtype) for a in (case.dy, case.x, case.attention)
+    ]
     for array, last in zip(arrays, gpu.put_all(case.dy, case.x, case.attention), strict=True):
         array[-1:] = last
     dy, x, attention = arrays

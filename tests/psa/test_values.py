@@ -30,7 +30,9 @@ def test_plain_calls_and_wrt_give_the_bits_of_vjp(backend, case):
     for wrt in (None, "x", ["attention"], ("attention", "x")):
         arrays = case.dy, case.x, case.attention
         gradients = backend.call(ck.psa_backward, *arrays, **case.options, wrt=wrt)
-        for name, got, expected in zip(("x", "attention"), gradients, (dx, dattention), strict=True):
+        for name, got, expected in zip(
+            ("x", "attention"), gradients, (dx, dattention), strict=True
+        ):
             if wrt is None or name in wrt:
                 assert_same(got, expected)
             else:

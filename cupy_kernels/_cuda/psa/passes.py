@@ -13,6 +13,7 @@ from cupy_kernels._cuda.psa import kernels
 from cupy_kernels._cuda.psa.plan import CHANNEL_ALIGNMENT, Part, Plan, make_plan
 from cupy_kernels._cuda.tiles import copy, round_up
 from cupy_kernels._problems.psa import Psa
+from cupy_kernels._runtime import memory
 from cupy_kernels._runtime.device import Device, device_of
 from cupy_kernels._runtime.gemm import matmul
 from cupy_kernels._types import Array, compute_dtype
@@ -167,7 +168,7 @@ def psa_backward(
 ) -> None:
     if x.size == 0:
         if dattention is not None:
-            dattention[...] = 0
+            memory.clear(dattention)
         return
     work = _Pass(problem, x)
     if saved is None and problem.softmax and dattention is not None:

@@ -1,0 +1,120 @@
+"""Noting what one call asks of the GPU, so that it can be done again without the deciding.
+
+The runtime reports each allocation and launch here. An array is remembered by its place in an
+argument or an allocation, so the steps apply to other arguments of the same form. Work that is
+done in any other way must call `abandon`.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import combinations
+from operator import itemgetter, methodcaller
+from typing import Any, NamedTuple
+
+from cupy_kernels._runtime.extent import extent, may_overlap
+from cupy_kernels._types import Array
+
+# Past these a call is slow for other reasons, and holding its scratch to the end would cost memory.
+MOST_STEPS = 64
+MOST_BYTES = 2**28
+
+
+class Step(NamedTuple):
+    """`values[slot] = action(pick(values))`."""
+
+    slot: int
+    action: Callable[[Any], Any]
+    pick: Callable[[list[Any]], Any]
+
+
+def _view(offset: int, shape: Any, dtype: Any, strides: Any, owner: Array) -> Array:
+    return type(owner)(shape, dtype, owner.data + offset, strides)
+
+
+class Recording:
+    """The first slots hold the arguments. The others hold constants and what steps produce."""
+
+    def __init__(self, arguments: Sequence[Array]) -> None:
+        self.constants: list[Any] = [None] * len(arguments)
+        self.steps: list[Step] = []
+        # Holding the allocations keeps a later one from taking the same addresses.
+        self._owners = dict(enumerate(arguments))
+        self._bytes = 0
+        self._is_complete = not any(may_overlap(*pair) for pair in combinations(arguments, 2))
+
+    @property
+    def is_usable(self) -> bool:
+        return self._is_complete and len(self.steps) <= MOST_STEPS and self._bytes <= MOST_BYTES
+
+    def abandon(self) -> None:
+        self._is_complete = False
+
+    def constant(self, value: object) -> int:
+        self.constants.append(value)
+        return len(self.constants) - 1
+
+    def step(self, action: Callable[[Any], Any], *slots: int) -> int:
+        """`action` is given the one slot's value, or a tuple of several."""
+        slot = self.constant(None)
+        self.steps.append(Step(slot, action, itemgetter(*slots)))
+        return slot
+
+    def allocated(self, array: Array) -> None:
+        self._bytes += array.nbytes
+        slot = self.step(partial(type(array), array.shape), self.constant(array.dtype))
+        self._owners[slot] = array
+
+    def _place(self, array: Array) -> tuple[int, int]:
+        """The slot of the array that holds this one, and the distance between their addresses."""
+        low, high = extent(array)
+        for slot, owner in self._owners.items():
+            owner_low, owner_high = extent(owner)
+            if array.size and owner.size and owner_low <= low and high <= owner_high:
+                return slot, array.data.ptr - owner.data.ptr
+        self.abandon()
+        return 0, 0
+
+    def pointer(self, array: Array) -> int:
+        """The slot of any array that starts where this one does."""
+        slot, offset = self._place(array)
+        return self.array(array) if offset else slot
+
+    def array(self, array: Array) -> int:
+        """The slot of an array with this one's address, shape, strides and dtype."""
+        slot, offset = self._place(array)
+        owner = self._owners[slot]
+        if (offset, array.dtype, array.size) == (0, owner.dtype, owner.size):
+            if (array.shape, array.strides) == (owner.shape, owner.strides):
+                return slot
+            if array.flags.c_contiguous and owner.flags.c_contiguous:
+                return self.step(methodcaller("reshape", array.shape), slot)
+        return self.step(partial(_view, offset, array.shape, array.dtype, array.strides), slot)
+
+
+class _Thread(threading.local):
+    recording: Recording | None = None
+
+
+_thread = _Thread()
+
+
+def active() -> Recording | None:
+    """This thread's recording, while it is still of use."""
+    recording = _thread.recording
+    return recording if recording is not None and recording.is_usable else None
+
+
+def abandon() -> None:
+    if _thread.recording is not None:
+        _thread.recording.abandon()
+
+
+@contextmanager
+def record(arguments: Sequence[Array]) -> Iterator[Recording]:
+    _thread.recording = recording = Recording(arguments)
+    try:
+        yield recording
+    finally:
+        _thread.recording = None

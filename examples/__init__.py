@@ -1,0 +1,1 @@
+"""Runnable examples. From a checkout: `python -m examples.<name>`."""

@@ -1,0 +1,154 @@
+"""Fit point-wise spatial attention to denoise a photograph, and draw what it attends to."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import matplotlib.cbook
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image, ImageOps
+from tqdm import tqdm
+
+import cupy_kernels as ck
+from examples.denoiser import MASK, Array, Denoiser
+
+SIGMA = 0.1
+CROP, BATCH = 24, 4
+# Where the pixels whose maps are drawn lie in the held-out square, as fractions of its side.
+PROBES = ((0.23, 0.2), (0.33, 0.39), (0.5, 0.66), (0.82, 0.38))
+COLOURS = ("#e6194b", "#3cb44b", "#ffe119", "#42d4f4")
+
+
+def array_library() -> tuple[Any, str]:
+    try:
+        import cupy
+
+        name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["name"]
+    except (ImportError, RuntimeError) as error:
+        return np, f"NumPy, since no GPU is usable ({error})"
+    return cupy, f"the GPU ({name.decode()})"
+
+
+def to_host(array: Array) -> Array:
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
+def load_photo(path: Path, side: int) -> Array:
+    """A (3, side, side) square from the photograph, with values from 0 to 1."""
+    with Image.open(path) as file:
+        image = ImageOps.exif_transpose(file)
+        if image.mode.startswith("I"):
+            # Pillow would clip 16-bit greys rather than scale them.
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        square = ImageOps.fit(image.convert("RGB"), (side, side), centering=(0.5, 0))
+    return np.asarray(square, np.float32).transpose(2, 0, 1) / 255
+
+
+def training_crops(photo: Array, held_out: slice, random: np.random.Generator) -> Iterator[Array]:
+    """Crops that share no pixel with the held-out square."""
+    while True:
+        row, col = corner = random.integers(photo.shape[1] - CROP + 1, size=2)
+        if not all(held_out.start - CROP < start < held_out.stop for start in corner):
+            yield photo[:, row : row + CROP, col : col + CROP]
+
+
+def add_noise(clean: Array, random: np.random.Generator) -> Array:
+    return clean + SIGMA * random.standard_normal(clean.shape, np.float32)
+
+
+def psnr(squared_error: float) -> float:
+    return float(-10 * np.log10(squared_error))
+
+
+def fit(model: Denoiser, crops: Iterator[Array], steps: int, random: np.random.Generator) -> None:
+    for step in (bar := tqdm(range(steps), desc="fitting", unit="step")):
+        clean = np.stack([next(crops) for _ in range(BATCH)])
+        batch = map(model.xp.asarray, (add_noise(clean, random), clean))
+        loss = model.train_step(next(batch), next(batch), rate=0.15 * (1 - step / steps))
+        bar.set_postfix_str(f"{psnr(loss):.1f} dB", refresh=False)
+
+
+def attention_maps(model: Denoiser, noisy: Array, pixels: list[tuple[int, int]]) -> list[Array]:
+    """What each pixel takes from the others in one branch, and gives to them in the other."""
+    marks = model.xp.zeros((1, len(pixels), *noisy.shape[2:]), np.float32)
+    for channel, (row, col) in enumerate(pixels):
+        marks[0, channel, row, col] = 1
+    collect, distribute = model.attentions(noisy)
+    taken = ck.psa_backward(marks, marks, collect, MASK, wrt="x").dx
+    given = ck.psa(marks, distribute, MASK, mode="distribute")
+    return [to_host(maps[0]) for maps in (taken, given)]
+
+
+def draw(images: dict[str, Array], pixels: list[tuple[int, int]], maps: list[Array]) -> Figure:
+    figure = Figure(figsize=(12, 8.9), layout="constrained")
+    top, bottom = np.ravel(figure.subfigures(2, 1, height_ratios=(1, 1)))
+    for axes, (title, image) in zip(top.subplots(1, 3), images.items(), strict=True):
+        axes.imshow(image.transpose(1, 2, 0).clip(0, 1))
+        axes.set(title=title, xticks=[], yticks=[])
+    rows, cols = zip(*pixels, strict=True)
+    top.axes[0].scatter(cols, rows, s=250, marker="s", facecolors="none", edgecolors=COLOURS, lw=2)
+
+    clean, reach = next(iter(images.values())).transpose(1, 2, 0), MASK // 2 + 2
+    grid = bottom.subplots(2, 6).reshape(len(pixels), 3)
+    for channel, ((row, col), panels) in enumerate(zip(pixels, grid, strict=True)):
+        shown = {
+            "pixel": clean,
+            "collects from": maps[0][channel],
+            "distributes to": maps[1][channel],
+        }
+        for axes, (title, image) in zip(panels, shown.items(), strict=True):
+            axes.imshow(image, cmap="magma")
+            axes.plot(col, row, "+", color=COLOURS[channel])
+            axes.set(xlim=(col - reach, col + reach), ylim=(row + reach, row - reach))
+            axes.set(title=title, xticks=[], yticks=[])
+            axes.spines[:].set(color=COLOURS[channel], linewidth=3)
+    return figure
+
+
+def parse(arguments: list[str] | None) -> tuple[argparse.Namespace, Array]:
+    sample = matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
+    parser = argparse.ArgumentParser("python -m examples.psa_demo", description=__doc__)
+    parser.add_argument("photo", nargs="?", type=Path, default=sample)
+    parser.add_argument("--output", type=Path, default=Path("build/psa_demo.png"))
+    parser.add_argument("--steps", type=int, default=120)
+    parser.add_argument("--size", type=int, default=128, help="side of the held-out square")
+    options = parser.parse_args(arguments)
+    if options.steps < 1 or options.size < 2 * CROP:
+        parser.error(f"--steps must be at least 1, and --size at least {2 * CROP}")
+    if options.output.suffix.lower() != ".png" or options.output.is_dir():
+        parser.error(f"--output must name a .png file, not {options.output}")
+    try:
+        photo = load_photo(options.photo, 2 * options.size)
+        if options.output.exists() and options.output.samefile(options.photo):
+            parser.error("--output would overwrite the photograph")
+        options.output.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        parser.error(str(error))
+    return options, photo
+
+
+def main(arguments: list[str] | None = None) -> None:
+    options, photo = parse(arguments)
+    xp, place = array_library()
+    print(f"Running on {place}.", flush=True)
+    random, size = np.random.default_rng(0), options.size
+    held_out = slice(size // 2, size // 2 + size)
+    model = Denoiser(xp, SIGMA)
+    fit(model, training_crops(photo, held_out, random), options.steps, random)
+
+    print(f"Denoising {size} x {size} pixels that the fit never saw.", flush=True)
+    clean = photo[:, held_out, held_out]
+    noisy = add_noise(clean, random)
+    batch = xp.asarray(noisy[None])
+    results = {"noisy": noisy, "denoised": to_host(model(batch))[0]}
+    scored = {f"{k}: {psnr(((v - clean) ** 2).mean()):.1f} dB": v for k, v in results.items()}
+    pixels = [(int(row * size), int(col * size)) for row, col in PROBES]
+    figure = draw({"original": clean} | scored, pixels, attention_maps(model, batch, pixels))
+    figure.savefig(options.output, dpi=90)
+    print(f"{', '.join(scored)}. Wrote {options.output}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from examples import psa_demo
+from examples.denoiser import Denoiser
+
+
+def test_the_demo_denoises_and_draws(tmp_path, capsys):
+    output = tmp_path / "new folder" / "demo.png"
+    psa_demo.main(["--steps", "12", "--size", "48", "--output", str(output)])
+    printed = capsys.readouterr().out
+    assert re.search("Running on (NumPy|the GPU)", printed)
+    noisy, denoised = map(float, re.findall(r"([\d.]+) dB", printed))
+    assert denoised > noisy + 3
+    assert np.asarray(Image.open(output)).std() > 0
+
+
+def test_the_denoisers_gradient():
+    random, model = np.random.default_rng(0), Denoiser(np, 0.3)
+    noisy, clean = random.random((2, 1, 3, 8, 9))
+    direction = random.standard_normal(model.parameters.shape).astype(np.float32) / 1024
+    _, gradient = model.loss_and_gradient(noisy, clean)
+    losses = []
+    for sign in (1, -1):
+        model.parameters[...] = sign * direction
+        losses.append(model.loss_and_gradient(noisy, clean)[0])
+    assert (losses[0] - losses[1]) / 2 == pytest.approx(np.vdot(gradient, direction), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("mode", "grey"), [("L", 128), ("I;16", 128 * 257), ("RGBA", (128, 128, 128, 255))]
+)
+def test_photographs_of_any_kind(tmp_path, mode, grey):
+    Image.new(mode, (30, 7), grey).save(tmp_path / "photo.png")
+    photo = psa_demo.load_photo(tmp_path / "photo.png", 16)
+    np.testing.assert_allclose(photo, np.full((3, 16, 16), 128 / 255), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.jpg"], "No such file"),
+        (["notes.txt"], "cannot identify image file"),
+        (["photo.png", "--output", "photo.png"], "would overwrite the photograph"),
+        (["--output", "notes.txt"], "must name a .png file"),
+        (["--steps", "0"], "--steps must be at least 1"),
+    ],
+)
+def test_bad_arguments(tmp_path, monkeypatch, capsys, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("notes")
+    Image.new("RGB", (8, 8)).save("photo.png")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(SystemExit):
+        psa_demo.main(arguments)
+    assert message in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -1,0 +1,86 @@
+"""Every kernel compiles with NVRTC, for each architecture and each pair of template values.
+
+A template that is never instantiated compiles even when it is broken.
+"""
+
+import os
+import re
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+
+from cupy_kernels._runtime.kernel import COMPILE_OPTIONS, Kernel
+from cupy_kernels._runtime.sources import ROOT, load_source
+from tests.support.arrays import BFLOAT16, FLOATS
+
+pytestmark = pytest.mark.nvrtc
+
+FLAG = [False, True]
+OFFSETS = [np.dtype(np.int32), np.dtype(np.int64)]
+# An array's type, and that of the operand which is made from it.
+STAGED = [(t, t) for t in FLOATS] + [(t, FLOATS[0]) for t in (np.dtype(np.float16), BFLOAT16)]
+WINDOW = {"T Weight": STAGED, "Offset": OFFSETS, "kSoftmax": FLAG, "kDistribute": FLAG}
+
+# Names that are joined by a space take their values together.
+OPTIONS = {
+    ("copy.cu", "copy_matrices"): {
+        "Source Dest": STAGED + [pair[::-1] for pair in STAGED[4:]],
+        "kTranspose": FLAG,
+        "kAdd": FLAG,
+    },
+    ("psa/weights.cu", "psa_weights"): WINDOW | {"kCellsFastest": FLAG, "kSkew": [0, 1]},
+    ("psa/fold.cu", "psa_fold"): WINDOW
+    | {"kCellsFastest": FLAG, "kSkew": [0, -1], "kFirstPart": FLAG},
+    ("psa/operands.cu", "psa_operands"): {"T Operand": STAGED}
+    | dict.fromkeys(
+        ["kSoftmax", "kUpstream", "kXColumnMajor", "kDyColumnMajor", "kYColumnMajor"], FLAG
+    ),
+}
+
+
+def pairwise(options):
+    """A few templates that between them hold every pair of values."""
+    choices = product(*([(name, i) for i in range(len(v))] for name, v in options.items()))
+    pairs = {choice: set(combinations(choice, 2)) or {choice} for choice in choices}
+    missing = set().union(*pairs.values())
+    while missing:
+        best = max(pairs, key=lambda choice: len(pairs[choice] & missing))
+        missing -= pairs[best]
+        template = {}
+        for names, index in best:
+            value = options[names][index]
+            template |= zip(names.split(), value if " " in names else [value], strict=True)
+        yield template
+
+
+@pytest.fixture
+def nvrtc():
+    try:
+        from cuda.bindings import nvrtc
+    except ImportError:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs pip install '.[nvrtc]'")
+    return nvrtc
+
+
+def test_every_kernel_is_listed():
+    found = {
+        (path.relative_to(ROOT).as_posix(), name)
+        for path in ROOT.rglob("*.cu")
+        for name in re.findall(r"CK_KERNEL (\w+)", path.read_text())
+    }
+    assert found == set(OPTIONS)
+
+
+@pytest.mark.parametrize("arch", [75, 80, 90])
+@pytest.mark.parametrize(("file", "name"), OPTIONS)
+def test_compiles_without_warnings(nvrtc, file, name, arch):
+    kernels = [Kernel(file, name, 128, **template) for template in pairwise(OPTIONS[file, name])]
+    code = load_source(file) + "".join(k.entry_point(f"k{i}") for i, k in enumerate(kernels))
+    options = [option.encode() for option in (*COMPILE_OPTIONS, f"-arch=sm_{arch}", "-ftz=true")]
+    _, program = nvrtc.nvrtcCreateProgram(code.encode(), file.encode(), 0, [], [])
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    log = bytes(nvrtc.nvrtcGetProgramLogSize(program)[1])
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcDestroyProgram(program)
+    assert (int(status), log.decode().strip("\0 \n")) == (0, "")
