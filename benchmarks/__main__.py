@@ -59,7 +59,11 @@ def main() -> None:
     if not cases:
         parser.error(f"no {options.family} case matches {options.filter!r}")
     if options.jobs > 1 and not options.no_compile:
-        tasks = [(options.family, options.filter, i) for i in range(len(cases))]
+        tasks = [
+            (options.family, options.filter, i)
+            for i, case in enumerate(cases)
+            if not case.wall_clock
+        ]
         with multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
             pool.starmap(_precompile, tasks, chunksize=1)
 

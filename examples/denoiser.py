@@ -21,7 +21,8 @@ def _box_mean(xp: Any, image: Array, size: int) -> Array:
     for _ in range(2):
         padded = xp.pad(image, [(0, 0)] * 3 + [(size // 2, size // 2)], mode="edge")
         width = image.shape[3]
-        image = (sum(padded[..., i : i + width] for i in range(size)) / size).swapaxes(2, 3)
+        total: Array = sum(padded[..., i : i + width] for i in range(size))
+        image = total.swapaxes(2, 3) / size
     return image
 
 

@@ -83,7 +83,8 @@ def attention_maps(model: Denoiser, noisy: Array, pixels: list[tuple[int, int]])
 
 def draw(images: dict[str, Array], pixels: list[tuple[int, int]], maps: list[Array]) -> Figure:
     figure = Figure(figsize=(12, 8.9), layout="constrained")
-    top, bottom = np.ravel(figure.subfigures(2, 1, height_ratios=(1, 1)))
+    halves = figure.add_gridspec(2, 1)
+    top, bottom = map(figure.add_subfigure, (halves[0], halves[1]))
     for axes, (title, image) in zip(top.subplots(1, 3), images.items(), strict=True):
         axes.imshow(image.transpose(1, 2, 0).clip(0, 1))
         axes.set(title=title, xticks=[], yticks=[])

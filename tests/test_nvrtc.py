@@ -31,10 +31,11 @@ OPTIONS = {
     },
     ("psa/weights.cu", "psa_weights"): WINDOW | {"kCellsFastest": FLAG, "kSkew": [0, 1]},
     ("psa/fold.cu", "psa_fold"): WINDOW
-    | {"kCellsFastest": FLAG, "kSkew": [0, -1], "kFirstPart": FLAG},
+    | {"kCellsFastest": FLAG, "kSkew": [0, -1], "kDelta": FLAG, "kFirstPart": FLAG},
     ("psa/operands.cu", "psa_operands"): {"T Operand": STAGED}
     | dict.fromkeys(
-        ["kSoftmax", "kUpstream", "kXColumnMajor", "kDyColumnMajor", "kYColumnMajor"], FLAG
+        ["kSoftmax", "kCopyDy", "kUpstream", "kXColumnMajor", "kDyColumnMajor", "kYColumnMajor"],
+        FLAG,
     ),
 }
 

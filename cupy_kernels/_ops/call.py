@@ -104,7 +104,7 @@ class Call:
     def run(self, work: Callable[..., _Result], *args: object) -> _Result:
         """Convert the arrays to the shared dtype and call `work`, where they live."""
         if self.device is not None:
-            return self.device.run(self._convert_then, work, args)
+            return self.device.run(lambda: self._convert_then(work, args))
         # NaN and infinity are results like any other, and the GPU does not warn of them.
         with np.errstate(all="ignore"):
             return self._convert_then(work, args)

@@ -1,6 +1,7 @@
 """Checks of arguments that are not arrays. Each error names the function and the argument."""
 
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ def number(function: str, name: str, value: object) -> float:
 
 def sizes(function: str, name: str, value: object, count: int) -> Shape:
     """One positive int for each of `count` axes, from an int or a sequence of them."""
-    items = value.tolist() if isinstance(value, np.ndarray) else value
+    items: Any = value.tolist() if isinstance(value, np.ndarray) else value
     if not isinstance(items, tuple | list):
         items = (items,) * count
     for item in items:

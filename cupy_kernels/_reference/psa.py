@@ -20,7 +20,7 @@ class _Block(NamedTuple):
 
     targets: slice
     entries: tuple[slice, Array, Array]
-    cells: tuple[slice, Array, Array, Array]
+    cells: tuple[slice | Array, ...]
 
 
 def _flat(array: Array) -> Array:

@@ -37,12 +37,12 @@ class Device:
             notes.allocated(array)
         return array
 
-    def run(self, work: Callable[..., _Result], *args: object) -> _Result:
+    def run(self, work: Callable[[], _Result]) -> _Result:
         """Call `work` with this device current."""
         if self.cupy.cuda.runtime.getDevice() == self.id:
-            return work(*args)
+            return work()
         with self.cupy.cuda.Device(self.id):
-            return work(*args)
+            return work()
 
 
 @lru_cache(maxsize=64)

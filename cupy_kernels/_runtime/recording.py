@@ -63,7 +63,7 @@ class Recording:
 
     def allocated(self, array: Array) -> None:
         self._bytes += array.nbytes
-        slot = self.step(partial(type(array), array.shape), self.constant(array.dtype))
+        slot = self.step(partial(array.__class__, array.shape), self.constant(array.dtype))
         self._owners[slot] = array
 
     def _place(self, array: Array) -> tuple[int, int]:

@@ -40,12 +40,12 @@ def forget() -> None:
     _replays.clear()
 
 
-def _is_plain(settings: object) -> bool:
+def _is_plain(settings: tuple[Any, ...]) -> bool:
     """Whether marshal keeps all there is to know. It writes NumPy's scalars as bare bytes."""
     return repr(marshal.loads(marshal.dumps(settings, 2))) == repr(settings)
 
 
-def call(work: Callable[..., Any], arrays: Sequence[Any], settings: tuple[object, ...]) -> Any:
+def call(work: Callable[..., Any], arrays: Sequence[Any], settings: tuple[Any, ...]) -> Any:
     """`work(arrays, *settings)`, which must return new arrays: one, or a named tuple."""
     try:
         # Unlike ==, marshal tells 3 from 3.0 and 0.0 from -0.0, and it takes lists.
@@ -69,7 +69,7 @@ def _first_call(
     key: tuple[object, ...],
     work: Callable[..., Any],
     arrays: Sequence[Any],
-    settings: tuple[object, ...],
+    settings: tuple[Any, ...],
 ) -> Any:
     is_bare = is_device_array(arrays[0]) and {*map(type, arrays)} == {
         device_of(arrays[0]).cupy.ndarray

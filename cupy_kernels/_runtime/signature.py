@@ -92,7 +92,7 @@ def _checked(label: str, dtype: DType, value: Any) -> Any:
             raise TypeError(f"{label} must be a named tuple of {dtype.names}, not {value!r}")
         return tuple(_checked(f"{label}.{n}", dtype[n], getattr(value, n)) for n in dtype.names)
     is_integer = dtype.kind in "iu"
-    if not isinstance(value, Integral if is_integer else Real):
+    if not issubclass(type(value), Integral if is_integer else Real):
         raise TypeError(f"{label} must be {dtype}, not {type(value).__name__}")
     if is_integer and not np.iinfo(dtype).min <= int(value) <= np.iinfo(dtype).max:
         raise ValueError(f"{label} must fit {dtype}, but is {value}")

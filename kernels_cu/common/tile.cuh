@@ -171,12 +171,14 @@ template <class Real, class Combine> CK_DEVICE Real reduce_warps(Real value, Com
   return value;
 }
 
+template <class T> __device__ T stored_zero;
+
 // Reads one tile from each of kCount arrays. Element (r, c) lies at the row_offset of lane r plus
 // the col_offset of lane c, and is 0 where bit r of lane c's `present` is clear.
 // The tiles are skewed by kSkew: each load takes one wrapped diagonal, so choose the kSkew whose
 // diagonals are contiguous in memory.
 template <int kSkew, int kCount, class T, class Offset>
-CK_DEVICE void gather_tiles(const T* const (&arrays)[kCount], Offset row_offset, int64 col_offset,
+CK_DEVICE void gather_tiles(const T* const (&arrays)[kCount], Offset row_offset, Offset col_offset,
                             unsigned present, Tile<Compute<T>>* tiles) {
   // The table is stored twice over so that the walk needs no wrap-around.
   Offset* offsets = reinterpret_cast<Offset*>(warp_scratch<Compute<T>>().offsets);
@@ -186,21 +188,26 @@ CK_DEVICE void gather_tiles(const T* const (&arrays)[kCount], Offset row_offset,
   const T* columns[kCount];
 #pragma unroll
   for (int k = 0; k < kCount; ++k) columns[k] = opaque(arrays[k] + col_offset);
-  // Converting afterwards leaves all the loads in flight at once.
-  Tile<Loaded<T>> stored[kCount] = {};
+
+  // An absent entry loads a zero. Conditional loads would go out only seven at a time, as many as
+  // there are predicate registers.
+  const T* zero = &stored_zero<T>;
+  Tile<Loaded<T>> stored[kCount];
 #pragma unroll
   for (int i = 0; i < kTile; ++i) {
     const Offset offset = offsets[first_row<kSkew>() + i];
 #pragma unroll
     for (int k = 0; k < kCount; ++k) {
-      if (present >> i & 1) stored[k][i] = as_loaded(columns[k][offset]);
+      const T* element = opaque(columns[k] + offset);
+      stored[k][i] = as_loaded(*opaque(present >> i & 1 ? element : zero));
     }
   }
-#pragma unroll
-  for (int i = 0; i < kCount * kTile; ++i) {
-    tiles[i / kTile][i % kTile] = widen_loaded<T>(stored[i / kTile][i % kTile]);
-  }
   __syncwarp();
+#pragma unroll
+  for (int i = 0; i < kTile; ++i) {
+#pragma unroll
+    for (int k = 0; k < kCount; ++k) tiles[k][i] = widen_loaded<T>(stored[k][i]);
+  }
 }
 
 }  // namespace ck

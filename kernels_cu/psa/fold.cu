@@ -1,11 +1,12 @@
 // Folds the gradient of the matrix back into attention's shape: the adjoint of the expansion.
-//   dattention[cell, owner] = gradient[s, t] * (kSoftmax ? weights[s, t] : scale)
+//   dattention[cell, owner] = (gradient[s, t] - delta[t]) * (kSoftmax ? weights[s, t] : scale)
 // where (s, t) is the entry that the cell went to, and 0 for a cell that points off the image.
 //
 // One warp per tile of dattention, so the result, zeros included, is written once and coalesced.
 // The matrices hold the targets from first_target on. When that is not all of them, the launch
 // with kFirstPart writes every cell, and later ones fill in their own.
-// Requires `gradient` and `weights` to share one layout.
+// Requires `gradient` and `weights` to share one layout. `delta` has one value for each of an
+// image's rows, and counts as 0 without kDelta.
 #include "psa/window.cuh"
 
 namespace ck {
@@ -17,55 +18,84 @@ CK_DEVICE unsigned columns_held(Layout layout, int64 start, int slope) {
   return bit_range(-near, layout.cols - near);
 }
 
-// result_layout has owners for columns, or cells if kCellsFastest.
+// Where in the matrix 32 cells of 32 owners went, as gather_tiles takes it. Lanes follow the
+// targets, so columns are cells if kDistribute, else owners.
 // Offset is int where every term of an address in one matrix fits it, else int64.
-template <class T, class Weight, class Offset, bool kSoftmax, bool kDistribute, bool kCellsFastest,
-          int kSkew, bool kFirstPart>
-CK_KERNEL psa_fold(const Weight* gradient, const Weight* weights, T* dattention, Layout layout,
-                   Layout result_layout, Window window, int first_target, Compute<T> scale) {
-  using Real = Compute<T>;
-  const Offset owner_stride = kDistribute ? layout.row_stride : layout.col_stride;
-  const Offset other_stride = kDistribute ? layout.col_stride : layout.row_stride;
-  const int64 tiles = tile_count(result_layout);
+template <class Offset, bool kDistribute> struct Entries {
+  unsigned present = 0;
+  Offset row_offset;
+  Offset col_offset;
+  // Row r's target is target + slope * r.
+  Offset target;
+  int slope;
 
-  for (int64 task = grid_warp_index(); task < tiles; task += grid_warp_count()) {
-    const Corner corner = tile_corner(result_layout, task);
-    const int first_cell = kCellsFastest ? corner.col : corner.row;
-    const int first_owner = kCellsFastest ? corner.row : corner.col;
+  CK_DEVICE Entries(Window window, Layout layout, int first_cell, int first_owner,
+                    int first_target) {
     const int owner = first_owner + lane_index();
     const Point cell = point_at(window.mask, first_cell + lane_index());
     // The cell points at pixel moves * owner + reach.
     const Offset reach =
         Offset(cell.row - window.centre.row) * window.image.cols + cell.col - window.centre.col;
-
-    // Lanes follow the targets: the cells if kDistribute, else the owners.
-    unsigned present = 0;
-    if (kDistribute && cell.row < window.mask.rows) {
-      const int64 column = window.moves * first_owner + reach - first_target;
-      present = owners_that_use(window, cell, first_owner) &
-                columns_held(layout, column, window.moves);
-    } else if (!kDistribute && owner < point_count(window.image)) {
-      present = cells_used_by(window, point_at(window.image, owner), first_cell) &
-                columns_held(layout, owner - first_target, 0);
+    const Offset source_stride = layout.row_stride, target_stride = layout.col_stride;
+    if constexpr (kDistribute) {
+      if (cell.row < window.mask.rows) present = owners_that_use(window, cell, first_owner);
+      row_offset = owner * (source_stride + window.moves * target_stride);
+      col_offset = (reach - first_target) * target_stride;
+      target = window.moves * first_owner + reach;
+      slope = window.moves;
+    } else {
+      const Point pixel = point_at(window.image, owner);
+      if (pixel.row < window.image.rows) present = cells_used_by(window, pixel, first_cell);
+      row_offset = reach * source_stride;
+      col_offset = owner * window.moves * source_stride + (owner - first_target) * target_stride;
+      target = owner;
+      slope = 0;
     }
+    present &= columns_held(layout, target - first_target, slope);
+  }
 
-    Tile<Real> tile;
-    if (__any_sync(kAllLanes, present != 0)) {
-      const Offset from_cell = reach * other_stride;
-      const Offset from_owner = owner * (owner_stride + window.moves * other_stride);
-      const Offset row_offset = kDistribute ? from_owner : from_cell;
-      const int64 col_offset = (kDistribute ? from_cell : from_owner) +
-                               corner.image * layout.image_stride -
-                               first_target * layout.col_stride;
-      Tile<Real> factors[2];
+  // Subtracts each entry's delta. Absent entries stay 0, whatever the deltas hold.
+  template <int kSkew, class T>
+  CK_DEVICE void subtract(const T* delta, int count, Tile<Compute<T>>& tile) const {
+    const unsigned is_present = skew_bits<kSkew>(present);
+#pragma unroll
+    for (int i = 0; i < kTile; ++i) {
+      const Offset at = target + slope * ((i + first_row<kSkew>()) & (kTile - 1));
+      const Compute<T> value = widen(delta[max(Offset(0), min(at, Offset(count - 1)))]);
+      tile[i] -= is_present >> i & 1 ? value : 0;
+    }
+  }
+};
+
+// result_layout has owners for columns, or cells if kCellsFastest.
+template <class T, class Weight, class Offset, bool kSoftmax, bool kDelta, bool kDistribute,
+          bool kCellsFastest, int kSkew, bool kFirstPart>
+CK_KERNEL psa_fold(const Weight* gradient, const Weight* weights, const Weight* delta,
+                   T* dattention, Layout layout, Layout result_layout, Window window,
+                   int first_target, Compute<T> scale) {
+  using Real = Compute<T>;
+  const int64 tasks = tile_count(result_layout);
+
+  for (int64 task = grid_warp_index(); task < tasks; task += grid_warp_count()) {
+    const Corner corner = tile_corner(result_layout, task);
+    const Corner first = kCellsFastest ? transposed(corner) : corner;
+    const Entries<Offset, kDistribute> at(window, layout, first.row, first.col, first_target);
+    Tile<Real> tiles[2];
+    Tile<Real>& tile = tiles[0];
+
+    if (__any_sync(kAllLanes, at.present != 0)) {
+      const int64 image = corner.image * layout.image_stride;
       if constexpr (kSoftmax) {
-        gather_tiles<kSkew>({gradient, weights}, row_offset, col_offset, present, factors);
+        const Weight* const both[] = {gradient + image, weights + image};
+        gather_tiles<kSkew>(both, at.row_offset, at.col_offset, at.present, tiles);
       } else {
-        gather_tiles<kSkew>({gradient}, row_offset, col_offset, present, factors);
-        fill_tile(factors[1], scale);
+        gather_tiles<kSkew>({gradient + image}, at.row_offset, at.col_offset, at.present, tiles);
+      }
+      if constexpr (kDelta) {
+        at.template subtract<kSkew>(delta + corner.image * layout.rows, layout.rows, tile);
       }
 #pragma unroll
-      for (int i = 0; i < kTile; ++i) tile[i] = factors[0][i] * factors[1][i];
+      for (int i = 0; i < kTile; ++i) tile[i] *= kSoftmax ? tiles[1][i] : scale;
       rearrange<kSkew, kDistribute != kCellsFastest>(tile);
     } else if (kFirstPart) {
       fill_tile(tile, Real(0));

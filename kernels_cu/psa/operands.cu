@@ -3,12 +3,13 @@
 //   upstream[t, c] = scale * dy[c, t]                          for dx, if kUpstream
 //
 // Softmax needs dP[s, t] - delta[t], where delta[t] = sum over c of dy[c, t] * y[c, t]. The two
-// nearly cancel when x has a large mean, so rounding dP to a half type first would lose the
-// difference. Two extra channels therefore make the product itself subtract delta, in its own
-// float32 accumulator.
+// nearly cancel when x has a large mean or one weight is near 1, so rounding dP to a half type
+// first would lose the difference. Two extra channels therefore make the product itself subtract
+// delta, in its own float32 accumulator. Without kCopyDy the product reads dy where it is, and
+// `right` is one row that receives delta, for psa_fold to subtract.
 //
 // A block prepares 32 pixels of one operand, and its warps share out the tiles of channels.
-// Each input is read once. With kSoftmax, requires two channels of padding; at most 32 in all.
+// Each input is read once. With kSoftmax and kCopyDy, requires 2 to 32 channels of padding.
 #include "common/reduce.cuh"
 #include "common/tile.cuh"
 
@@ -26,10 +27,10 @@ template <class Operand> CK_DEVICE Compute<Operand> high_part(Compute<Operand> d
   }
 }
 
-// Fills the channels from corner.row on with `first`, `second` and then zeros.
+// Fills the rows from corner.row on, as far as they exist, with `first`, `second` and then zeros.
 template <class Operand>
-CK_DEVICE void store_extra_channels(Operand* operand, Layout layout, Corner corner,
-                                    Compute<Operand> first, Compute<Operand> second) {
+CK_DEVICE void store_two_rows(Operand* operand, Layout layout, Corner corner,
+                              Compute<Operand> first, Compute<Operand> second) {
   if (warp_index() != 0) return;
   visit_column(operand, layout, corner, [&](int row, Operand& element) {
     element = narrow<Operand>(row == 0 ? first : row == 1 ? second : 0);
@@ -43,7 +44,7 @@ CK_DEVICE Layout first_rows(Layout layout, int rows) {
 
 // Every layout has channels for rows and pixels for columns, so `left` and `upstream` are
 // column-major.
-template <class T, class Operand, bool kSoftmax, bool kUpstream, bool kXColumnMajor,
+template <class T, class Operand, bool kSoftmax, bool kCopyDy, bool kUpstream, bool kXColumnMajor,
           bool kDyColumnMajor, bool kYColumnMajor>
 CK_KERNEL psa_operands(const T* x, const T* dy, const T* y, Operand* left, Operand* right,
                        Operand* upstream, Layout x_layout, Layout dy_layout, Layout y_layout,
@@ -64,7 +65,7 @@ CK_KERNEL psa_operands(const T* x, const T* dy, const T* y, Operand* left, Opera
         scale_tile(tile, scale);
         store_tile<true>(left, first_rows(left_layout, channels), corner, tile);
       }
-      store_extra_channels(left, left_layout, extra, kSoftmax ? -kHighUnit : 0, kSoftmax ? -1 : 0);
+      if (kCopyDy) store_two_rows(left, left_layout, extra, kSoftmax * -kHighUnit, kSoftmax * -1);
     } else {
       Real delta = 0;
       for (Corner corner{image, first, pixel}; corner.row < channels; corner.row += step) {
@@ -75,15 +76,19 @@ CK_KERNEL psa_operands(const T* x, const T* dy, const T* y, Operand* left, Opera
 #pragma unroll
           for (int row = 0; row < kTile; ++row) delta += tile[row] * result[row];
         }
-        store_tile(right, first_rows(right_layout, channels), corner, tile);
+        if (kCopyDy) store_tile(right, first_rows(right_layout, channels), corner, tile);
         if constexpr (kUpstream) {
           scale_tile(tile, scale);
           store_tile<true>(upstream, upstream_layout, corner, tile);
         }
       }
       if (kSoftmax) delta = reduce_warps(delta, Plus{}) * delta_scale;
-      const Real high = high_part<Operand>(delta);
-      store_extra_channels(right, right_layout, extra, high, delta - kHighUnit * high);
+      if constexpr (kCopyDy) {
+        const Real high = high_part<Operand>(delta);
+        store_two_rows(right, right_layout, extra, high, delta - kHighUnit * high);
+      } else {
+        store_two_rows(right, right_layout, {image, 0, pixel}, delta, 0);
+      }
     }
   }
 }

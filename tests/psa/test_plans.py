@@ -40,6 +40,19 @@ def test_targets_in_parts(device, launches, set_limit, dtype, mode, softmax):
     assert count(launches, "psa_fold") == 2 * 3
 
 
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("compact", [False, True])
+@pytest.mark.parametrize("limit", [2**20, 1])
+def test_dy_is_multiplied_where_it_is(device, launches, set_limit, mode, compact, limit):
+    set_limit(MATRIX_BYTES=0, PART_BYTES=limit)
+    case = make_case((2, 8, 7, 11), mode=mode, compact=compact)
+    # This target's delta is NaN, and must reach no cell but its own.
+    case.dy[1, 0, 0, 0] = np.nan
+    case.check(*run(device, case))
+    assert count(launches, "psa_operands<float, float, true, false") == 1
+    assert count(launches, "psa_fold<float, float, int, true, true") == (2 * 3 if limit == 1 else 1)
+
+
 def test_images_in_parts(device, launches, set_limit):
     set_limit(MATRIX_BYTES=0, PART_BYTES=2 * 4 * 35**2)
     case = make_case((5, 3, 5, 7))

@@ -111,15 +111,42 @@ def _expand_launch(
     )
 
 
-def prepare_operands(device: Device, problem: Psa, scale: float, *arrays: Array) -> None:
-    """From `x`, `dy` and `y`, fill `left`, `right` and, if it is given, `upstream`."""
-    launch = _operands_launch(device, problem, tuple(map(form, arrays)), scale)
-    launch(*arrays[:5], arrays[-1])
+class Operands(NamedTuple):
+    """What kernels_cu/psa/operands.cu fills. Of `right` and `delta`, one is None."""
+
+    left: Array
+    right: Array | None
+    delta: Array | None
+    upstream: Array | None
+
+
+def prepare_operands(
+    device: Device, problem: Psa, x: Array, dy: Array, y: Array, operands: Operands, scale: float
+) -> None:
+    left, right, delta, upstream = operands
+    # A pointer that the kernel will not follow still needs an array of its type.
+    arrays = (
+        x,
+        dy,
+        y,
+        left,
+        delta if right is None else right,
+        left if upstream is None else upstream,
+    )
+    wanted = right is not None, upstream is not None
+    _operands_launch(device, problem, tuple(map(form, arrays)), *wanted, scale)(*arrays)
 
 
 @lru_cache(maxsize=256)
-def _operands_launch(device: Device, problem: Psa, forms: tuple[Form, ...], scale: float) -> Launch:
-    x, dy, y, left, right, *upstream = map(Layout.of, forms)
+def _operands_launch(
+    device: Device,
+    problem: Psa,
+    forms: tuple[Form, ...],
+    copies_dy: bool,
+    has_upstream: bool,
+    scale: float,
+) -> Launch:
+    x, dy, y, left, right, upstream = map(Layout.of, forms)
     dtype = forms[0][2]
     most = _most_warps(device, dtype, tiles_held=2)
     kernel = Kernel(
@@ -129,7 +156,8 @@ def _operands_launch(device: Device, problem: Psa, forms: tuple[Form, ...], scal
         T=dtype,
         Operand=forms[-1][2],
         kSoftmax=problem.softmax,
-        kUpstream=bool(upstream),
+        kCopyDy=copies_dy,
+        kUpstream=has_upstream,
         kXColumnMajor=x.is_column_major,
         kDyColumnMajor=dy.is_column_major,
         kYColumnMajor=y.is_column_major,
@@ -145,7 +173,7 @@ def _operands_launch(device: Device, problem: Psa, forms: tuple[Form, ...], scal
         y_layout=y,
         left_layout=left.transposed,
         right_layout=right,
-        upstream_layout=(upstream or [left])[0].transposed,
+        upstream_layout=upstream.transposed,
         scale=scale,
         delta_scale=scale * problem.normalization,
     )
@@ -156,17 +184,24 @@ def fold(
     problem: Psa,
     gradient: Array,
     weights: Array,
+    delta: Array | None,
     dattention: Array,
     first_target: int,
 ) -> None:
     """Write the cells of `dattention` that went to the targets from `first_target` on."""
-    launch = _fold_launch(device, problem, form(gradient), form(dattention), first_target)
-    launch(gradient, weights, dattention)
+    forms = form(gradient), form(dattention)
+    launch = _fold_launch(device, problem, *forms, delta is not None, first_target)
+    launch(gradient, weights, gradient if delta is None else delta, dattention)
 
 
 @lru_cache(maxsize=256)
 def _fold_launch(
-    device: Device, problem: Psa, gradient: Form, dattention: Form, first_target: int
+    device: Device,
+    problem: Psa,
+    gradient: Form,
+    dattention: Form,
+    has_delta: bool,
+    first_target: int,
 ) -> Launch:
     distribute, layout = _facing_targets(problem, Layout.of(gradient))
     result = Layout.of(dattention)
@@ -174,10 +209,12 @@ def _fold_launch(
         "psa/fold.cu",
         "psa_fold",
         LONE_WARPS * TILE,
+        min_blocks=_most_warps(device, dattention[2], tiles_held=2) // LONE_WARPS,
         T=dattention[2],
         Weight=gradient[2],
         Offset=_fold_offsets(problem, layout),
         kSoftmax=problem.softmax,
+        kDelta=has_delta,
         kDistribute=distribute,
         kCellsFastest=result.is_column_major,
         kSkew=0 if distribute else -problem.window.moves,

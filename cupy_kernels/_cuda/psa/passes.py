@@ -89,7 +89,7 @@ def psa_mask(problem: Psa, attention: Array, matrix: Array) -> None:
 def psa_mask_backward(problem: Psa, dy: Array, dattention: Array) -> None:
     if dattention.size:
         gradient = _flat(dy)
-        kernels.fold(device_of(dy), problem, gradient, gradient, dattention, 0)
+        kernels.fold(device_of(dy), problem, gradient, gradient, None, dattention, 0)
 
 
 def psa(problem: Psa, x: Array, attention: Array, y: Array) -> Saved:
@@ -139,22 +139,32 @@ class _FeatureGradient:
 
 
 class _AttentionGradient:
-    """Builds `dattention`, part by part. kernels_cu/psa/operands.cu explains the extra channels."""
+    """Builds `dattention`, part by part. kernels_cu/psa/operands.cu explains the operands."""
 
-    def __init__(self, work: _Pass, channels: int, dattention: Array) -> None:
-        plan = work.plan
-        channels = round_up(channels + 2 * work.problem.softmax, CHANNEL_ALIGNMENT)
-        self.work, self.dattention = work, dattention
-        self.left, self.right = work.empty(plan.pixels, channels), work.empty(channels, plan.pixels)
-        self.buffer = work.matrix_buffer()
+    def __init__(
+        self, work: _Pass, x: Array, dy: Array, y: Array, upstream: Array | None, dattention: Array
+    ) -> None:
+        plan, softmax, channels = work.plan, work.problem.softmax, x.shape[1]
+        if dy.itemsize > 2 and channels % CHANNEL_ALIGNMENT == 0 and work.is_operand(dy):
+            right, delta = None, work.empty(1, plan.pixels)
+        else:
+            channels = round_up(channels + 2 * softmax, CHANNEL_ALIGNMENT)
+            right, delta = work.empty(channels, plan.pixels), None
+        operands = kernels.Operands(work.empty(plan.pixels, channels), right, delta, upstream)
+        kernels.prepare_operands(work.device, work.problem, x, dy, y, operands, 1 / plan.lift)
+        self.work, self.dattention, self.buffer = work, dattention, work.matrix_buffer()
+        self.left, self.right = operands.left, dy if right is None else right
+        self.delta = delta if softmax else None
 
     def add(self, weights: Array, part: Part) -> None:
-        work = self.work
+        work, (images, targets) = self.work, part
         gradient = work.matrix(self.buffer, part)
-        right = work.cut(self.right, part.images, _ALL, part.targets)
-        work.multiply(work.cut(self.left, part.images), right, gradient)
-        result = work.cut(self.dattention, part.images)
-        kernels.fold(work.device, work.problem, gradient, weights, result, part.targets.start)
+        work.multiply(
+            work.cut(self.left, images), work.cut(self.right, images, _ALL, targets), gradient
+        )
+        delta = None if self.delta is None else work.cut(self.delta, images)
+        result = work.cut(self.dattention, images)
+        kernels.fold(work.device, work.problem, gradient, weights, delta, result, targets.start)
 
 
 def psa_backward(
@@ -177,19 +187,19 @@ def psa_backward(
     y, kept = saved or (x, None)
     x, dy, y = map(_flat, (x, dy, y))
     features = None if dx is None else _FeatureGradient(work, dx)
-    logits = None if dattention is None else _AttentionGradient(work, x.shape[1], dattention)
-    scale = 1 / work.plan.lift
-    if logits:
-        operands = [logits.left, logits.right] + ([features.upstream] if features else [])
-        kernels.prepare_operands(work.device, problem, scale, x, dy, y, *operands)
+    logits = None
+    if dattention is not None:
+        logits = _AttentionGradient(work, x, dy, y, features and features.upstream, dattention)
     elif features:
-        copy(work.device, dy, features.upstream.transpose(0, 2, 1), scale)
+        copy(work.device, dy, features.upstream.transpose(0, 2, 1), 1 / work.plan.lift)
 
     buffer = work.matrix_buffer() if kept is None else kept
     for part in work.plan.parts():
         needs_weights = kept is None and (problem.softmax or features)
         weights = work.expand(attention, buffer, part) if needs_weights else buffer
-        for gradient in filter(None, (features, logits)):
-            gradient.add(weights, part)
+        if features:
+            features.add(weights, part)
+        if logits:
+            logits.add(weights, part)
     if features:
         features.finish()

@@ -1,0 +1,60 @@
+"""Rewrite the tables and the chart in docs/speed.md from the committed results."""
+
+import re
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from benchmarks.results import FAMILIES, STAGES, Row, details, groups, load, speedup, summary
+
+ROOT = Path(__file__).parents[1]
+
+
+def _sections(family: str) -> dict[str, str]:
+    results = load(family)
+    machine = "{gpu}, CuPy {cupy}, PyTorch {torch}, CUDA {cuda}, {date}".format(
+        **results["machine"]
+    )
+    return {
+        f"{family} summary": f"{summary(results['rows'])}\n\nMeasured on one {machine}.",
+        f"{family} details": details(results["rows"]),
+    }
+
+
+def filled(text: str) -> str:
+    """`text`, with what lies between `<!-- name -->` and `<!-- end -->` made afresh."""
+    sections = {name: body for family in FAMILIES for name, body in _sections(family).items()}
+    return re.sub(
+        r"<!-- ([\w ]+) -->\n.*?<!-- end -->",
+        lambda found: f"<!-- {found[1]} -->\n{sections[found[1]]}\n<!-- end -->",
+        text,
+        flags=re.DOTALL,
+    )
+
+
+def chart(rows: list[Row]) -> Figure:
+    """Each case's speed-up, in one panel for each precision."""
+    panels = groups(row for row in rows if row["clock"] == "device")
+    names = list(dict.fromkeys(row["case"] for group in panels.values() for row in group))
+    figure = Figure(figsize=(11, 1.2 + 0.3 * len(names)), layout="constrained")
+    grid = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, (title, group) in zip(grid, panels.items(), strict=True):
+        for shift, stage in zip((-0.2, 0.2), STAGES[:2], strict=True):
+            places = [names.index(row["case"]) + shift for row in group]
+            axes.barh(places, [speedup(row, stage) for row in group], 0.4, label=stage)
+        axes.axvline(1, color="black", linewidth=1)
+        axes.set(title=title, xlabel="speed-up over the faster peer", ylim=(len(names) - 0.5, -0.5))
+    grid[0].set_yticks(range(len(names)), names)
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower left", ncols=2)
+    return figure
+
+
+def main() -> None:
+    for page in (ROOT / "README.md", ROOT / "docs" / "speed.md"):
+        page.write_text(filled(page.read_text()))
+    for family in FAMILIES:
+        chart(load(family)["rows"]).savefig(ROOT / "docs" / f"speed_{family}.png", dpi=80)
+
+
+if __name__ == "__main__":
+    main()
