@@ -1,13 +1,13 @@
 """Time one family of operators against PyTorch, eager and compiled, on this machine's GPU."""
 
 import argparse
-import importlib
 import json
 import multiprocessing
 import re
+from concurrent.futures import ProcessPoolExecutor
 from datetime import date
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from benchmarks.results import FAMILIES, STAGES, speedup, summary
 
@@ -20,17 +20,6 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--jobs", type=int, default=1, help="processes that compile the peers")
     parser.add_argument("--save", type=Path, metavar="FILE", help="write the results as JSON")
     return parser
-
-
-def _cases(family: str, pattern: str) -> list[Any]:
-    cases = importlib.import_module(f"benchmarks.{family}").cases()
-    return [case for case in cases if re.search(pattern, case.label)]
-
-
-def _precompile(family: str, pattern: str, index: int) -> None:
-    from benchmarks.harness import precompile
-
-    precompile(_cases(family, pattern)[index])
 
 
 def _machine() -> dict[str, str]:
@@ -50,22 +39,19 @@ def main() -> None:
     parser = _parser()
     options = parser.parse_args()
     try:
-        from benchmarks.harness import measure
+        from benchmarks.harness import measure, precompile, select
         from benchmarks.timing import DeviceClock
 
-        cases, clock = _cases(options.family, options.filter), DeviceClock()
+        cases, clock = select(options.family, options.filter), DeviceClock()
     except (ImportError, RuntimeError, re.error) as error:
         parser.error(f"{error}. The benchmarks need a GPU and pip install '.[cuda12,benchmarks]'")
     if not cases:
         parser.error(f"no {options.family} case matches {options.filter!r}")
+    if options.save and not options.save.parent.is_dir():
+        parser.error(f"--save: the folder {options.save.parent} does not exist")
     if options.jobs > 1 and not options.no_compile:
-        tasks = [
-            (options.family, options.filter, i)
-            for i, case in enumerate(cases)
-            if not case.wall_clock
-        ]
-        with multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
-            pool.starmap(_precompile, tasks, chunksize=1)
+        with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+            list(pool.map(partial(precompile, options.family, options.filter), range(len(cases))))
 
     rows = []
     print(f"{'microseconds, and speed-up':46}", *(f"{stage:>15}" for stage in STAGES))

@@ -1,5 +1,7 @@
 """Checking and timing one case."""
 
+import importlib
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -81,8 +83,16 @@ def _compiled(case: Case) -> Function:
     return compiled
 
 
-def precompile(case: Case) -> None:
+def select(family: str, pattern: str) -> list[Case]:
+    cases = importlib.import_module(f"benchmarks.{family}").cases()
+    return [case for case in cases if re.search(pattern, case.label)]
+
+
+def precompile(family: str, pattern: str, index: int) -> None:
     """Fill torch.compile's disk cache. Tuning is not kept, since other processes disturb it."""
+    case = select(family, pattern)[index]
+    if case.wall_clock:
+        return
     with torch._inductor.config.patch(compile_threads=1, autotune_local_cache=False):
         tensors, dy = _set_up(case)
         for work in _peer(_compiled(case), tensors, dy):

@@ -6,7 +6,14 @@ import pytest
 import cupy_kernels as ck
 from tests.psa.cases import MODES, make_case, run
 from tests.support.arrays import FLOATS
-from tests.support.compare import assert_accurate_overall, assert_same, relative_error
+from tests.support.compare import (
+    assert_accurate_overall,
+    assert_same,
+    assert_within,
+    eps,
+    relative_error,
+    sum_error,
+)
 from tests.support.streams import delayed_stream
 
 
@@ -89,23 +96,28 @@ def test_a_large_map_needs_about_a_gibibyte(gpu, dtype, mode):
         random.standard_normal((1, size, 128, 256), np.float32).astype(dtype)
         for size in (512, 512, 97 * 97)
     )
-    x[:, 0] = 1
+    x[:, 0] = abs(x[:, 0])
     pool = cupy.cuda.MemoryPool()
     with cupy.cuda.using_allocator(pool.malloc):
         y, pullback = ck.vjp(ck.psa, x, attention, 97, mode=mode)
         dx, dattention = pullback(dy)
     assert pool.total_bytes() - dattention.nbytes <= 2**30 + 7 * x.nbytes
 
-    # Weights that sum to one keep a constant, and dx is the adjoint of a linear map.
-    tolerance = 2e-3 if dtype == np.float16 else 1e-4
-    assert float(abs(y[:, 0] - 1).max()) < tolerance
-    pairs = [(a.astype(float) * b).sum().item() for a, b in ((dy, y), (dx, x))]
-    assert pairs[0] == pytest.approx(pairs[1], abs=tolerance * float(x.size) ** 0.5 / 50)
-    # Each logit's gradient is P (x . dy - y . dy), here for an owner and its left neighbour.
     source, target = ((100, 199), (100, 200)) if mode == "collect" else ((100, 200), (100, 199))
-    probe = cupy.zeros((1, 1, 128, 256), np.float64)
-    probe[0, 0][source] = 1
-    weight = ck.psa(probe, attention.astype(float), 97, mode=mode)[0, 0][target]
-    change = (x[0, :, *source].astype(float) - y[0, :, *target]) @ dy[0, :, *target].astype(float)
-    got = float(dattention[0, 48 * 97 + 47, 100, 200])
-    assert got == pytest.approx(float(weight * change), rel=tolerance, abs=1e-7)
+    probes = cupy.zeros((1, 3, 128, 256), np.float64)
+    probes[0, 0], probes[0, 1], probes[0, 2, *source] = x[0, 0], 1, 1
+    first_channel, total, weights = ck.psa(probes, attention.astype(float), 97, mode=mode)[0].get()
+    np.testing.assert_allclose(total, 1, rtol=1e-11)
+    relative = sum_error(128 * 256, dtype) + 32 * eps(np.float32)
+    assert_within(y[0, 0].get(), first_channel, (relative + eps(dtype) / 2) * first_channel)
+
+    # dx is the adjoint of a linear map, so the two sums differ only by their terms' errors.
+    terms = [a.astype(float) * b for a, b in ((dy, y), (dx, x))]
+    allowed = 4 * (relative + eps(dtype)) * float(sum((t**2).sum() for t in terms)) ** 0.5
+    assert abs(float(terms[0].sum() - terms[1].sum())) <= allowed
+
+    # Each logit's gradient is P (x . dy - y . dy), here for an owner and its left neighbour.
+    terms = (x[0, :, *source].astype(float) - y[0, :, *target]) * dy[0, :, *target]
+    terms = weights[target] * terms.get()
+    allowed = (relative + 4 * eps(dtype)) * max(np.linalg.norm(terms), abs(terms.sum()))
+    assert_within(dattention[0, 48 * 97 + 47, 100, 200:201].get(), terms.sum()[None], allowed)
