@@ -51,7 +51,7 @@ def _products(tf32: bool, x: Any, attention: Any) -> dict[str, Callable[[], obje
     """The three matrix products alone, on operands that are already padded and laid out."""
     images, channels, height, width = x.shape
     pixels = height * width
-    if tf32 or x.itemsize == 2:
+    if (tf32 or x.itemsize == 2) and pixels * x.itemsize % 16:
         pixels += -pixels % 16
 
     def product(rows: int, inner: int, cols: int) -> Callable[[], None]:

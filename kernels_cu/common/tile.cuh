@@ -157,57 +157,28 @@ template <class Real> CK_DEVICE void scale_tile(Tile<Real>& tile, Real scale) {
 }
 
 // Combines the warps' values, lane by lane. The whole block calls this.
-template <class Real, class Combine> CK_DEVICE Real reduce_warps(Real value, Combine combine) {
-  const auto slot = [](int warp) -> Real& { return warp_scratch<Real>(warp).values[lane_index()]; };
-  slot(warp_index()) = value;
+template <class Real, class Combine>
+CK_DEVICE Real reduce_warps(Real value, Real identity, Combine combine) {
+  const auto slot = [](int warp, int lane) -> Real& {
+    return warp_scratch<Real>(warp).values[lane + warp];
+  };
+  slot(warp_index(), lane_index()) = value;
   __syncthreads();
-  if (warp_index() == 0) {
-    for (int warp = 1; warp < warp_count(); ++warp) value = combine(value, slot(warp));
-    for (int warp = 0; warp < warp_count(); ++warp) slot(warp) = value;
+  // Each lane's values go to a group of neighbouring threads, a power of two, to be shuffled.
+  const int bits = 32 - __clz(warp_count() - 1);
+  for (int i = threadIdx.x; i < kTile << bits; i += blockDim.x) {
+    const int lane = i >> bits, warp = i - (lane << bits);
+    value = warp < warp_count() ? slot(warp, lane) : identity;
+#pragma unroll 1
+    for (int distance = 1; distance < 1 << bits; distance *= 2) {
+      value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
+    }
+    if (warp < warp_count()) slot(warp, lane) = value;
   }
   __syncthreads();
-  value = slot(warp_index());
+  value = slot(warp_index(), lane_index());
   __syncwarp();
   return value;
-}
-
-template <class T> __device__ T stored_zero;
-
-// Reads one tile from each of kCount arrays. Element (r, c) lies at the row_offset of lane r plus
-// the col_offset of lane c, and is 0 where bit r of lane c's `present` is clear.
-// The tiles are skewed by kSkew: each load takes one wrapped diagonal, so choose the kSkew whose
-// diagonals are contiguous in memory.
-template <int kSkew, int kCount, class T, class Offset>
-CK_DEVICE void gather_tiles(const T* const (&arrays)[kCount], Offset row_offset, Offset col_offset,
-                            unsigned present, Tile<Compute<T>>* tiles) {
-  // The table is stored twice over so that the walk needs no wrap-around.
-  Offset* offsets = reinterpret_cast<Offset*>(warp_scratch<Compute<T>>().offsets);
-  offsets[lane_index()] = offsets[lane_index() + kTile] = row_offset;
-  __syncwarp();
-  present = skew_bits<kSkew>(present);
-  const T* columns[kCount];
-#pragma unroll
-  for (int k = 0; k < kCount; ++k) columns[k] = opaque(arrays[k] + col_offset);
-
-  // An absent entry loads a zero. Conditional loads would go out only seven at a time, as many as
-  // there are predicate registers.
-  const T* zero = &stored_zero<T>;
-  Tile<Loaded<T>> stored[kCount];
-#pragma unroll
-  for (int i = 0; i < kTile; ++i) {
-    const Offset offset = offsets[first_row<kSkew>() + i];
-#pragma unroll
-    for (int k = 0; k < kCount; ++k) {
-      const T* element = opaque(columns[k] + offset);
-      stored[k][i] = as_loaded(*opaque(present >> i & 1 ? element : zero));
-    }
-  }
-  __syncwarp();
-#pragma unroll
-  for (int i = 0; i < kTile; ++i) {
-#pragma unroll
-    for (int k = 0; k < kCount; ++k) tiles[k][i] = widen_loaded<T>(stored[k][i]);
-  }
 }
 
 }  // namespace ck

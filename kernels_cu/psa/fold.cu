@@ -7,6 +7,7 @@
 // with kFirstPart writes every cell, and later ones fill in their own.
 // Requires `gradient` and `weights` to share one layout. `delta` has one value for each of an
 // image's rows, and counts as 0 without kDelta.
+#include "common/gather.cuh"
 #include "psa/window.cuh"
 
 namespace ck {

@@ -82,7 +82,7 @@ CK_KERNEL psa_operands(const T* x, const T* dy, const T* y, Operand* left, Opera
           store_tile<true>(upstream, upstream_layout, corner, tile);
         }
       }
-      if (kSoftmax) delta = reduce_warps(delta, Plus{}) * delta_scale;
+      if (kSoftmax) delta = reduce_warps(delta, Real(0), Plus{}) * delta_scale;
       if constexpr (kCopyDy) {
         const Real high = high_part<Operand>(delta);
         store_two_rows(right, right_layout, extra, high, delta - kHighUnit * high);

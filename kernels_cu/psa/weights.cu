@@ -46,8 +46,8 @@ CK_KERNEL psa_weights(const T* attention, Weight* weights, AttentionStrides stri
         is_loaded ? sum.add(tile) : sum.add_equal(0, kTile);
         if (corner.row + step >= layout.rows) break;
       }
-      Real shrink = sum.raise_peak(reduce_warps(sum.peak, Larger{}));
-      factor /= reduce_warps(sum.total, Plus{});
+      Real shrink = sum.raise_peak(reduce_warps(sum.peak, -largest<Real>(), Larger{}));
+      factor /= reduce_warps(sum.total, Real(0), Plus{});
 
       // Walking back meets the tiles that are likeliest to be in the L2 cache first.
       for (;; shrink = 1) {

@@ -52,6 +52,15 @@ inline bool __any_sync(unsigned, bool vote, int line = __builtin_LINE()) {
   return false;
 }
 
+template <class T> T __shfl_xor_sync(unsigned, T value, int distance, int line = __builtin_LINE()) {
+  unsigned long long bits = 0;
+  __builtin_memcpy(&bits, &value, sizeof value);
+  bits = emulator::exchange_in_warp(bits, line)[threadIdx.x % 32 ^ distance];
+  __builtin_memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+inline int __clz(int bits) { return bits ? __builtin_clz(bits) : 32; }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 

@@ -16,7 +16,8 @@ PART_BYTES = 2**28
 # Half types cost one cupy.matmul call an image. A call takes the host about as long as this many
 # multiply-adds take the GPU in one batched float32 call.
 CALL_COST = 2**28
-# Tensor cores need their operands' rows aligned.
+# Tensor cores need their operands' rows aligned. Rows that must be copied anyway get more.
+ROW_ALIGNMENT_BYTES = 16
 PIXEL_ALIGNMENT = 16
 CHANNEL_ALIGNMENT = 8
 # The most pixels whose mean weight is comfortably a normal float16.
@@ -73,7 +74,8 @@ def make_plan(problem: Psa, dtype: DType, images: int, channels: int, arch: int)
     lift = 1
     if dtype == FLOAT16 and problem.softmax:
         lift <<= ((pixels - 1) // FLOAT16_PIXELS).bit_length()
-    if dtype.itemsize == 2 or (problem.tf32 and dtype == FLOAT32):
+    uses_tensor_cores = dtype.itemsize == 2 or (problem.tf32 and dtype == FLOAT32)
+    if uses_tensor_cores and pixels * dtype.itemsize % ROW_ALIGNMENT_BYTES:
         pixels = round_up(pixels, PIXEL_ALIGNMENT)
 
     if images * pixels**2 * dtype.itemsize <= MATRIX_BYTES:

@@ -1,0 +1,46 @@
+// Reading a tile whose rows and columns each lie at offsets of their own.
+#pragma once
+#include "common/tile.cuh"
+
+namespace ck {
+
+template <class T> __device__ T stored_zero;
+
+// Reads one tile from each of kCount arrays. Element (r, c) lies at the row_offset of lane r plus
+// the col_offset of lane c, and is 0 where bit r of lane c's `present` is clear.
+// The tiles are skewed by kSkew: each load takes one wrapped diagonal, so choose the kSkew whose
+// diagonals are contiguous in memory.
+template <int kSkew, int kCount, class T, class Offset>
+CK_DEVICE void gather_tiles(const T* const (&arrays)[kCount], Offset row_offset, Offset col_offset,
+                            unsigned present, Tile<Compute<T>>* tiles) {
+  // The table is stored twice over so that the walk needs no wrap-around.
+  Offset* offsets = reinterpret_cast<Offset*>(warp_scratch<Compute<T>>().offsets);
+  offsets[lane_index()] = offsets[lane_index() + kTile] = row_offset;
+  __syncwarp();
+  present = skew_bits<kSkew>(present);
+  const T* columns[kCount];
+#pragma unroll
+  for (int k = 0; k < kCount; ++k) columns[k] = opaque(arrays[k] + col_offset);
+
+  // An absent entry loads a zero. Conditional loads would go out only seven at a time, as many as
+  // there are predicate registers.
+  const T* zero = &stored_zero<T>;
+  Tile<Loaded<T>> stored[kCount];
+#pragma unroll
+  for (int i = 0; i < kTile; ++i) {
+    const Offset offset = offsets[first_row<kSkew>() + i];
+#pragma unroll
+    for (int k = 0; k < kCount; ++k) {
+      const T* element = opaque(columns[k] + offset);
+      stored[k][i] = as_loaded(*opaque(present >> i & 1 ? element : zero));
+    }
+  }
+  __syncwarp();
+#pragma unroll
+  for (int i = 0; i < kTile; ++i) {
+#pragma unroll
+    for (int k = 0; k < kCount; ++k) tiles[k][i] = widen_loaded<T>(stored[k][i]);
+  }
+}
+
+}  // namespace ck
