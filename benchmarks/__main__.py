@@ -57,8 +57,8 @@ def main() -> None:
     print(f"{'microseconds, and speed-up':46}", *(f"{stage:>15}" for stage in STAGES))
     for case in cases:
         rows.append(row := measure(case, clock, with_compile=not options.no_compile))
-        cells = (f"{row[stage]['ours']:9.1f} {speedup(row, stage):4.2f}x" for stage in STAGES)
-        wrong = [f"({name} is wrong)" for name in row["wrong_peers"]]
+        cells = (f"{row[s]['ours']:9.1f} {speedup(row, s):4.2f}x" for s in STAGES if s in row)
+        wrong = [f"({name} is wrong)" for name in row.get("wrong_peers", ())]
         print(f"{case.label:46}", *cells, *wrong, flush=True)
     print(summary(rows))
     if options.save:

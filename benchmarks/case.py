@@ -26,6 +26,7 @@ class Case:
     floors: Callable[..., Mapping[str, Callable[[], object]]]
     cached_peer: Callable[[], Function] | None = None
     wall_clock: bool = False
+    compiles: bool = True
 
     @property
     def label(self) -> str:
@@ -34,3 +35,21 @@ class Case:
     @property
     def dtype(self) -> str:
         return "float32" if self.precision == "tf32" else self.precision
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A call that is held against a yardstick, and not against a peer.
+
+    `build` checks the results, and returns our work and the yardstick's for each pass. On the
+    "copy" clock, the yardstick is a copy of as many bytes. On the "host" clock it is `cupy.exp`.
+    """
+
+    name: str
+    precision: str
+    clock: str
+    build: Callable[[], Mapping[str, tuple[Callable[[], object], Callable[[], object]]]]
+
+    @property
+    def label(self) -> str:
+        return f"{self.precision} {self.name} ({self.clock})"

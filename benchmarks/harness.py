@@ -11,11 +11,17 @@ import torch._functorch.config
 import torch._inductor.config
 
 import cupy_kernels as ck
-from benchmarks.case import Case, Function, Tensor
+from benchmarks.case import Case, Function, Probe, Tensor
 from benchmarks.timing import DeviceClock, Work, host_time, wall_times
 
 # The relative L2 error against float64 that is always allowed. So is twice eager PyTorch's.
-TOLERANCES = {"float32": 2e-6, "tf32": 1e-3, "float16": 2**-10, "bfloat16": 2**-7}
+TOLERANCES = {
+    "float32": 2e-6,
+    "complex64": 2e-6,
+    "tf32": 1e-3,
+    "float16": 2**-10,
+    "bfloat16": 2**-7,
+}
 
 
 class Contender(NamedTuple):
@@ -83,7 +89,7 @@ def _compiled(case: Case) -> Function:
     return compiled
 
 
-def select(family: str, pattern: str) -> list[Case]:
+def select(family: str, pattern: str) -> list[Case | Probe]:
     cases = importlib.import_module(f"benchmarks.{family}").cases()
     return [case for case in cases if re.search(pattern, case.label)]
 
@@ -91,7 +97,7 @@ def select(family: str, pattern: str) -> list[Case]:
 def precompile(family: str, pattern: str, index: int) -> None:
     """Fill torch.compile's disk cache. Tuning is not kept, since other processes disturb it."""
     case = select(family, pattern)[index]
-    if case.wall_clock:
+    if isinstance(case, Probe) or not case.compiles:
         return
     with torch._inductor.config.patch(compile_threads=1, autotune_local_cache=False):
         tensors, dy = _set_up(case)
@@ -99,13 +105,26 @@ def precompile(family: str, pattern: str, index: int) -> None:
             work()
 
 
-def measure(case: Case, clock: DeviceClock, *, with_compile: bool) -> dict[str, Any]:
+def _probe(probe: Probe, clock: DeviceClock) -> dict[str, Any]:
+    row: dict[str, Any] = {"case": probe.name, "precision": probe.precision, "clock": probe.clock}
+    for stage, (ours, yardstick) in probe.build().items():
+        works = {"ours": ours, "yardstick": yardstick}
+        times = (
+            wall_times(works) if probe.clock == "host" else {k: clock(w) for k, w in works.items()}
+        )
+        row[stage] = {name: round(taken, 1) for name, taken in times.items()}
+    return row
+
+
+def measure(case: Case | Probe, clock: DeviceClock, *, with_compile: bool) -> dict[str, Any]:
     """One row of a results file. Raises if our result is wrong; a wrong peer is only flagged."""
+    if isinstance(case, Probe):
+        return _probe(case, clock)
     tensors, dy = _set_up(case)
     eager = case.cached_peer() if case.cached_peer else case.peer
     exact = _peer(eager, [_widened(tensor) for tensor in tensors], _widened(dy)).both()
     contenders = {"ours": _ours(case, tensors, dy), "eager": _peer(eager, tensors, dy)}
-    if with_compile and not case.wall_clock:
+    if with_compile and case.compiles:
         contenders["compiled"] = _peer(_compiled(case), tensors, dy)
 
     errors = {name: _error(contender, exact) for name, contender in contenders.items()}

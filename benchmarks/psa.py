@@ -93,6 +93,7 @@ def _case(shape: tuple[int, ...], mask: int, mode: str, precision: str, wall_clo
         floors=partial(_products, precision == "tf32"),
         cached_peer=cached_peer,
         wall_clock=wall_clock,
+        compiles=not wall_clock,
     )
 
 

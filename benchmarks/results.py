@@ -1,14 +1,14 @@
 """Reading results, and turning them into Markdown tables. Needs no GPU."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, TypeAlias
 
 Row: TypeAlias = dict[str, Any]
 
-FAMILIES = ("psa",)
+FAMILIES = ("psa", "elementwise")
 STAGES = ("forward", "backward", "both")
 
 
@@ -20,7 +20,8 @@ def load(family: str) -> dict[str, Any]:
 
 
 def best_peer(row: Row, stage: str) -> float:
-    return min(float(row[stage][name]) for name in ("eager", "compiled") if name in row[stage])
+    times = row[stage]
+    return min(float(times[name]) for name in ("eager", "compiled", "yardstick") if name in times)
 
 
 def speedup(row: Row, stage: str) -> float:
@@ -28,9 +29,9 @@ def speedup(row: Row, stage: str) -> float:
 
 
 def groups(rows: Iterable[Row]) -> dict[str, list[Row]]:
-    """The rows that share a precision and a clock."""
+    """The rows with peers that share a precision and a clock."""
     grouped: dict[str, list[Row]] = {}
-    for row in rows:
+    for row in (row for row in rows if "errors" in row):
         title = row["precision"] + (", wall clock" if row["clock"] == "wall" else "")
         grouped.setdefault(title, []).append(row)
     return grouped
@@ -65,3 +66,33 @@ def details(rows: Iterable[Row]) -> str:
         _table([title, *STAGES, "host", "error"], map(line, group))
         for title, group in groups(rows).items()
     )
+
+
+def _pivot(corner: str, cells: Mapping[str, Mapping[str, str]]) -> str:
+    columns = list(dict.fromkeys(column for line in cells.values() for column in line))
+    lines = ([name, *(line.get(column, "") for column in columns)] for name, line in cells.items())
+    return _table([corner, *columns], lines)
+
+
+def probes(rows: Iterable[Row], clock: str) -> str:
+    """Shares of copy speed, or host times beside `cupy.exp`'s."""
+
+    def cell(row: Row, stage: str) -> str:
+        if clock == "copy":
+            return f"{speedup(row, stage):.0%}"
+        return "{ours:.1f} ({yardstick:.1f})".format(**row[stage])
+
+    cells: dict[str, dict[str, str]] = {}
+    for row in (row for row in rows if row["clock"] == clock):
+        text = " / ".join(cell(row, stage) for stage in STAGES if stage in row)
+        cells.setdefault(row["case"], {})[row["precision"]] = text
+    return _pivot("forward / backward", cells)
+
+
+def worst_errors() -> str:
+    results = load("accuracy")
+    cells = {
+        name: {dtype: "{:.2f} / {:.2f}".format(*pair) for dtype, pair in line.items()}
+        for name, line in results["rows"].items()
+    }
+    return f"{_pivot('value / slope', cells)}\n\nMeasured on one {results['gpu']}."

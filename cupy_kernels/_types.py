@@ -13,15 +13,16 @@ Shape: TypeAlias = tuple[int, ...]
 FLOAT16 = np.dtype(np.float16)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
+COMPLEX_NAMES = ("complex64", "complex128")
 FLOAT_NAMES = ("float16", "bfloat16", "float32", "float64")
 
 
 @lru_cache(maxsize=64)
-def is_float(dtype: DType) -> bool:
-    """Whether this is one of the four float types. Only its name identifies bfloat16."""
-    return dtype.name in FLOAT_NAMES and dtype.isnative
+def name_of(dtype: DType) -> str:
+    """Only its name identifies bfloat16, and NumPy takes microseconds to give it."""
+    return dtype.name
 
 
 def compute_dtype(dtype: DType) -> DType:
-    """The type that arithmetic on a float type is done in."""
-    return FLOAT64 if dtype.itemsize == 8 else FLOAT32
+    """The real type that arithmetic on a float or complex type is done in."""
+    return FLOAT64 if dtype.char in "dD" else FLOAT32

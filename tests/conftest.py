@@ -64,8 +64,8 @@ def launches(monkeypatch):
     """The kernel instances that have run, such as "copy_matrices<float, float, true, false>"."""
     names, launch = [], Launch.__call__
 
-    def record(self, *arrays):
-        launch(self, *arrays)
+    def record(self, *arrays, **changes):
+        launch(self, *arrays, **changes)
         names.append(self.kernel.signature.instance)
 
     monkeypatch.setattr(Launch, "__call__", record)

@@ -10,6 +10,8 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
+from cupy_kernels._cuda.elementwise.kernels import functor
+from cupy_kernels._reference.activations import FORMULAS
 from cupy_kernels._runtime.kernel import COMPILE_OPTIONS, Kernel
 from cupy_kernels._runtime.sources import ROOT, load_source
 from tests.support.arrays import BFLOAT16, FLOATS
@@ -22,8 +24,32 @@ OFFSETS = [np.dtype(np.int32), np.dtype(np.int64)]
 STAGED = [(t, t) for t in FLOATS] + [(t, FLOATS[0]) for t in (np.dtype(np.float16), BFLOAT16)]
 WINDOW = {"T Weight": STAGED, "Offset": OFFSETS, "kSoftmax": FLAG, "kDistribute": FLAG}
 
+WALKS = [(4, 2, 1, 15), (2, 1, 3, 5), (1, 4, 6, 0), (1, 4, 2, 1)]
+# A pack of the widest type is at most 16 bytes.
+PACKED = [
+    (dtype, min(w, 16 // dtype.itemsize), *rest)
+    for dtype, (w, *rest) in zip(FLOATS, WALKS, strict=True)
+]
+PASSES = [
+    (functor(name), stage)
+    for name, formula in FORMULAS.items()
+    for stage, curve in enumerate(formula)
+    if curve
+]
+
 # Names that are joined by a space take their values together.
 OPTIONS = {
+    ("elementwise/activation.cu", "activation"): {
+        "Function kPass": PASSES,
+        "T kWidth kUnroll kRank kPacked": PACKED,
+        "kBlend kSeed": [(0, 1), (1, 2), (2, 0)],
+    },
+    ("elementwise/complex.cu", "complex_function"): {
+        "Function": ["Exp", "Log", "WholePower", "Power"],
+        "T kWidth kUnroll kRank kPacked": [(t, max(1, w // 2), *rest) for t, w, *rest in PACKED],
+        "kWrap": FLAG,
+        "kGradient": FLAG,
+    },
     ("copy.cu", "copy_matrices"): {
         "Source Dest": STAGED + [pair[::-1] for pair in STAGED[4:]],
         "kTranspose": FLAG,

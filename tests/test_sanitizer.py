@@ -8,7 +8,10 @@ from pathlib import Path
 
 import pytest
 
-SAMPLE = "gpu and (any_strides or targets_in_parts or any_out_through_vjp or more_tiles)"
+SAMPLE = (
+    "gpu and (any_strides or targets_in_parts or any_out or more_tiles"
+    " or any_view or broadcasts or lengths_around)"
+)
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])

@@ -1,6 +1,7 @@
 """The array arguments of one call: where they live, which dtype they share, where results go."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import TypeVar
 
 import numpy as np
@@ -9,10 +10,11 @@ from cupy_kernels._ops.layout import memory_order, overlaps_itself
 from cupy_kernels._runtime import memory
 from cupy_kernels._runtime.device import Device, device_of, is_device_array
 from cupy_kernels._runtime.extent import is_aligned, may_overlap
-from cupy_kernels._types import FLOAT64, FLOAT_NAMES, Array, DType, Shape, is_float
+from cupy_kernels._types import FLOAT64, Array, DType, Shape, compute_dtype, name_of
 
 _Result = TypeVar("_Result")
-_HOST_TYPES = (np.ndarray, np.generic, list, tuple, int, float)
+_HOST_TYPES = (np.ndarray, np.generic, list, tuple, int, float, complex)
+_view = attrgetter("data.ptr", "shape", "strides", "dtype")
 
 
 def _describe(device: Device | None) -> str:
@@ -20,14 +22,16 @@ def _describe(device: Device | None) -> str:
 
 
 class Call:
-    """Array arguments that were checked to share a place and a float dtype.
+    """Array arguments that were checked to share a place and one of the named dtypes.
 
     `device` is None on the host. Nothing is launched until `run`, which converts integer data.
     """
 
     __slots__ = ("arrays", "device", "dtype", "function")
 
-    def __init__(self, function: str, **values: object) -> None:
+    def __init__(
+        self, function: str, values: Mapping[str, object], dtype_names: tuple[str, ...]
+    ) -> None:
         self.function = function
         self.arrays: dict[str, Array] = {}
         self.device: Device | None = None
@@ -35,8 +39,8 @@ class Call:
         first_float = None
         for name, value in values.items():
             array = self.arrays[name] = self._located(name, value)
-            if not is_float(array.dtype):
-                self._check_integer(name, array)
+            if name_of(array.dtype) not in dtype_names:
+                self._check_integer(name, array, dtype_names)
             elif first_float is None:
                 first_float, self.dtype = name, array.dtype
             elif array.dtype != self.dtype:
@@ -74,32 +78,38 @@ class Call:
             raise kind(f"{self.function}: {name} is not an array of numbers: {error}") from None
         return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
-    def _check_integer(self, name: str, array: Array) -> None:
+    def _check_integer(self, name: str, array: Array, dtype_names: tuple[str, ...]) -> None:
         if array.dtype.kind not in "biu":
             raise TypeError(
-                f"{self.function}: {name} must be {', '.join(FLOAT_NAMES)}, integer or bool, "
+                f"{self.function}: {name} must be {', '.join(dtype_names)}, integer or bool, "
                 f"not {array.dtype}"
             )
 
-    def check_out(self, out: Array, shape: Shape) -> None:
+    def check_place(self, name: str, array: Array) -> None:
+        self._located(name, array)
+
+    def check_out(self, name: str, out: Array, shape: Shape) -> None:
         if not (is_device_array(out) or isinstance(out, np.ndarray)):
             raise TypeError(
-                f"{self.function}: out must be {_describe(self.device)}, not {type(out).__name__}"
+                f"{self.function}: {name} must be {_describe(self.device)}, "
+                f"not {type(out).__name__}"
             )
-        self._located("out", out)
+        self.check_place(name, out)
         if out.dtype != self.dtype:
-            raise TypeError(f"{self.function}: out is {out.dtype}, but the result is {self.dtype}")
+            raise TypeError(
+                f"{self.function}: {name} is {out.dtype}, but the result is {self.dtype}"
+            )
         if out.shape != shape:
             raise ValueError(
-                f"{self.function}: out has shape {out.shape}, but the result has shape {shape}"
+                f"{self.function}: {name} has shape {out.shape}, but the result has shape {shape}"
             )
         if overlaps_itself(out):
             raise ValueError(
-                f"{self.function}: out must give each element its own memory, "
+                f"{self.function}: {name} must give each element its own memory, "
                 f"but is a broadcast or overlapping view with strides {out.strides}"
             )
         if self.device is None and not out.flags.writeable:
-            raise ValueError(f"{self.function}: out must be writable, but is read-only")
+            raise ValueError(f"{self.function}: {name} must be writable, but is read-only")
 
     def run(self, work: Callable[..., _Result], *args: object) -> _Result:
         """Convert the arrays to the shared dtype and call `work`, where they live."""
@@ -143,9 +153,26 @@ class Call:
         overlap = np.may_share_memory if self.device is None else may_overlap
         return [name for name, array in self.arrays.items() if overlap(out, array)]
 
-    def can_write(self, out: Array) -> bool:
+    def can_write(self, out: Array, *, in_place: bool) -> bool:
         """Whether a backend may write straight into the caller's array.
 
         The NumPy backend may not: it writes in steps, and could fail between two of them.
+        `in_place` allows an argument to be the very same view as `out`.
         """
-        return self.device is not None and is_aligned(out) and not self.overlapping(out)
+        if self.device is None or not is_aligned(out):
+            return False
+        others = [self.arrays[name] for name in self.overlapping(out)]
+        return all(in_place and _view(array) == _view(out) for array in others)
+
+    def as_pairs(self, array: Array) -> Array:
+        """A complex array's memory as real numbers, in a last axis of 2. A real array as it is."""
+        if array.dtype.kind != "c":
+            return array
+        if self.device is None:
+            return array[..., None].view(compute_dtype(array.dtype))
+        return memory.split_elements(array, compute_dtype(array.dtype))
+
+    def scalar(self, value: object) -> Array:
+        """A number as an array without axes, of this call's dtype and place."""
+        host = np.asarray(value).astype(self.dtype)
+        return host if self.device is None else memory.upload_scalar(self.device, host)

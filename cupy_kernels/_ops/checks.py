@@ -1,11 +1,13 @@
 """Checks of arguments that are not arrays. Each error names the function and the argument."""
 
+import ctypes
+import math
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from cupy_kernels._types import Array, Shape
+from cupy_kernels._types import FLOAT32, Array, DType, Shape, compute_dtype
 
 
 def flag(function: str, name: str, value: object) -> bool:
@@ -32,6 +34,29 @@ def number(function: str, name: str, value: object) -> float:
         return float(value)  # type: ignore[arg-type]
     except OverflowError:
         raise ValueError(f"{function}: {name} must fit a float, but is {value}") from None
+
+
+def scalar(
+    function: str, name: str, value: object, dtype: DType, *, may_be_infinite: bool = False
+) -> float:
+    """A real number, rounded to the type that arithmetic on `dtype` is done in."""
+    real = compute_dtype(dtype)
+    rounded = number(function, name, value)
+    if real == FLOAT32:
+        rounded = ctypes.c_float(rounded).value
+    if math.isnan(rounded) or (math.isinf(rounded) and not may_be_infinite):
+        expected = "a number" if may_be_infinite else f"finite in {real}"
+        raise ValueError(f"{function}: {name} must be {expected}, not {value!r}")
+    return rounded
+
+
+def complex_scalar(function: str, name: str, value: object, dtype: DType) -> complex:
+    if isinstance(value, complex | np.complexfloating):
+        return complex(*(scalar(function, name, part, dtype) for part in (value.real, value.imag)))
+    try:
+        return complex(scalar(function, name, value, dtype))
+    except TypeError:
+        raise TypeError(f"{function}: {name} must be a number, not {value!r}") from None
 
 
 def sizes(function: str, name: str, value: object, count: int) -> Shape:

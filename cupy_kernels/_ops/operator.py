@@ -1,12 +1,12 @@
 """What every operator shares: `out=`, `wrt=` and the shape of gradients."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, TypeAlias
 
 from cupy_kernels._ops.call import Call
 from cupy_kernels._runtime import replay
-from cupy_kernels._types import Array, Shape
+from cupy_kernels._types import COMPLEX_NAMES, FLOAT_NAMES, Array, Shape
 
 Wrt: TypeAlias = str | Iterable[str] | None
 Arrays: TypeAlias = tuple[Array, ...]
@@ -16,16 +16,22 @@ Options: TypeAlias = tuple[object, ...]
 class Operator(ABC):
     """One validated call. A subclass's constructor checks the options and sets `shape`.
 
-    Its constructor takes a `Call` of the arrays, then the public function's other arguments by
-    their own names. The result's axes lie in memory as those of the first of `inputs` do.
+    Its constructor takes a `Call` of the arrays, then the public function's other arguments
+    in order. The result's axes lie in memory as those of the first of `inputs` do.
     """
 
     inputs: ClassVar[tuple[str, ...]]
     # The named tuple that holds the gradients, if there are several.
     gradients_type: ClassVar[Any] = None
+    takes_complex: ClassVar[bool] = False
+    # Whether each result depends only on the same place in each input, and so may overwrite it.
+    is_elementwise: ClassVar[bool] = False
+    out_name: ClassVar[str] = "out"
 
     call: Call
     shape: Shape
+    # Whether the result is added to what `out` holds.
+    reads_out = False
 
     @abstractmethod
     def __init__(self, call: Call, *options: Any) -> None: ...
@@ -39,14 +45,26 @@ class Operator(ABC):
         """Write each gradient that is not None. `call` holds `dy` too, and `saved` may be None."""
 
     @staticmethod
-    @abstractmethod
     def can_write(array: Array) -> bool:
         """Whether the backends can write a result with these strides. C order must pass."""
+        return True
+
+    def prepare_pullback(self) -> None:  # noqa: B027
+        """Drop whatever options concern only the forward pass, which has run."""
+
+    @classmethod
+    def make_call(cls, function: str, values: Mapping[str, object]) -> Call:
+        return Call(function, values, FLOAT_NAMES + COMPLEX_NAMES * cls.takes_complex)
+
+    def _check_out(self, call: Call, out: Array | None, shape: Shape) -> None:
+        if out is not None:
+            call.check_out(self.out_name, out, shape)
+        elif self.reads_out:
+            raise ValueError(f"{call.function}: a beta other than 0 needs out, but got None")
 
     def evaluate(self, out: Array | None, *, for_pullback: bool = False) -> tuple[Array, object]:
         """The result, and what the forward pass saved."""
-        if out is not None:
-            self.call.check_out(out, self.shape)
+        self._check_out(self.call, out, self.shape)
         return self.call.run(self._evaluate, out, for_pullback)
 
     def _evaluate(self, out: Array | None, for_pullback: bool) -> tuple[Array, object]:
@@ -65,8 +83,10 @@ class Operator(ABC):
     ) -> tuple[Array, Array]:
         """The array to return, and the one for the backend to write: the same where possible."""
         result = call.empty(shape, call.arrays[like]) if out is None else out
-        is_direct = self.can_write(result) and (out is None or call.can_write(out))
-        return result, result if is_direct else call.empty(shape)
+        is_free = out is None or call.can_write(out, in_place=self.is_elementwise)
+        if is_free and self.can_write(result):
+            return result, result
+        return result, call.copy(out) if self.reads_out else call.empty(shape)
 
     def gradients(
         self, call: Call, saved: object = None, *, wrt: Wrt = None, out: Array | None = None
@@ -77,10 +97,9 @@ class Operator(ABC):
                 f"{call.function}: dy has shape {shape}, but the result has shape {self.shape}"
             )
         wanted = self._wanted(call.function, wrt)
-        if out is not None:
-            if self.gradients_type is not None:
-                raise ValueError(f"{call.function}: out takes one array, but a tuple is returned")
-            call.check_out(out, call.arrays[self.inputs[0]].shape)
+        if out is not None and self.gradients_type is not None:
+            raise ValueError(f"{call.function}: out takes one array, but a tuple is returned")
+        self._check_out(call, out, call.arrays[self.inputs[0]].shape)
         results = call.run(self._gradients, call, saved, wanted, out)
         return results[0] if self.gradients_type is None else self.gradients_type(*results)
 
@@ -112,27 +131,23 @@ class Operator(ABC):
     @classmethod
     def apply(cls, function: str, arrays: Arrays, options: Options, out: Array | None) -> Array:
         """The body of a public function: `inputs`, then the constructor's other arguments."""
-        if out is None:
-            return replay.call(cls._apply, arrays, (function, options))
-        return cls._apply(arrays, function, options, out)
+        return replay.call(cls._apply, arrays, (function, options), out)
 
     @classmethod
-    def _apply(cls, arrays: Arrays, function: str, options: Options, out: Array = None) -> Array:
-        call = Call(function, **dict(zip(cls.inputs, arrays, strict=True)))
+    def _apply(cls, arrays: Arrays, function: str, options: Options, out: Array | None) -> Array:
+        call = cls.make_call(function, dict(zip(cls.inputs, arrays, strict=True)))
         return cls(call, *options).evaluate(out)[0]
 
     @classmethod
     def apply_backward(
-        cls, function: str, arrays: Arrays, options: Options, wrt: Wrt = None, out: Array = None
+        cls, function: str, arrays: Arrays, options: Options, out: Array | None, wrt: Wrt = None
     ) -> Any:
         """The body of a public `_backward` function. `arrays` are `inputs`, then `dy`."""
-        if out is None:
-            return replay.call(cls._apply_backward, arrays, (function, options, wrt))
-        return cls._apply_backward(arrays, function, options, wrt, out)
+        return replay.call(cls._apply_backward, arrays, (function, options, wrt), out)
 
     @classmethod
     def _apply_backward(
-        cls, arrays: Arrays, function: str, options: Options, wrt: Wrt, out: Array = None
+        cls, arrays: Arrays, function: str, options: Options, wrt: Wrt, out: Array | None
     ) -> Any:
-        call = Call(function, **dict(zip((*cls.inputs, "dy"), arrays, strict=True)))
+        call = cls.make_call(function, dict(zip((*cls.inputs, "dy"), arrays, strict=True)))
         return cls(call, *options).gradients(call, wrt=wrt, out=out)

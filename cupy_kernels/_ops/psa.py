@@ -177,7 +177,9 @@ def psa_backward(
     (array([0.5, 0.5]), array([ 0., -1.,  1.]))
     """
     options = mask_size, mode, softmax, normalization_factor, compact, tf32
-    gradients: PsaGradients = _Psa.apply_backward("psa_backward", (x, attention, dy), options, wrt)
+    gradients: PsaGradients = _Psa.apply_backward(
+        "psa_backward", (x, attention, dy), options, None, wrt
+    )
     return gradients
 
 
@@ -250,4 +252,4 @@ def psa_mask_backward(
            [1., 1.],
            [1., 0.]])
     """
-    return _PsaMask.apply_backward("psa_mask_backward", (attention, dy), (mask_size, mode), out=out)
+    return _PsaMask.apply_backward("psa_mask_backward", (attention, dy), (mask_size, mode), out)

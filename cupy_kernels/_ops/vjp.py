@@ -2,7 +2,10 @@
 
 import inspect
 from collections.abc import Callable
+from numbers import Number
 from typing import Any, Protocol, TypeVar
+
+import numpy as np
 
 from cupy_kernels._ops.call import Call
 from cupy_kernels._ops.operator import Operator, Wrt
@@ -30,6 +33,11 @@ def differentiable(operator: type[Operator]) -> Callable[[_Function], _Function]
     return register
 
 
+def _is_number(value: object, call: Call) -> bool:
+    kinds = "biufVc" if call.dtype.kind == "c" else "biufV"
+    return isinstance(value, Number | np.generic) and np.asarray(value).dtype.kind in kinds
+
+
 def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, Pullback]:
     """Run an operator, and keep what makes its backward pass cheap.
 
@@ -46,7 +54,8 @@ def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, P
         ``f(*args, **kwargs)``.
     pullback : callable
         ``pullback(dy)`` or ``pullback(dy, wrt=...)`` returns what ``f_backward`` would, any
-        number of times. Where that is one array, it takes ``out=`` too.
+        number of times. Where that is one array, it takes ``out=`` too. For a result
+        without axes, `dy` may be a number.
 
     Notes
     -----
@@ -75,12 +84,17 @@ def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, P
     bound.apply_defaults()
     options = bound.arguments
     out = options.pop("out")
-    call = Call(function, **{name: options.pop(name) for name in operator_type.inputs})
-    operator: Operator = operator_type(call, **options)
+    call = operator_type.make_call(
+        function, {name: options.pop(name) for name in operator_type.inputs}
+    )
+    operator: Operator = operator_type(call, *options.values())
     y, saved = operator.evaluate(out, for_pullback=True)
+    operator.prepare_pullback()
 
     def pullback(dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any:
-        backward_call = Call(f"{function}_backward", **call.arrays, dy=dy)
+        if operator.shape == () and _is_number(dy, call):
+            dy = call.scalar(dy)
+        backward_call = operator.make_call(f"{function}_backward", call.arrays | {"dy": dy})
         return operator.gradients(backward_call, saved, wrt=wrt, out=out)
 
     return y, pullback

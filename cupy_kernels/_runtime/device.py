@@ -37,6 +37,10 @@ class Device:
             notes.allocated(array)
         return array
 
+    def is_capturing(self) -> bool:
+        """Whether the current stream is being captured in a graph. This device must be current."""
+        return bool(self.cupy.cuda.get_current_stream().is_capturing())
+
     def run(self, work: Callable[[], _Result]) -> _Result:
         """Call `work` with this device current."""
         if self.cupy.cuda.runtime.getDevice() == self.id:

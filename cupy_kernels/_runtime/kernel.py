@@ -8,9 +8,18 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
+import numpy as np
+
 from cupy_kernels._runtime import recording
 from cupy_kernels._runtime.device import INSTALL_CUPY, Device, SetupError
-from cupy_kernels._runtime.signature import Signature, TemplateValue, pack, read_signature
+from cupy_kernels._runtime.signature import (
+    Parameter,
+    Signature,
+    TemplateValue,
+    checked,
+    pack,
+    read_signature,
+)
 from cupy_kernels._runtime.sources import load_source
 from cupy_kernels._types import Array
 
@@ -24,16 +33,25 @@ _compiling = threading.Lock()
 class Kernel:
     """One instance of a `CK_KERNEL` template in kernels_cu/. Nothing is compiled yet.
 
-    `max_threads` and `min_blocks` are its launch bounds, which cap its registers.
+    `max_threads` and `min_blocks` are its launch bounds, which cap its registers. Without
+    `fuses`, only explicit `fma` calls are fused, so every instance rounds in the same way.
     """
 
     def __init__(
-        self, file: str, name: str, max_threads: int, min_blocks: int = 1, **template: TemplateValue
+        self,
+        file: str,
+        name: str,
+        max_threads: int,
+        min_blocks: int = 1,
+        *,
+        fuses: bool = True,
+        **template: TemplateValue,
     ) -> None:
         self.file = file
         self.name = name
         self.max_threads = max_threads
         self.min_blocks = min_blocks
+        self.options = COMPILE_OPTIONS if fuses else (*COMPILE_OPTIONS, "--fmad=false")
         self.signature = _signature(file, name, tuple(template.items()))
 
     def entry_point(self, symbol: str) -> str:
@@ -56,7 +74,7 @@ class Kernel:
     ) -> "Launch":
         """Fix everything but the pointers, and compile. `device` must be current.
 
-        Kernels stride over their work, so a grid that is too large is cut to the limit.
+        A grid that is too large is cut to the limit, so such a kernel must stride over its work.
         """
         if blocks < 1 or not 1 <= threads <= self.max_threads or shared_bytes > device.shared_bytes:
             raise ValueError(
@@ -67,35 +85,53 @@ class Kernel:
         packed = pack(self.name, self.signature.values, values)
         symbol = f"ck_{self.name}"
         with _compiling:
-            function = _compile(device, self.file, symbol, self.entry_point(symbol))
+            function = _compile(device, self.file, symbol, self.entry_point(symbol), self.options)
         if os.environ.get("CUPY_KERNELS_LOG"):
             launch = f"{self.signature.instance}<<<{blocks}, {threads}, {shared_bytes}>>>"
             print(f"cupy_kernels: {launch}", file=sys.stderr)
         grid, block = (min(blocks, MAX_BLOCKS),), (threads,)
         start = partial(function, grid, block, shared_mem=shared_bytes)
-        return Launch(self, start, packed[()] if _takes_void_scalars(device) else packed)
+        return Launch(self, start, packed, _takes_void_scalars(device))
 
 
 class Launch:
-    """A compiled kernel with its grid and values. Call it with one array for each pointer."""
+    """A compiled kernel with its grid and values."""
 
-    def __init__(self, kernel: Kernel, start: Callable[[Any], None], values: object) -> None:
+    def __init__(
+        self, kernel: Kernel, start: Callable[[Any], None], struct: Array, as_scalar: bool
+    ) -> None:
         self.kernel = kernel
         self._start = start
-        self._values = values
-        self._pointers = kernel.signature.pointers
-        self._dtypes = [p.dtype for p in self._pointers]
+        self._struct = struct
+        self._as_scalar = as_scalar
+        self._values = self._argument({})
 
-    def __call__(self, *arrays: Array) -> None:
-        dtypes = [getattr(array, "dtype", type(array).__name__) for array in arrays]
-        if dtypes != self._dtypes:
+    def _argument(self, changes: dict[str, object]) -> object:
+        # An empty struct still takes a byte.
+        memory = bytearray(self._struct.tobytes() or b"\0")
+        struct: Array = np.ndarray((), self._struct.dtype, memory)
+        for name, value in changes.items():
+            struct[name] = checked(f"{self.kernel.name}: {name}", struct.dtype[name], value)
+        argument = np.void(bytes(memory))
+        return argument if self._as_scalar else np.array(argument)
+
+    def __call__(self, *arrays: Array | None, **changes: object) -> None:
+        """Launch with one array, or None, for each pointer. `changes` replace bound values."""
+        pointers = self.kernel.signature.pointers
+        if len(arrays) != len(pointers) or not all(map(_fits, arrays, pointers)):
+            given = (getattr(array, "dtype", type(array).__name__) for array in arrays)
             raise TypeError(
-                f"{self.kernel.name}: takes ({', '.join(p.declaration for p in self._pointers)}), "
-                f"but got ({', '.join(map(str, dtypes))})"
+                f"{self.kernel.name}: takes ({', '.join(p.declaration for p in pointers)}), "
+                f"but got ({', '.join(map(str, given))})"
             )
-        self._start((*arrays, self._values))
+        values = self._argument(changes) if changes else self._values
+        self._start((*arrays, values))
         if notes := recording.active():
-            notes.step(self._start, *map(notes.pointer, arrays), notes.constant(self._values))
+            notes.step(self._start, *map(notes.pointer, arrays), notes.constant(values))
+
+
+def _fits(array: Array | None, pointer: Parameter) -> bool:
+    return array is None or (hasattr(array, "dtype") and bool(array.dtype == pointer.dtype))
 
 
 def _takes_void_scalars(device: Device) -> bool:
@@ -109,10 +145,12 @@ def _signature(file: str, name: str, template: tuple[tuple[str, TemplateValue], 
 
 
 @lru_cache(maxsize=1024)
-def _compile(device: Device, file: str, symbol: str, entry_point: str) -> Any:
+def _compile(
+    device: Device, file: str, symbol: str, entry_point: str, options: tuple[str, ...]
+) -> Any:
     try:
         code = load_source(file) + entry_point
-        function = device.cupy.RawModule(code=code, options=COMPILE_OPTIONS).get_function(symbol)
+        function = device.cupy.RawModule(code=code, options=options).get_function(symbol)
     except Exception as error:
         # CuPy reports a missing toolkit under several exception types.
         if _MISSING_TOOLKIT.search(str(error)):

@@ -2,18 +2,17 @@
 
 The runtime reports each allocation and launch here. An array is remembered by its place in an
 argument or an allocation, so the steps apply to other arguments of the same form. Work that is
-done in any other way must call `abandon`.
+done in any other way must call `abandon`. Arguments that overlap must start at the same address.
 """
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import combinations
 from operator import itemgetter, methodcaller
 from typing import Any, NamedTuple
 
-from cupy_kernels._runtime.extent import extent, may_overlap
+from cupy_kernels._runtime.extent import extent
 from cupy_kernels._types import Array
 
 # Past these a call is slow for other reasons, and holding its scratch to the end would cost memory.
@@ -42,7 +41,7 @@ class Recording:
         # Holding the allocations keeps a later one from taking the same addresses.
         self._owners = dict(enumerate(arguments))
         self._bytes = 0
-        self._is_complete = not any(may_overlap(*pair) for pair in combinations(arguments, 2))
+        self._is_complete = True
 
     @property
     def is_usable(self) -> bool:
@@ -76,13 +75,17 @@ class Recording:
         self.abandon()
         return 0, 0
 
-    def pointer(self, array: Array) -> int:
+    def pointer(self, array: Array | None) -> int:
         """The slot of any array that starts where this one does."""
+        if array is None:
+            return self.constant(None)
         slot, offset = self._place(array)
         return self.array(array) if offset else slot
 
-    def array(self, array: Array) -> int:
+    def array(self, array: Array | None) -> int:
         """The slot of an array with this one's address, shape, strides and dtype."""
+        if array is None:
+            return self.constant(None)
         slot, offset = self._place(array)
         owner = self._owners[slot]
         if (offset, array.dtype, array.size) == (0, owner.dtype, owner.size):

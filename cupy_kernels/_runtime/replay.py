@@ -6,10 +6,13 @@ The first call is recorded, and later ones repeat its allocations and launches o
 
 import marshal
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import combinations
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeAlias
 
 from cupy_kernels._runtime.device import device_of, is_device_array
+from cupy_kernels._runtime.extent import extent, may_overlap
 from cupy_kernels._runtime.recording import Recording, record
 from cupy_kernels._types import Array
 
@@ -17,68 +20,87 @@ MOST_REPLAYS = 1024
 # Kernels are chosen by their arrays' alignment, up to this many bytes.
 ALIGNMENT = 16
 
+Work: TypeAlias = Callable[..., Any]
+
 _form = attrgetter("__class__", "shape", "strides", "dtype", "data.device_id")
 
 
 class _Replay:
-    def __init__(self, first: Array, recording: Recording, result: Any) -> None:
-        if isinstance(result, tuple):
-            slots = [recording.constant(a) if a is None else recording.array(a) for a in result]
-            self.result = recording.step(type(result)._make, *slots)  # type: ignore[attr-defined]
+    def __init__(self, arguments: Sequence[Array], recording: Recording, result: Any) -> None:
+        if result is arguments[-1]:
+            self.result = len(arguments) - 1
+        elif isinstance(result, tuple):
+            make = type(result)._make  # type: ignore[attr-defined]
+            self.result = recording.step(make, *map(recording.array, result))
         else:
             self.result = recording.array(result)
-        device = device_of(first)
+        device = device_of(arguments[0])
         self.device_id, self.current_device = device.id, device.cupy.cuda.runtime.getDevice
-        self.constants, self.steps = recording.constants, recording.steps
+        self.constants, self.steps = recording.constants[len(arguments) :], recording.steps
+        # For each input that `out` must keep clear of, the distances at which they would overlap.
+        self.hazards = []
+        if result is arguments[-1]:
+            out_low, out_high = (end - result.data.ptr for end in extent(result))
+            for index, array in enumerate(arguments):
+                if array.data.ptr != result.data.ptr:
+                    low, high = (end - array.data.ptr for end in extent(array))
+                    self.hazards.append((index, low - out_high, high - out_low))
 
 
 # None stands for a call that cannot be replayed.
 _replays: dict[tuple[object, ...], _Replay | None] = {}
+_UNSEEN: Any = object()
 
 
 def forget() -> None:
     _replays.clear()
 
 
-def _is_plain(settings: tuple[Any, ...]) -> bool:
-    """Whether marshal keeps all there is to know. It writes NumPy's scalars as bare bytes."""
-    return repr(marshal.loads(marshal.dumps(settings, 2))) == repr(settings)
-
-
-def call(work: Callable[..., Any], arrays: Sequence[Any], settings: tuple[Any, ...]) -> Any:
-    """`work(arrays, *settings)`, which must return new arrays: one, or a named tuple."""
+def call(work: Work, arrays: tuple[Any, ...], settings: tuple[Any, ...], out: Any) -> Any:
+    """`work(arrays, *settings, out)`. That returns `out`, a new array or a named tuple of them."""
+    arguments = arrays if out is None else (*arrays, out)
     try:
         # Unlike ==, marshal tells 3 from 3.0 and 0.0 from -0.0, and it takes lists.
-        key = work, *map(_form, arrays), *[a.data.ptr % ALIGNMENT for a in arrays]
-        key += (marshal.dumps(settings, 2),)
-        replay = _replays[key]
-    except KeyError:
-        return _first_call(key, work, arrays, settings)
+        key: list[object] = [work, marshal.dumps(settings, 2)]
+        addresses: list[int] = []
+        for array in arguments:
+            addresses.append(address := array.data.ptr)
+            key += _form(array), address % ALIGNMENT, addresses.index(address)
+        replay = _replays.get(tuple(key), _UNSEEN)
     except (AttributeError, TypeError, ValueError):
         replay = None
+    if replay is _UNSEEN:
+        return _first_call(tuple(key), arguments, partial(work, arrays, *settings, out), settings)
     if replay is None or replay.current_device() != replay.device_id:
-        return work(arrays, *settings)
-    values = replay.constants.copy()
-    values[: len(arrays)] = arrays
+        return work(arrays, *settings, out)
+    for index, low, high in replay.hazards:
+        if low < addresses[-1] - addresses[index] < high:
+            return work(arrays, *settings, out)
+    values = [*arguments, *replay.constants]
     for slot, action, pick in replay.steps:
         values[slot] = action(pick(values))
     return values[replay.result]
 
 
+def _can_record(arguments: Sequence[Any], settings: tuple[Any, ...]) -> bool:
+    return (
+        all(is_device_array(a) and type(a) is device_of(a).cupy.ndarray for a in arguments)
+        and not any(
+            a.data.ptr != b.data.ptr and may_overlap(a, b) for a, b in combinations(arguments, 2)
+        )
+        # marshal writes NumPy's scalars as bare bytes, and so loses their types.
+        and repr(marshal.loads(marshal.dumps(settings, 2))) == repr(settings)
+    )
+
+
 def _first_call(
-    key: tuple[object, ...],
-    work: Callable[..., Any],
-    arrays: Sequence[Any],
-    settings: tuple[Any, ...],
+    key: tuple[object, ...], arguments: Sequence[Any], work: Work, settings: tuple[Any, ...]
 ) -> Any:
-    is_bare = is_device_array(arrays[0]) and {*map(type, arrays)} == {
-        device_of(arrays[0]).cupy.ndarray
-    }
-    if not (is_bare and _is_plain(settings)):
-        return work(arrays, *settings)
-    with record(arrays) as recording:
-        result = work(arrays, *settings)
-    replay = _Replay(arrays[0], recording, result)
+    if not _can_record(arguments, settings):
+        return work()
+    with record(arguments) as recording:
+        result = work()
+    replay = _Replay(arguments, recording, result)
     if len(_replays) >= MOST_REPLAYS:
         forget()
     _replays[key] = replay if recording.is_usable else None

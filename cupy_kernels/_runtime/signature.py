@@ -6,6 +6,7 @@ Here the CUDA text is the one place where parameters and structs are declared.
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -21,10 +22,12 @@ _C_TYPES = {
     "int32": "int",
     "uint32": "unsigned",
     "int64": "int64",
+    "uint64": "uint64",
 }
 _DTYPE_NAMES = {c_type: name for name, c_type in _C_TYPES.items()}
 
-TemplateValue = DType | bool | int
+# A str names a functor template, which is given the kernel's type T.
+TemplateValue = DType | bool | int | str
 
 
 class Parameter(NamedTuple):
@@ -43,7 +46,9 @@ class Signature(NamedTuple):
     values: tuple[Parameter, ...]
 
 
-def _spell(value: TemplateValue) -> str:
+def _spell(value: TemplateValue, template: Mapping[str, TemplateValue]) -> str:
+    if isinstance(value, str):
+        return f"{value}<{_spell(template['T'], template)}>"
     return _C_TYPES[value.name] if isinstance(value, np.dtype) else str(value).lower()
 
 
@@ -59,7 +64,10 @@ def _dtype(c_type: str, source: str) -> DType:
     struct = re.search(rf"struct {c_type} \{{([^}}]*)\}};", source)
     if struct is None:
         raise TypeError(f"a kernel cannot take a {c_type}: it is neither a number nor a struct")
-    fields = [(name, _dtype(kind, source)) for kind, name in _declarations(struct[1], ";")]
+    fields = []
+    for kind, declarator in _declarations(struct[1], ";"):
+        name, *count = re.findall(r"\w+", declarator)
+        fields.append((name, _dtype(kind, source), tuple(map(int, count))))
     return np.dtype(fields, align=True)
 
 
@@ -72,39 +80,50 @@ def read_signature(source: str, kernel: str, template: Mapping[str, TemplateValu
     names = [name for _, name in _declarations(found[1] or "", ",")]
     if set(names) != set(template):
         raise TypeError(f"{kernel}: the template takes {names}, but got {list(template)}")
-    spelt = {name: _spell(template[name]) for name in names}
+    spelt = {name: _spell(template[name], template) for name in names}
 
     pointers: list[Parameter] = []
     values: list[Parameter] = []
     for c_type, name in _declarations(found[2], ","):
         c_type = re.sub(r"\w+", lambda word: spelt.get(word[0], word[0]), c_type)
         c_type = re.sub(r"Compute<(\w+)>", lambda t: t[1] if t[1] == "double" else "float", c_type)
-        element = c_type.removeprefix("const ").removesuffix("*")
-        parameter = Parameter(name, f"{c_type} {name}", _dtype(element, source))
-        (pointers if c_type.endswith("*") else values).append(parameter)
+        element = c_type.removeprefix("const ").rstrip("*&")
+        if c_type.endswith("*"):
+            pointers.append(Parameter(name, f"{c_type} {name}", _dtype(element, source)))
+        else:
+            values.append(Parameter(name, f"{element} {name}", _dtype(element, source)))
     arguments = f"<{', '.join(spelt.values())}>" if names else ""
     return Signature(kernel + arguments, tuple(pointers), tuple(values))
 
 
-def _checked(label: str, dtype: DType, value: Any) -> Any:
+@lru_cache(maxsize=16)
+def _range(dtype: DType) -> range:
+    return range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1)
+
+
+def checked(label: str, dtype: DType, value: Any) -> Any:
+    """A number, named tuple or sequence, in the form that NumPy stores as `dtype` without loss."""
+    if dtype.subdtype is not None:
+        element, (count,) = dtype.subdtype
+        if not isinstance(value, tuple | list) or len(value) != count:
+            raise TypeError(f"{label} must be a sequence of {count}, not {value!r}")
+        return [checked(label, element, item) for item in value]
     if dtype.names is not None:
         if getattr(value, "_fields", None) != dtype.names:
             raise TypeError(f"{label} must be a named tuple of {dtype.names}, not {value!r}")
-        return tuple(_checked(f"{label}.{n}", dtype[n], getattr(value, n)) for n in dtype.names)
+        return tuple(checked(f"{label}.{n}", dtype[n], getattr(value, n)) for n in dtype.names)
     is_integer = dtype.kind in "iu"
     if not issubclass(type(value), Integral if is_integer else Real):
         raise TypeError(f"{label} must be {dtype}, not {type(value).__name__}")
-    if is_integer and not np.iinfo(dtype).min <= int(value) <= np.iinfo(dtype).max:
+    if is_integer and int(value) not in _range(dtype):
         raise ValueError(f"{label} must fit {dtype}, but is {value}")
     return value
 
 
 def pack(kernel: str, parameters: tuple[Parameter, ...], values: Mapping[str, object]) -> Array:
-    """Numbers and named tuples as a 0-d array of the bytes of a struct of these parameters."""
+    """Values as a 0-d array that is laid out as a struct of these parameters."""
     names = [parameter.name for parameter in parameters]
     if set(values) != set(names):
         raise TypeError(f"{kernel}: takes the values {names}, but got {list(values)}")
-    fields = tuple(_checked(f"{kernel}: {p.name}", p.dtype, values[p.name]) for p in parameters)
-    struct = np.array(fields, np.dtype([(p.name, p.dtype) for p in parameters], align=True))
-    # An empty struct still takes a byte.
-    return np.array(np.void(struct.tobytes() or b"\0"))
+    fields = tuple(checked(f"{kernel}: {p.name}", p.dtype, values[p.name]) for p in parameters)
+    return np.array(fields, np.dtype([(p.name, p.dtype) for p in parameters], align=True))

@@ -64,5 +64,19 @@ CK_DEVICE float fast_exp2(float x) {
   return power;
 }
 
+// log2(x), within 2^-22 for x in [0.5, 2] and two units in the last place elsewhere.
+CK_DEVICE float fast_log2(float x) {
+  float logarithm;
+  asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(logarithm) : "f"(x));
+  return logarithm;
+}
+
+// 1 / x, within one unit in the last place.
+CK_DEVICE float fast_reciprocal(float x) {
+  float inverse;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
+  return inverse;
+}
+
 }  // namespace ck
 #endif

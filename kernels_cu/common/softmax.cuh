@@ -1,12 +1,9 @@
 // The running maximum and sum of a softmax whose logits arrive in pieces.
 #pragma once
+#include "common/math.cuh"
 #include "common/reduce.cuh"
 
 namespace ck {
-
-// Relative error about (2 + |x|) eps, which rounding `logit - peak` all but costs anyway.
-CK_DEVICE float softmax_exp(float x) { return fast_exp2(x * 1.4426950408889634f); }
-CK_DEVICE double softmax_exp(double x) { return exp(x); }
 
 // NaN and +inf make `total` NaN. `peak` starts finite so that -inf gets weight 0, not NaN.
 template <class Real> struct SoftmaxSum {
@@ -14,7 +11,7 @@ template <class Real> struct SoftmaxSum {
   Real total = 0;
 
   // A logit's probability, times `total`.
-  CK_DEVICE Real weight(Real logit) const { return softmax_exp(logit - peak); }
+  CK_DEVICE Real weight(Real logit) const { return quick_exp(logit - peak); }
 
   // Returns the factor by which earlier weights shrink.
   CK_DEVICE Real raise_peak(Real logit) {

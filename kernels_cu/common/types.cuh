@@ -6,6 +6,7 @@
 namespace ck {
 
 using int64 = long long;
+using uint64 = unsigned long long;
 
 struct Half {
   unsigned short bits;

@@ -6,6 +6,8 @@ Device 0 is shaped like an H100. Device 1 is like a T4, the oldest kind that is 
 from contextlib import contextmanager
 from types import ModuleType, SimpleNamespace
 
+import numpy as np
+
 from tests.emulator import arrays, modules, products
 
 
@@ -33,10 +35,12 @@ cupy = ModuleType("cupy")
 cupy.__version__ = "14.2.0+emulated"
 cupy.ndarray = arrays.ndarray
 cupy.asarray = arrays.asarray
+cupy.full = lambda shape, value, dtype: arrays.asarray(np.full(shape, value, dtype))
 cupy.matmul = products.matmul
 cupy.RawModule = modules.RawModule
 cupy.cuda = SimpleNamespace(
     Device=_using_device,
+    get_current_stream=lambda: SimpleNamespace(is_capturing=lambda: False),
     cublas=products.cublas,
     device=SimpleNamespace(get_cublas_handle=lambda: 1),
     runtime=SimpleNamespace(

@@ -6,6 +6,7 @@
 #define __device__
 #define __global__
 #define __forceinline__ inline
+#define __noinline__
 #define __launch_bounds__(...)
 
 struct Index {
@@ -81,9 +82,39 @@ template <class T> T max(T a, T b) { return a < b ? b : a; }
 
 namespace ck {
 
-inline float fmax(float a, float b) { return __builtin_fmaxf(a, b); }
-inline double fmax(double a, double b) { return __builtin_fmax(a, b); }
-inline double exp(double x) { return __builtin_exp(x); }
+#define EMULATOR_MATH(name)                                                   \
+  template <class... Rest> auto name(float x, Rest... rest) {                 \
+    return __builtin_##name##f(x, rest...);                                   \
+  }                                                                           \
+  template <class... Rest> auto name(double x, Rest... rest) {                \
+    return __builtin_##name(x, rest...);                                      \
+  }
+
+EMULATOR_MATH(atan2)
+EMULATOR_MATH(copysign)
+EMULATOR_MATH(erfc)
+EMULATOR_MATH(exp)
+EMULATOR_MATH(exp2)
+EMULATOR_MATH(expm1)
+EMULATOR_MATH(fabs)
+EMULATOR_MATH(fma)
+EMULATOR_MATH(fmax)
+EMULATOR_MATH(fmin)
+EMULATOR_MATH(ilogb)
+EMULATOR_MATH(ldexp)
+EMULATOR_MATH(log)
+EMULATOR_MATH(log1p)
+EMULATOR_MATH(log2)
+EMULATOR_MATH(rint)
+EMULATOR_MATH(sincos)
+
+template <class Real> void sincospi(Real x, Real* sine, Real* cosine) {
+  const long double turn = __builtin_remainderl(x, 2), pi = 3.14159265358979323846L;
+  *sine = __builtin_fabsl(turn) == 1 ? copysign(Real(0), x) : __builtin_sinl(pi * turn);
+  *cosine = __builtin_sinl(pi * (0.5L - __builtin_fabsl(turn)));
+}
+
+inline void memcpy(void* to, const void* from, int bytes) { __builtin_memcpy(to, from, bytes); }
 
 inline void* dynamic_shared_memory() { return emulator::shared_memory(); }
 
@@ -116,5 +147,7 @@ inline unsigned short float_to_half_bits(float value) {
 }
 
 inline float fast_exp2(float x) { return x < -126 ? 0 : __builtin_exp2f(x); }
+inline float fast_log2(float x) { return log2(x); }
+inline float fast_reciprocal(float x) { return fabs(x) > 0x1p126f ? copysign(0.f, x) : 1 / x; }
 
 }  // namespace ck

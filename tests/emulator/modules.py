@@ -17,6 +17,7 @@ HERE = Path(__file__).parent
 CACHE = HERE.parents[1] / "build" / "emulator"
 COMMAND = (
     *("g++", "-std=c++17", "-O1", "-shared", "-fPIC", "-fno-strict-aliasing", "-fno-gnu-unique"),
+    "-ffp-contract=off",
     # A misaligned access faults on a GPU. Fortified longjmp refuses to change stacks.
     *("-fsanitize=alignment", "-fsanitize-undefined-trap-on-error", "-U_FORTIFY_SOURCE"),
 )
@@ -46,6 +47,10 @@ def _scheduler():
     return library
 
 
+def _address(array):
+    return 0 if array is None else array.on_device.ctypes.data
+
+
 class RawModule:
     def __init__(self, *, code, options):
         self.code = code
@@ -71,7 +76,8 @@ class RawKernel:
     def __call__(self, grid, block, args, shared_mem=0):
         arrays = [arg for arg in args if isinstance(arg, ndarray)]
         values = [
-            np.array(arg.on_device.ctypes.data if isinstance(arg, ndarray) else arg) for arg in args
+            np.array(_address(arg) if arg is None or isinstance(arg, ndarray) else arg)
+            for arg in args
         ]
         if [value.nbytes for value in values] != self.sizes:
             raise Fault(f"the parameters have sizes {self.sizes}, but got {values}")

@@ -60,6 +60,28 @@ def test_arguments_that_shared_memory_the_first_time(device):
     case.check(device.call(ck.psa, case.x, case.attention, compact=True))
 
 
+def test_out_is_replayed_only_while_it_stays_clear_of_the_inputs(device, launches):
+    values = np.arange(4000, dtype=np.float32)
+    for start, is_replayed in ((2000, False), (1000, True), (996, False), (4, False)):
+        memory = device.put(values)
+        out = memory[start : start + 1000]
+        launches.clear()
+        assert ck.activation(memory[:1000], "identity", alpha=2, out=out) is out
+        assert device.get(out).tolist() == (2 * values[:1000]).tolist()
+        assert bool(launches) != is_replayed
+
+
+def test_in_place_calls_are_replayed_apart_from_others(device, launches):
+    for _ in range(2):
+        launches.clear()
+        x, out = device.put_all(np.float32([-1, 2]), np.float32([10, 10]))
+        same = x[:]
+        assert ck.add_tensor(same, x) is same
+        ck.add_tensor(out, x)
+        assert (device.get(x).tolist(), device.get(out).tolist()) == ([-2, 4], [8, 14])
+    assert not launches
+
+
 def test_equal_options_of_another_type_are_still_checked(device):
     case = make_case((1, 2, 3, 4), mask_size=3)
     x, attention = device.put_all(case.x, case.attention)

@@ -124,17 +124,12 @@ def prepare_operands(
     device: Device, problem: Psa, x: Array, dy: Array, y: Array, operands: Operands, scale: float
 ) -> None:
     left, right, delta, upstream = operands
-    # A pointer that the kernel will not follow still needs an array of its type.
-    arrays = (
-        x,
-        dy,
-        y,
-        left,
-        delta if right is None else right,
-        left if upstream is None else upstream,
+    arrays = x, dy, y, left, delta if right is None else right
+    upstream_form = None if upstream is None else form(upstream)
+    forms = tuple(map(form, arrays))
+    _operands_launch(device, problem, forms, upstream_form, right is not None, scale)(
+        *arrays, upstream
     )
-    wanted = right is not None, upstream is not None
-    _operands_launch(device, problem, tuple(map(form, arrays)), *wanted, scale)(*arrays)
 
 
 @lru_cache(maxsize=256)
@@ -142,11 +137,11 @@ def _operands_launch(
     device: Device,
     problem: Psa,
     forms: tuple[Form, ...],
+    upstream: Form | None,
     copies_dy: bool,
-    has_upstream: bool,
     scale: float,
 ) -> Launch:
-    x, dy, y, left, right, upstream = map(Layout.of, forms)
+    x, dy, y, left, right = map(Layout.of, forms)
     dtype = forms[0][2]
     most = _most_warps(device, dtype, tiles_held=2)
     kernel = Kernel(
@@ -157,7 +152,7 @@ def _operands_launch(
         Operand=forms[-1][2],
         kSoftmax=problem.softmax,
         kCopyDy=copies_dy,
-        kUpstream=has_upstream,
+        kUpstream=upstream is not None,
         kXColumnMajor=x.is_column_major,
         kDyColumnMajor=dy.is_column_major,
         kYColumnMajor=y.is_column_major,
@@ -173,7 +168,7 @@ def _operands_launch(
         y_layout=y,
         left_layout=left.transposed,
         right_layout=right,
-        upstream_layout=upstream.transposed,
+        upstream_layout=(Layout.of(upstream) if upstream else left).transposed,
         scale=scale,
         delta_scale=scale * problem.normalization,
     )
@@ -183,7 +178,7 @@ def fold(
     device: Device,
     problem: Psa,
     gradient: Array,
-    weights: Array,
+    weights: Array | None,
     delta: Array | None,
     dattention: Array,
     first_target: int,
@@ -191,7 +186,7 @@ def fold(
     """Write the cells of `dattention` that went to the targets from `first_target` on."""
     forms = form(gradient), form(dattention)
     launch = _fold_launch(device, problem, *forms, delta is not None, first_target)
-    launch(gradient, weights, gradient if delta is None else delta, dattention)
+    launch(gradient, weights, delta, dattention)
 
 
 @lru_cache(maxsize=256)

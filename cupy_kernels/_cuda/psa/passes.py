@@ -89,7 +89,7 @@ def psa_mask(problem: Psa, attention: Array, matrix: Array) -> None:
 def psa_mask_backward(problem: Psa, dy: Array, dattention: Array) -> None:
     if dattention.size:
         gradient = _flat(dy)
-        kernels.fold(device_of(dy), problem, gradient, gradient, None, dattention, 0)
+        kernels.fold(device_of(dy), problem, gradient, None, None, dattention, 0)
 
 
 def psa(problem: Psa, x: Array, attention: Array, y: Array) -> Saved:

@@ -1,0 +1,1 @@
+"""The activations. Importing a module of them makes its functions known as modes."""

@@ -1,0 +1,147 @@
+"""Turning an activation's name and arguments into a validated `Activation`."""
+
+import inspect
+import secrets
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from cupy_kernels._ops import checks
+from cupy_kernels._ops.call import Call
+from cupy_kernels._problems.elementwise import Activation, Draws
+from cupy_kernels._runtime import recording
+from cupy_kernels._runtime.device import is_device_array
+from cupy_kernels._types import compute_dtype
+
+# Takes the call, then the activation's parameters in the order of its signature.
+Resolver: TypeAlias = Callable[..., Activation]
+
+
+class Mode(NamedTuple):
+    defaults: dict[str, object]
+    resolve: Resolver
+
+
+def real(call: Call, name: str, value: object, *, may_be_infinite: bool = False) -> float:
+    return checks.scalar(call.function, name, value, call.dtype, may_be_infinite=may_be_infinite)
+
+
+def require(call: Call, condition: bool, expected: str, *given: object) -> None:
+    if not condition:
+        raise ValueError(f"{call.function}: {expected}, but got {' and '.join(map(repr, given))}")
+
+
+def _seed(call: Call, seed: Any) -> Any:
+    if is_device_array(seed) or isinstance(seed, np.ndarray):
+        call.check_place("seed", seed)
+        if seed.dtype != np.uint64:
+            raise TypeError(f"{call.function}: a seed array must be uint64, not {seed.dtype}")
+        require(call, seed.size == 1, "a seed array must have one element", seed.shape)
+        if call.device is None:
+            return seed.item()
+        require(call, seed.data.ptr % 8 == 0, "a seed array must be aligned", hex(seed.data.ptr))
+        return seed
+    if isinstance(seed, bool) or not isinstance(seed, int | np.integer):
+        raise TypeError(f"{call.function}: seed must be an int or a uint64 array, not {seed!r}")
+    require(call, 0 <= int(seed) < 2**64, "seed must be from 0 to 2^64 - 1", seed)
+    return int(seed)
+
+
+def _fresh_seed(call: Call) -> int:
+    require(call, "dy" not in call.arrays, "seed must be that of the forward pass", None)
+    if call.device is not None:
+        is_capturing = call.device.run(call.device.is_capturing)
+        require(call, not is_capturing, "seed must be given during graph capture", None)
+    # A replay would use the same seed again.
+    recording.abandon()
+    return secrets.randbits(64)
+
+
+def rrelu(call: Call, lower: object, upper: object, training: object, seed: object) -> Activation:
+    low, high = real(call, "lower", lower), real(call, "upper", upper)
+    require(call, low <= high, "lower must not be above upper", lower, upper)
+    real(call, "upper - lower", high - low)
+    seed = None if seed is None else _seed(call, seed)
+    if not checks.flag(call.function, "training", training):
+        return Activation("leaky_relu", real(call, "the midpoint", low / 2 + high / 2))
+    return Activation("leaky_relu", low, high, Draws(_fresh_seed(call) if seed is None else seed))
+
+
+def hardtanh(call: Call, min_val: object, max_val: object) -> Activation:
+    low = real(call, "min_val", min_val, may_be_infinite=True)
+    high = real(call, "max_val", max_val, may_be_infinite=True)
+    require(call, low <= high, "min_val must not be above max_val", min_val, max_val)
+    return Activation("hardtanh", low, high)
+
+
+def clipped_relu(call: Call, ceiling: object = 6) -> Activation:
+    high = real(call, "ceiling", ceiling, may_be_infinite=True)
+    require(call, high >= 0, "ceiling must not be negative", ceiling)
+    return Activation("hardtanh", 0.0, high)
+
+
+def softshrink(call: Call, lambd: object) -> Activation:
+    size = real(call, "lambd", lambd)
+    require(call, size >= 0, "lambd must not be negative", lambd)
+    return Activation("softshrink", size)
+
+
+def selu(call: Call, alpha: object, scale: object = 1) -> Activation:
+    activation = Activation("selu", real(call, "alpha", alpha), real(call, "scale", scale))
+    real(call, "alpha * scale", activation.first * activation.second)
+    require(call, activation.second != 0, "scale must not be 0", scale)
+    if "y" in call.arrays:
+        # Otherwise the sign of y does not tell the two branches apart.
+        require(call, activation.first >= 0, "with y=, alpha must not be negative", alpha)
+        require(call, activation.second > 0, "with y=, scale must be positive", scale)
+    return activation
+
+
+def celu(call: Call, alpha: object) -> Activation:
+    size = real(call, "alpha", alpha)
+    smallest = float(np.finfo(compute_dtype(call.dtype)).smallest_normal)
+    expected = f"alpha must have a magnitude from {smallest:.3g} to {1 / smallest:.3g}"
+    require(call, smallest <= abs(size) <= 1 / smallest, expected, alpha)
+    return Activation("celu", size, 1 / size)
+
+
+def gelu(call: Call, approximate: object) -> Activation:
+    form = checks.choice(call.function, "approximate", approximate, ("none", "tanh"))
+    return Activation("gelu" if form == "none" else "gelu_tanh")
+
+
+MODES = {
+    "identity": Mode({}, lambda call: Activation("identity")),
+    "clipped_relu": Mode({"ceiling": 6}, clipped_relu),
+}
+
+
+def add_mode(name: str, function: Callable[..., Any], resolve: Resolver | None) -> None:
+    """Without `resolve`, the formula has the function's name and any finite numbers will do."""
+    parameters = inspect.signature(function).parameters
+    defaults = {key: p.default for key, p in parameters.items() if key not in ("x", "out")}
+
+    def as_given(call: Call, *values: object) -> Activation:
+        first, second, *_ = [real(call, *item) for item in zip(defaults, values, strict=True)] + [
+            0,
+            0,
+        ]
+        return Activation(function.__name__, first, second)
+
+    MODES[name] = Mode(defaults, resolve or as_given)
+
+
+def from_mode(call: Call, mode: Any) -> Activation:
+    """`mode` is a name, or a pair of a name and a mapping of parameters."""
+    is_pair = isinstance(mode, tuple | list) and len(mode) == 2
+    name, given = mode if is_pair else (mode, {})
+    if not isinstance(name, str) or not isinstance(given, Mapping):
+        raise TypeError(
+            f"{call.function}: mode must be a name or a (name, parameters) pair, not {mode!r}"
+        )
+    require(call, name in MODES, f"mode must be one of {', '.join(sorted(MODES))}", name)
+    defaults, resolve = MODES[name]
+    expected = f"mode {name!r} takes {', '.join(defaults) or 'no parameters'}"
+    require(call, given.keys() <= defaults.keys(), expected, list(given))
+    return resolve(call, *{**defaults, **given}.values())
