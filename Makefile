@@ -10,11 +10,15 @@ endif
 CUDA ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo cuda12)
 FAMILY ?= psa
 
-.PHONY: demo test nvrtc lint benchmark docs
+.PHONY: demo pictures test nvrtc lint benchmark docs
 .NOTPARALLEL:
 
 demo: $(call needs,examples $(CUDA))
 	$(PYTHON) -m examples.psa_demo $(if $(PHOTO),"$(PHOTO)")
+
+pictures: $(call needs,examples $(CUDA))
+	$(PYTHON) -m examples.activation_chart
+	$(PYTHON) -m examples.domain_colouring
 
 test: $(call needs,test $(CUDA))
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(PYTHON) -m pytest -n auto --maxprocesses 12 $(ARGS)

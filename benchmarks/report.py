@@ -1,11 +1,22 @@
-"""Rewrite the tables and the chart in docs/speed.md from the committed results."""
+"""Rewrite the tables and the charts in the docs from the committed results."""
 
 import re
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks.results import FAMILIES, STAGES, Row, details, groups, load, speedup, summary
+from benchmarks.results import (
+    FAMILIES,
+    STAGES,
+    Row,
+    details,
+    groups,
+    load,
+    probes,
+    speedup,
+    summary,
+    worst_errors,
+)
 
 ROOT = Path(__file__).parents[1]
 
@@ -18,12 +29,15 @@ def _sections(family: str) -> dict[str, str]:
     return {
         f"{family} summary": f"{summary(results['rows'])}\n\nMeasured on one {machine}.",
         f"{family} details": details(results["rows"]),
+        f"{family} copy": probes(results["rows"], "copy"),
+        f"{family} host": probes(results["rows"], "host"),
     }
 
 
 def filled(text: str) -> str:
     """`text`, with what lies between `<!-- name -->` and `<!-- end -->` made afresh."""
     sections = {name: body for family in FAMILIES for name, body in _sections(family).items()}
+    sections["accuracy"] = worst_errors()
     return re.sub(
         r"<!-- ([\w ]+) -->\n.*?<!-- end -->",
         lambda found: f"<!-- {found[1]} -->\n{sections[found[1]]}\n<!-- end -->",
@@ -37,7 +51,7 @@ def chart(rows: list[Row]) -> Figure:
     panels = groups(row for row in rows if row["clock"] == "device")
     names = list(dict.fromkeys(row["case"] for group in panels.values() for row in group))
     figure = Figure(figsize=(11, 1.2 + 0.3 * len(names)), layout="constrained")
-    grid = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]
+    grid = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     for axes, (title, group) in zip(grid, panels.items(), strict=True):
         for shift, stage in zip((-0.2, 0.2), STAGES[:2], strict=True):
             places = [names.index(row["case"]) + shift for row in group]
@@ -50,7 +64,7 @@ def chart(rows: list[Row]) -> Figure:
 
 
 def main() -> None:
-    for page in (ROOT / "README.md", ROOT / "docs" / "speed.md"):
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
         page.write_text(filled(page.read_text()))
     for family in FAMILIES:
         chart(load(family)["rows"]).savefig(ROOT / "docs" / f"speed_{family}.png", dpi=80)

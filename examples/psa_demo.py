@@ -3,7 +3,6 @@
 import argparse
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import matplotlib.cbook
 import numpy as np
@@ -12,6 +11,7 @@ from PIL import Image, ImageOps
 from tqdm import tqdm
 
 import cupy_kernels as ck
+from examples.common import array_library, png_path, save, to_host
 from examples.denoiser import MASK, Array, Denoiser
 
 SIGMA = 0.1
@@ -19,20 +19,6 @@ CROP, BATCH = 24, 4
 # Where the pixels whose maps are drawn lie in the held-out square, as fractions of its side.
 PROBES = ((0.23, 0.2), (0.33, 0.39), (0.5, 0.66), (0.82, 0.38))
 COLOURS = ("#e6194b", "#3cb44b", "#ffe119", "#42d4f4")
-
-
-def array_library() -> tuple[Any, str]:
-    try:
-        import cupy
-
-        name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["name"]
-    except (ImportError, RuntimeError) as error:
-        return np, f"NumPy, since no GPU is usable ({error})"
-    return cupy, f"the GPU ({name.decode()})"
-
-
-def to_host(array: Array) -> Array:
-    return array if isinstance(array, np.ndarray) else array.get()
 
 
 def load_photo(path: Path, side: int) -> Array:
@@ -112,19 +98,16 @@ def parse(arguments: list[str] | None) -> tuple[argparse.Namespace, Array]:
     sample = matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
     parser = argparse.ArgumentParser("python -m examples.psa_demo", description=__doc__)
     parser.add_argument("photo", nargs="?", type=Path, default=sample)
-    parser.add_argument("--output", type=Path, default=Path("build/psa_demo.png"))
+    parser.add_argument("--output", type=png_path, default="build/psa_demo.png")
     parser.add_argument("--steps", type=int, default=120)
     parser.add_argument("--size", type=int, default=128, help="side of the held-out square")
     options = parser.parse_args(arguments)
     if options.steps < 1 or options.size < 2 * CROP:
         parser.error(f"--steps must be at least 1, and --size at least {2 * CROP}")
-    if options.output.suffix.lower() != ".png" or options.output.is_dir():
-        parser.error(f"--output must name a .png file, not {options.output}")
     try:
         photo = load_photo(options.photo, 2 * options.size)
         if options.output.exists() and options.output.samefile(options.photo):
             parser.error("--output would overwrite the photograph")
-        options.output.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         parser.error(str(error))
     return options, photo
@@ -132,8 +115,7 @@ def parse(arguments: list[str] | None) -> tuple[argparse.Namespace, Array]:
 
 def main(arguments: list[str] | None = None) -> None:
     options, photo = parse(arguments)
-    xp, place = array_library()
-    print(f"Running on {place}.", flush=True)
+    xp = array_library()
     random, size = np.random.default_rng(0), options.size
     held_out = slice(size // 2, size // 2 + size)
     model = Denoiser(xp, SIGMA)
@@ -147,8 +129,8 @@ def main(arguments: list[str] | None = None) -> None:
     scored = {f"{k}: {psnr(((v - clean) ** 2).mean()):.1f} dB": v for k, v in results.items()}
     pixels = [(int(row * size), int(col * size)) for row, col in PROBES]
     figure = draw({"original": clean} | scored, pixels, attention_maps(model, batch, pixels))
-    figure.savefig(options.output, dpi=90)
-    print(f"{', '.join(scored)}. Wrote {options.output}")
+    print(", ".join(scored))
+    save(figure, options.output)
 
 
 if __name__ == "__main__":

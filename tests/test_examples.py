@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from examples import psa_demo
+from examples import activation_chart, domain_colouring, psa_demo
 from examples.denoiser import Denoiser
 
 
@@ -16,6 +16,12 @@ def test_the_demo_denoises_and_draws(tmp_path, capsys):
     noisy, denoised = map(float, re.findall(r"([\d.]+) dB", printed))
     assert denoised > noisy + 3
     assert np.asarray(Image.open(output)).std() > 0
+
+
+@pytest.mark.parametrize("example", [activation_chart, domain_colouring])
+def test_the_pictures_are_drawn(tmp_path, example):
+    example.main(["--output", str(tmp_path / "picture.png")])
+    assert np.asarray(Image.open(tmp_path / "picture.png").convert("RGB")).std() > 10
 
 
 def test_the_denoisers_gradient():

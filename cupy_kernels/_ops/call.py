@@ -171,8 +171,3 @@ class Call:
         if self.device is None:
             return array[..., None].view(compute_dtype(array.dtype))
         return memory.split_elements(array, compute_dtype(array.dtype))
-
-    def scalar(self, value: object) -> Array:
-        """A number as an array without axes, of this call's dtype and place."""
-        host = np.asarray(value).astype(self.dtype)
-        return host if self.device is None else memory.upload_scalar(self.device, host)

@@ -55,7 +55,7 @@ class _Complex(Operator):
         self._run(call, *gradients)
 
 
-@differentiable(_Complex)
+@differentiable(_Complex, keeps_state=False)
 def complex_exp(z: Array, *, out: Array | None = None) -> Array:
     """``exp(z)``, for a complex array or a real (..., 2) array of pairs.
 
@@ -80,7 +80,7 @@ def complex_exp_backward(dy: Array, z: Array, *, out: Array | None = None) -> Ar
     return _Complex.apply_backward("complex_exp_backward", (z, dy), (), out)
 
 
-@differentiable(_Complex)
+@differentiable(_Complex, keeps_state=False)
 def complex_log(z: Array, *, out: Array | None = None) -> Array:
     """The principal logarithm, for a complex array or a real (..., 2) array of pairs.
 
@@ -107,7 +107,7 @@ def complex_log_backward(dy: Array, z: Array, *, out: Array | None = None) -> Ar
     return _Complex.apply_backward("complex_log_backward", (z, dy), (), out)
 
 
-@differentiable(_Complex)
+@differentiable(_Complex, keeps_state=False)
 def complex_pow(z: Array, p: Exponent, *, out: Array | None = None) -> Array:
     """``z ** p`` on the principal branch.
 
@@ -140,7 +140,7 @@ def complex_pow_backward(dy: Array, z: Array, p: Exponent, *, out: Array | None 
     return _Complex.apply_backward("complex_pow_backward", (z, dy), (p,), out)
 
 
-@differentiable(_Complex)
+@differentiable(_Complex, keeps_state=False)
 def exp_log_pow(z: Array, p: Exponent, *, out: Array | None = None) -> Array:
     """``Log(exp(z)) ** p`` on principal branches, in one pass.
 

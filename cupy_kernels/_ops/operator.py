@@ -96,7 +96,7 @@ class Operator(ABC):
             raise ValueError(
                 f"{call.function}: dy has shape {shape}, but the result has shape {self.shape}"
             )
-        wanted = self._wanted(call.function, wrt)
+        wanted = self.wanted(call.function, wrt)
         if out is not None and self.gradients_type is not None:
             raise ValueError(f"{call.function}: out takes one array, but a tuple is returned")
         self._check_out(call, out, call.arrays[self.inputs[0]].shape)
@@ -118,14 +118,15 @@ class Operator(ABC):
                 call.assign(result, written)
         return [result for result, _ in places]
 
-    def _wanted(self, function: str, wrt: Wrt) -> tuple[str, ...]:
+    @classmethod
+    def wanted(cls, function: str, wrt: Wrt) -> tuple[str, ...]:
         if wrt is None:
-            return self.inputs
+            return cls.inputs
         if not isinstance(wrt, Iterable):
             raise TypeError(f"{function}: wrt must be a name or several names, not {wrt!r}")
         names = (wrt,) if isinstance(wrt, str) else tuple(wrt)
-        if not names or not all(isinstance(name, str) and name in self.inputs for name in names):
-            raise ValueError(f"{function}: wrt must name some of {self.inputs}, not {wrt!r}")
+        if not names or not all(isinstance(name, str) and name in cls.inputs for name in names):
+            raise ValueError(f"{function}: wrt must name some of {cls.inputs}, not {wrt!r}")
         return names
 
     @classmethod

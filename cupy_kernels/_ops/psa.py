@@ -183,7 +183,7 @@ def psa_backward(
     return gradients
 
 
-@differentiable(_PsaMask)
+@differentiable(_PsaMask, keeps_state=False)
 def psa_mask(
     attention: Array,
     mask_size: MaskSize = None,

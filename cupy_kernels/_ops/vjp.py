@@ -3,12 +3,13 @@
 import inspect
 from collections.abc import Callable
 from numbers import Number
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from cupy_kernels._ops.call import Call
 from cupy_kernels._ops.operator import Operator, Wrt
+from cupy_kernels._runtime import memory
+from cupy_kernels._runtime.device import device_of, is_device_array
 from cupy_kernels._types import Array
 
 _Function = TypeVar("_Function", bound=Callable[..., Array])
@@ -20,22 +21,37 @@ class Pullback(Protocol):
     def __call__(self, dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any: ...
 
 
-_OPERATORS: dict[Callable[..., Array], tuple[Any, inspect.Signature]] = {}
+class _Entry(NamedTuple):
+    operator: type[Operator]
+    signature: inspect.Signature
+    keeps_state: bool
 
 
-def differentiable(operator: type[Operator]) -> Callable[[_Function], _Function]:
-    """Tell `vjp` which operator a public function runs. The function itself is unchanged."""
+_ENTRIES: dict[Callable[..., Array], _Entry] = {}
+
+
+def differentiable(
+    operator: type[Operator], *, keeps_state: bool = True
+) -> Callable[[_Function], _Function]:
+    """Tell `vjp` which operator a public function runs. The function itself is unchanged.
+
+    Without `keeps_state`, its `_backward` twin in the same module serves as the pullback.
+    """
 
     def register(function: _Function) -> _Function:
-        _OPERATORS[function] = operator, inspect.signature(function)
+        _ENTRIES[function] = _Entry(operator, inspect.signature(function), keeps_state)
         return function
 
     return register
 
 
-def _is_number(value: object, call: Call) -> bool:
-    kinds = "biufVc" if call.dtype.kind == "c" else "biufV"
-    return isinstance(value, Number | np.generic) and np.asarray(value).dtype.kind in kinds
+def _from_number(dy: object, y: Array) -> Array:
+    """A number as an array like `y`, which has no axes. Anything else as it is."""
+    kinds = "biufVc" if y.dtype.kind == "c" else "biufV"
+    if not isinstance(dy, Number | np.generic) or np.asarray(dy).dtype.kind not in kinds:
+        return dy
+    host = np.asarray(dy).astype(y.dtype)
+    return memory.upload_scalar(device_of(y), host) if is_device_array(y) else host
 
 
 def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, Pullback]:
@@ -71,11 +87,27 @@ def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, P
     PsaGradients(dx=array([[[[1., 1.]]]]), dattention=None)
     """
     try:
-        operator_type, signature = _OPERATORS[f]
+        entry = _ENTRIES[f]
     except (KeyError, TypeError):
         raise TypeError(
             f"vjp: f must be a cupy_kernels function that has a _backward, not {f!r}"
         ) from None
+    if entry.keeps_state or "out" in kwargs:
+        return _through_operator(f, entry, args, kwargs)
+    # Plain calls are replayed, and so cost the host far less.
+    y, backward = f(*args, **kwargs), f.__globals__[f"{f.__name__}_backward"]
+
+    def pullback(dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any:
+        entry.operator.wanted(backward.__name__, wrt)
+        return backward(dy if y.ndim else _from_number(dy, y), *args, **kwargs, out=out)
+
+    return y, pullback
+
+
+def _through_operator(
+    f: Callable[..., Array], entry: _Entry, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Array, Pullback]:
+    operator_type, signature, _ = entry
     function = f.__name__
     try:
         bound = signature.bind(*args, **kwargs)
@@ -92,8 +124,7 @@ def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, P
     operator.prepare_pullback()
 
     def pullback(dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any:
-        if operator.shape == () and _is_number(dy, call):
-            dy = call.scalar(dy)
+        dy = dy if y.ndim else _from_number(dy, y)
         backward_call = operator.make_call(f"{function}_backward", call.arrays | {"dy": dy})
         return operator.gradients(backward_call, saved, wrt=wrt, out=out)
 

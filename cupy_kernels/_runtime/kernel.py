@@ -90,7 +90,10 @@ class Kernel:
             launch = f"{self.signature.instance}<<<{blocks}, {threads}, {shared_bytes}>>>"
             print(f"cupy_kernels: {launch}", file=sys.stderr)
         grid, block = (min(blocks, MAX_BLOCKS),), (threads,)
-        start = partial(function, grid, block, shared_mem=shared_bytes)
+        # Even a keyword shows in a small call's host time.
+        start = partial(
+            function, grid, block, **({"shared_mem": shared_bytes} if shared_bytes else {})
+        )
         return Launch(self, start, packed, _takes_void_scalars(device))
 
 

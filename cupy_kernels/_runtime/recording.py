@@ -62,7 +62,9 @@ class Recording:
 
     def allocated(self, array: Array) -> None:
         self._bytes += array.nbytes
-        slot = self.step(partial(array.__class__, array.shape), self.constant(array.dtype))
+        # As in NumPy, __new__ does all the work, and going straight to it is quicker.
+        kind = array.__class__
+        slot = self.step(partial(kind.__new__, kind, array.shape), self.constant(array.dtype))
         self._owners[slot] = array
 
     def _place(self, array: Array) -> tuple[int, int]:

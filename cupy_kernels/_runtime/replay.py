@@ -35,7 +35,10 @@ class _Replay:
         else:
             self.result = recording.array(result)
         device = device_of(arguments[0])
-        self.device_id, self.current_device = device.id, device.cupy.cuda.runtime.getDevice
+        runtime = device.cupy.cuda.runtime
+        self.device_id, self.current_device = device.id, runtime.getDevice
+        # The only GPU is always the current one.
+        self.has_rivals = runtime.getDeviceCount() > 1
         self.constants, self.steps = recording.constants[len(arguments) :], recording.steps
         # For each input that `out` must keep clear of, the distances at which they would overlap.
         self.hazards = []
@@ -61,17 +64,17 @@ def call(work: Work, arrays: tuple[Any, ...], settings: tuple[Any, ...], out: An
     arguments = arrays if out is None else (*arrays, out)
     try:
         # Unlike ==, marshal tells 3 from 3.0 and 0.0 from -0.0, and it takes lists.
-        key: list[object] = [work, marshal.dumps(settings, 2)]
-        addresses: list[int] = []
+        key: tuple[object, ...] = work, marshal.dumps(settings, 2)
+        addresses: tuple[int, ...] = ()
         for array in arguments:
-            addresses.append(address := array.data.ptr)
+            addresses += (address := array.data.ptr,)
             key += _form(array), address % ALIGNMENT, addresses.index(address)
-        replay = _replays.get(tuple(key), _UNSEEN)
+        replay = _replays.get(key, _UNSEEN)
     except (AttributeError, TypeError, ValueError):
         replay = None
     if replay is _UNSEEN:
-        return _first_call(tuple(key), arguments, partial(work, arrays, *settings, out), settings)
-    if replay is None or replay.current_device() != replay.device_id:
+        return _first_call(key, arguments, partial(work, arrays, *settings, out), settings)
+    if replay is None or (replay.has_rivals and replay.current_device() != replay.device_id):
         return work(arrays, *settings, out)
     for index, low, high in replay.hazards:
         if low < addresses[-1] - addresses[index] < high:

@@ -52,8 +52,8 @@ CK_ACTIVATION(Relu) {
 
 CK_ACTIVATION(LeakyRelu) {
   CK_DEVICE Real value(Real x) const {
-    const Real below = times(this->first, x);
-    return x > 0 ? x : below;
+    const Real factor = x < 0 ? this->first : 1;
+    return factor == 0 ? factor : factor * x;
   }
   CK_DEVICE Real slope(Real x) const { return step(x, x > 0, 1, this->first); }
 };

@@ -84,6 +84,24 @@ def test_against_mpmath(backend, name, p, dtype):
         assert np.isinf(got[~fits].astype(float)).any(axis=1).all()
 
 
+@pytest.mark.parametrize("p", POWERS[2:])
+def test_many_points_against_double_precision(device, p):
+    random, p = np.random.default_rng(1), complex(np.complex64(p))
+    reach = 30 / max(1, abs(p))
+    sizes = 10 ** random.uniform(-reach, reach, 100_000)
+    z, dy = (sizes * np.exp(1j * random.uniform(-4, 4, sizes.size))), np.exp(1j * sizes)
+    z, dy = z.astype(np.complex64), dy.astype(np.complex64)
+    for function, arrays, power in (
+        (ck.exp_log_pow, [z], p),
+        (ck.exp_log_pow_backward, [dy, z], p - 1),
+    ):
+        expected = function(*(array.astype(complex) for array in arrays), p)
+        fits = (abs(expected) > 1e-30) & (abs(expected) < 1e38)
+        error = abs(device.call(function, *arrays, p)[fits] / expected[fits] - 1)
+        assert fits.mean() > 0.5
+        assert error.max() <= 8 * eps(np.float32) * (1 + abs(power))
+
+
 @both_complex
 @pytest.mark.parametrize(
     ("function", "z", "p", "expected"),

@@ -89,6 +89,15 @@ def test_bad_add_tensor(backend, dest, src, error, message):
     assert (backend.get(placed) == dest).all()
 
 
+def test_a_pullback_checks_wrt_and_takes_out(backend):
+    x, out = backend.put_all(X, X)
+    _, pullback = ck.vjp(ck.leaky_relu, x=x, negative_slope=2)
+    with pytest.raises(ValueError, match=r"leaky_relu_backward: wrt must name some of \('x',\)"):
+        pullback(x, wrt="y")
+    assert pullback(x, wrt="x", out=out) is out
+    assert backend.get(out).tolist() == [[1, -4, 3], [4, 5, -12]]
+
+
 def test_dest_must_be_an_array():
     with pytest.raises(TypeError, match="add_tensor: dest must be a NumPy array, not list"):
         ck.add_tensor([1.0], [1.0])

@@ -49,13 +49,15 @@ class MemoryPointer(NamedTuple):
 class ndarray:
     """No subclass of NumPy's, so that nothing treats it as a host array by accident."""
 
-    def __init__(self, shape, dtype=float, memptr=None, strides=None):
+    def __new__(cls, shape, dtype=float, memptr=None, strides=None):
+        self = super().__new__(cls)
         if memptr is None:
             mem = Allocation(prod(shape) * np.dtype(dtype).itemsize)
             offset = mem.start
         else:
             mem, offset = memptr.mem, memptr.ptr - memptr.mem.bytes.ctypes.data
         self._mem, self._host = mem, np.ndarray(shape, dtype, mem.bytes, offset, strides)
+        return self
 
     def __getattr__(self, name):
         if name in ("dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size", "strides"):

@@ -15,7 +15,7 @@ from cupy_kernels._runtime.kernel import Kernel, Launch
 from cupy_kernels._runtime.signature import TemplateValue
 from cupy_kernels._types import Array, DType, Shape
 
-THREADS = 256
+THREADS = 128
 # Enough bytes in flight for each thread to keep the memory system busy.
 BYTES_IN_FLIGHT = 32
 
