@@ -64,9 +64,11 @@ def host_time(work: Work) -> float:
 
 
 def wall_times(works: Mapping[str, Work]) -> dict[str, float]:
-    """Time for each call in a loop. The contenders take turns, since the host's speed drifts."""
+    """Time for each call in a loop. The contenders take turns, and each one's best round counts:
+    a shared host switches between fast and slow spells, which medians would mix.
+    """
     rounds = [
         {name: _per_call(work, 50, until_done=True) for name, work in works.items()}
-        for _ in range(15)
+        for _ in range(40)
     ]
-    return {name: median(times[name] for times in rounds) for name in works}
+    return {name: min(times[name] for times in rounds) for name in works}

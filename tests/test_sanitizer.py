@@ -20,7 +20,17 @@ def test_no_errors(gpu, tool):
         pytest.skip("needs compute-sanitizer")
     sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9"]
     only_ours = ["--kernel-name", "kns=ck_", "--report-api-errors", "no"]
-    tests = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", SAMPLE]
+    tests = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-qx",
+        "--tb=short",
+        "-p",
+        "no:cacheprovider",
+        "-k",
+        SAMPLE,
+    ]
     # A pool would hide an access past the end of an array inside its own larger blocks.
     settings = {"CUPY_KERNELS_EXAMPLES": "12", "CUPY_KERNELS_NO_POOL": "1"}
     done = subprocess.run(
@@ -30,6 +40,6 @@ def test_no_errors(gpu, tool):
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-2000:]
+    assert done.returncode == 0, done.stdout + done.stderr
     assert " passed" in done.stdout
     assert "SUMMARY: 0 " in done.stdout

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from operator import itemgetter, methodcaller
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 from cupy_kernels._runtime.extent import extent
 from cupy_kernels._types import Array
@@ -19,13 +19,8 @@ from cupy_kernels._types import Array
 MOST_STEPS = 64
 MOST_BYTES = 2**28
 
-
-class Step(NamedTuple):
-    """`values[slot] = action(pick(values))`."""
-
-    slot: int
-    action: Callable[[Any], Any]
-    pick: Callable[[list[Any]], Any]
+# (slot, action, pick) stands for `values[slot] = action(pick(values))`.
+Step: TypeAlias = tuple[int, Callable[[Any], Any], Callable[[list[Any]], Any]]
 
 
 def _view(offset: int, shape: Any, dtype: Any, strides: Any, owner: Array) -> Array:
@@ -57,7 +52,7 @@ class Recording:
     def step(self, action: Callable[[Any], Any], *slots: int) -> int:
         """`action` is given the one slot's value, or a tuple of several."""
         slot = self.constant(None)
-        self.steps.append(Step(slot, action, itemgetter(*slots)))
+        self.steps.append((slot, action, itemgetter(*slots)))
         return slot
 
     def allocated(self, array: Array) -> None:

@@ -22,7 +22,9 @@ template <class Real> CK_DEVICE Complex<Real> times_conjugate(Complex<Real> a, C
   return {times(a.re, b.re) + times(a.im, b.im), times(a.im, b.re) - times(a.re, b.im)};
 }
 
-template <class Real> CK_DEVICE bool is_nan(Complex<Real> z) { return z.re != z.re || z.im != z.im; }
+template <class Real> CK_DEVICE bool is_nan(Complex<Real> z) {
+  return z.re != z.re || z.im != z.im;
+}
 
 
 template <class Real> CK_DEVICE Complex<Real> not_a_number() {

@@ -17,9 +17,14 @@ template <class Real, class... Rest> CK_DEVICE Real polynomial(Real x, double fi
   }
 }
 
-// Unlike fmax and fmin, these keep a NaN in x.
-template <class Real> CK_DEVICE Real at_least(Real x, decltype(+x) low) { return x < low ? low : x; }
-template <class Real> CK_DEVICE Real at_most(Real x, decltype(+x) high) { return x > high ? high : x; }
+// Unlike fmax and fmin, these keep a NaN in x. Their bounds may be written as any number.
+template <class Real> CK_DEVICE Real at_least(Real x, decltype(+x) low) {
+  return x < low ? low : x;
+}
+
+template <class Real> CK_DEVICE Real at_most(Real x, decltype(+x) high) {
+  return x > high ? high : x;
+}
 
 template <class Real> CK_DEVICE Real clip(Real x, decltype(+x) low, decltype(+x) high) {
   return at_most(at_least(x, low), high);
