@@ -86,7 +86,7 @@ def probes(rows: Iterable[Row], clock: str) -> str:
     for row in (row for row in rows if row["clock"] == clock):
         text = " / ".join(cell(row, stage) for stage in STAGES if stage in row)
         cells.setdefault(row["case"], {})[row["precision"]] = text
-    return _pivot("forward / backward", cells)
+    return _pivot("forward / backward" if clock == "copy" else "call", cells)
 
 
 def worst_errors() -> str:

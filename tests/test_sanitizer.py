@@ -19,18 +19,10 @@ def test_no_errors(gpu, tool):
     if not shutil.which("compute-sanitizer"):
         pytest.skip("needs compute-sanitizer")
     sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9"]
-    only_ours = ["--kernel-name", "kns=ck_", "--report-api-errors", "no"]
-    tests = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-qx",
-        "--tb=short",
-        "-p",
-        "no:cacheprovider",
-        "-k",
-        SAMPLE,
-    ]
+    sanitizer += ["--report-api-errors", "no"]
+    # racecheck takes no such filter: with one, it crashes in cuBLAS's float16 kernels on Hopper.
+    only_ours = ["--kernel-name", "kns=ck_"] if tool == "memcheck" else []
+    tests = [sys.executable, *"-m pytest -qx --tb=short -p no:cacheprovider -k".split(), SAMPLE]
     # A pool would hide an access past the end of an array inside its own larger blocks.
     settings = {"CUPY_KERNELS_EXAMPLES": "12", "CUPY_KERNELS_NO_POOL": "1"}
     done = subprocess.run(

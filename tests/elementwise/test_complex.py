@@ -9,8 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cupy_kernels as ck
-from tests.elementwise.test_layouts import dense, shapes
-from tests.support.arrays import FLOATS, generators, laid_out, layouts, normal, writable_layouts
+from tests.support.arrays import (
+    FLOATS,
+    dense,
+    generators,
+    laid_out,
+    layouts,
+    normal,
+    shapes,
+    writable_layouts,
+)
 from tests.support.compare import assert_same, assert_within, compute_type, eps
 
 INF, NAN = np.inf, np.nan

@@ -11,25 +11,18 @@ import cupy_kernels as ck
 from cupy_kernels._cuda.elementwise import kernels, walk
 from tests.support.arrays import (
     FLOATS,
+    dense,
     floats,
     generators,
     laid_out,
     layouts,
     normal,
+    shapes,
     writable_layouts,
 )
 from tests.support.compare import assert_same, assert_within, compute_type, eps
 
-shapes = (
-    st.lists(st.sampled_from([1, 2, 3, 4, 7, 8, 9, 16, 33]), max_size=4)
-    .map(tuple)
-    .filter(lambda shape: prod(shape) < 6000)
-)
 two_types = st.sampled_from(FLOATS[::2])
-
-
-def dense(array):
-    return np.array(array, order="C")
 
 
 def walk_of(launches):

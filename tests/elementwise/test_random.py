@@ -9,8 +9,7 @@ import cupy_kernels as ck
 from cupy_kernels._cuda import elementwise as cuda
 from cupy_kernels._problems.elementwise import Activation, Blend, Draws, Pass
 from cupy_kernels._reference.philox import philox, uniform
-from tests.elementwise.test_layouts import shapes
-from tests.support.arrays import FLOATS, laid_out, writable_layouts
+from tests.support.arrays import FLOATS, laid_out, shapes, writable_layouts
 from tests.support.compare import assert_same
 
 # From the file kat_vectors of Random123: counter, key, result.

@@ -1,5 +1,7 @@
 """Random arrays, in every float type and every kind of view."""
 
+from math import prod
+
 import ml_dtypes
 import numpy as np
 from hypothesis import strategies as st
@@ -28,7 +30,7 @@ def _cut(shape, dtype, step):
 
 
 def _shifted(shape, dtype, offset):
-    memory = np.zeros(int(np.prod(shape)) * dtype.itemsize + offset, np.uint8)
+    memory = np.zeros(prod(shape) * dtype.itemsize + offset, np.uint8)
     return np.ndarray(shape, dtype, memory, offset)
 
 
@@ -51,7 +53,16 @@ LAYOUTS = [*WRITABLE_LAYOUTS, "broadcast"]
 floats = st.sampled_from(FLOATS)
 layouts = st.sampled_from(LAYOUTS)
 writable_layouts = st.sampled_from(WRITABLE_LAYOUTS)
+shapes = (
+    st.lists(st.sampled_from([1, 2, 3, 4, 7, 8, 9, 16, 33]), max_size=4)
+    .map(tuple)
+    .filter(lambda shape: prod(shape) < 6000)
+)
 generators = st.integers(0, 2**32).map(np.random.default_rng)
+
+
+def dense(array):
+    return np.array(array, order="C")
 
 
 def laid_out(values, layout):
