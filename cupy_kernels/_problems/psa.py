@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from cupy_kernels._types import Array
+
 # Kernels number pixels, cells and channels in 32 bits, and add a few such numbers together.
 MAX_COUNT = 2**29
 
@@ -48,3 +50,9 @@ class Psa(NamedTuple):
     softmax: bool = False
     normalization: float = 1.0
     tf32: bool = False
+
+
+def flat(array: Array) -> Array:
+    """(N, C, H, W) with its pixels numbered row by row."""
+    images, channels, height, width = array.shape
+    return array.reshape(images, channels, height * width)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cupy_kernels._problems.psa import Psa
+from cupy_kernels._problems.psa import Psa, flat
 from cupy_kernels._types import Array, compute_dtype
 
 BLOCK_ELEMENTS = 2**21
@@ -23,13 +23,8 @@ class _Block(NamedTuple):
     cells: tuple[slice | Array, ...]
 
 
-def _flat(array: Array) -> Array:
-    images, channels, height, width = array.shape
-    return array.reshape(images, channels, height * width)
-
-
 def _widened(array: Array) -> Array:
-    return np.ascontiguousarray(_flat(array), compute_dtype(array.dtype))
+    return np.ascontiguousarray(flat(array), compute_dtype(array.dtype))
 
 
 def _blocks(problem: Psa, images: int) -> Iterator[_Block]:
@@ -70,12 +65,12 @@ def _weights(problem: Psa, attention: Array, block: _Block) -> Array:
 
 def psa_mask(problem: Psa, attention: Array, matrix: Array) -> None:
     for block in _blocks(problem, len(attention)):
-        _flat(matrix)[:, :, block.targets] = _weights(problem, attention, block).swapaxes(1, 2)
+        flat(matrix)[:, :, block.targets] = _weights(problem, attention, block).swapaxes(1, 2)
 
 
 def psa_mask_backward(problem: Psa, dy: Array, dattention: Array) -> None:
     dattention[...] = 0
-    gradient = _flat(dy).swapaxes(1, 2)
+    gradient = flat(dy).swapaxes(1, 2)
     for block in _blocks(problem, len(dy)):
         dattention[block.cells] = gradient[:, block.targets][block.entries]
 
@@ -84,7 +79,7 @@ def psa(problem: Psa, x: Array, attention: Array, y: Array) -> None:
     features = _widened(x)
     for block in _blocks(problem, len(x)):
         weights = _weights(problem, attention, block)
-        _flat(y)[:, :, block.targets] = features @ weights.swapaxes(1, 2) / problem.normalization
+        flat(y)[:, :, block.targets] = features @ weights.swapaxes(1, 2) / problem.normalization
 
 
 def psa_backward(
@@ -112,4 +107,4 @@ def psa_backward(
                 gradient *= weights
             dattention[block.cells] = gradient[block.entries]
     if dx is not None:
-        _flat(dx)[...] = total
+        flat(dx)[...] = total

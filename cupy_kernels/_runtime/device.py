@@ -27,7 +27,6 @@ class Device:
     id: int
     name: str
     arch: int
-    multiprocessors: int
     shared_bytes: int
 
     def empty(self, shape: Shape, dtype: DType) -> Array:
@@ -57,7 +56,6 @@ def _device(cupy: ModuleType, index: int) -> Device:
         index,
         name=facts["name"].decode(),
         arch=10 * facts["major"] + facts["minor"],
-        multiprocessors=facts["multiProcessorCount"],
         shared_bytes=facts["sharedMemPerBlockOptin"],
     )
 

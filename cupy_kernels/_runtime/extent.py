@@ -4,6 +4,9 @@ from math import gcd
 
 from cupy_kernels._types import Array
 
+# The widest access of any kernel, and so all of an address's alignment that a plan may depend on.
+PACK_BYTES = 16
+
 
 def is_aligned(array: Array) -> bool:
     """Whether every element starts at a multiple of its size. Kernels fault on any other."""

@@ -12,23 +12,33 @@ from operator import attrgetter
 from typing import Any, TypeAlias
 
 from cupy_kernels._runtime.device import device_of, is_device_array
-from cupy_kernels._runtime.extent import extent, may_overlap
+from cupy_kernels._runtime.extent import PACK_BYTES, extent, may_overlap
 from cupy_kernels._runtime.recording import Recording, record
 from cupy_kernels._types import Array
 
 MOST_REPLAYS = 1024
-# Kernels are chosen by their arrays' alignment, up to this many bytes.
-ALIGNMENT = 16
 
 Work: TypeAlias = Callable[..., Any]
 
 _form = attrgetter("__class__", "shape", "strides", "dtype", "data.device_id")
 
 
+def _hazards(arguments: Sequence[Array], out: Array) -> list[tuple[int, int, int]]:
+    """Each input that `out` must keep clear of, and the distances at which they would overlap."""
+    out_low, out_high = (end - out.data.ptr for end in extent(out))
+    hazards = []
+    for index, array in enumerate(arguments):
+        if array.data.ptr != out.data.ptr:
+            low, high = (end - array.data.ptr for end in extent(array))
+            hazards.append((index, low - out_high, high - out_low))
+    return hazards
+
+
 class _Replay:
     def __init__(self, arguments: Sequence[Array], recording: Recording, result: Any) -> None:
+        self.hazards = []
         if result is arguments[-1]:
-            self.result = len(arguments) - 1
+            self.result, self.hazards = len(arguments) - 1, _hazards(arguments, result)
         elif isinstance(result, tuple):
             make = type(result)._make  # type: ignore[attr-defined]
             self.result = recording.step(make, *map(recording.array, result))
@@ -40,14 +50,6 @@ class _Replay:
         # The only GPU is always the current one.
         self.has_rivals = runtime.getDeviceCount() > 1
         self.constants, self.steps = recording.constants[len(arguments) :], recording.steps
-        # For each input that `out` must keep clear of, the distances at which they would overlap.
-        self.hazards = []
-        if result is arguments[-1]:
-            out_low, out_high = (end - result.data.ptr for end in extent(result))
-            for index, array in enumerate(arguments):
-                if array.data.ptr != result.data.ptr:
-                    low, high = (end - array.data.ptr for end in extent(array))
-                    self.hazards.append((index, low - out_high, high - out_low))
 
 
 # None stands for a call that cannot be replayed.
@@ -68,7 +70,7 @@ def call(work: Work, arrays: tuple[Any, ...], settings: tuple[Any, ...], out: An
         addresses: tuple[int, ...] = ()
         for array in arguments:
             addresses += (address := array.data.ptr,)
-            key += _form(array), address % ALIGNMENT, addresses.index(address)
+            key += _form(array), address % PACK_BYTES, addresses.index(address)
         replay = _replays.get(key, _UNSEEN)
     except (AttributeError, TypeError, ValueError):
         replay = None

@@ -17,7 +17,6 @@ def _properties(index):
         "name": b"emulator",
         "major": major,
         "minor": minor,
-        "multiProcessorCount": 2,
         "sharedMemPerBlockOptin": shared_bytes,
     }
 

@@ -8,9 +8,10 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple, TypeAlias
 
-from cupy_kernels._cuda.elementwise.walk import PACK_BYTES, Operand, Piece, pieces
+from cupy_kernels._cuda.elementwise.walk import Operand, Piece, pieces
 from cupy_kernels._problems.elementwise import Activation, Blend, ComplexFunction, Pass
 from cupy_kernels._runtime.device import Device, device_of
+from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._runtime.kernel import Kernel, Launch
 from cupy_kernels._runtime.signature import TemplateValue
 from cupy_kernels._types import Array, DType, Shape
@@ -41,10 +42,8 @@ def functor(formula: str) -> str:
     return formula.title().replace("_", "")
 
 
-def _operand(form: _Form | None, rank: int, parts: int, itemsize: int) -> Operand | None:
+def _operand(form: _Form, rank: int, parts: int, itemsize: int) -> Operand:
     """An array that is broadcast to `rank` axes. With two parts, the last is the pairs' axis."""
-    if form is None:
-        return None
     shape, byte_strides, phase = form
     strides = [0] * (rank - len(shape))
     strides += [
@@ -82,9 +81,12 @@ def _launches(
 ) -> list[Launch]:
     """`forms` are those of the output, x and dy."""
     shape = forms[0][0]
-    operands = [_operand(form, len(shape), recipe.parts, dtype.itemsize) for form in forms]
+    # An unused operand follows the output, so that it never stands in the way of a pack.
+    operands = [
+        _operand(form or forms[0], len(shape), recipe.parts, dtype.itemsize) for form in forms
+    ]
     c_order = tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
-    operands.append(None if first_draw is None else Operand(c_order, start=first_draw))
+    operands.append(operands[0] if first_draw is None else Operand(c_order, start=first_draw))
     shape = shape[:-1] if recipe.parts == 2 else shape
     return [
         _bind(device, recipe, dtype, piece, 1 if forms[2] is None else 2)

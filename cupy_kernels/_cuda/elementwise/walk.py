@@ -8,9 +8,9 @@ from math import prod
 from typing import NamedTuple
 
 from cupy_kernels._cuda.grid import Grid
+from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._types import Shape
 
-PACK_BYTES = 16
 # A kernel is compiled for each of these numbers of axes.
 RANKS = (1, 2, 3, 6)
 # Kernels number a launch's elements, and their offsets from its starts, in 32 bits.
@@ -108,27 +108,22 @@ def _packed(
     )
 
 
-def pieces(
-    shape: Shape, operands: Sequence[Operand | None], parts: int, itemsize: int
-) -> Iterator[Piece]:
+def pieces(shape: Shape, operands: Sequence[Operand], parts: int, itemsize: int) -> Iterator[Piece]:
     """The launches that cover a non-empty `shape`. Operands are the output, x, dy and the draws.
 
     An element is `parts` real numbers of `itemsize` bytes.
     """
-    # An unused operand follows the output, so that it never stands in the way of a pack.
-    used = [operand or operands[0] for operand in operands]
-    filled = [operand for operand in used if operand]
-    for runs, starts in _split(*_in_output_order(shape, filled)):
+    for runs, starts in _split(*_in_output_order(shape, operands)):
         width = PACK_BYTES // (parts * itemsize)
-        packed = _packed(runs, starts, filled, parts, width)
-        is_all_packed = packed == 2 ** len(filled) - 1
+        packed = _packed(runs, starts, operands, parts, width)
+        is_all_packed = packed == 2 ** len(operands) - 1
         if not (is_all_packed or (packed & 1 and runs and runs[0].size >= width)):
-            width, packed = 1, _packed(runs, starts, filled, parts, 1)
-        padded = runs + [_Run(1, (0,) * len(filled))] * (RANKS[-1] - len(runs))
+            width, packed = 1, _packed(runs, starts, operands, parts, 1)
+        padded = runs + [_Run(1, (0,) * len(operands))] * (RANKS[-1] - len(runs))
         walk = Walk(
             prod(run.size for run in runs),
             starts,
-            tuple(operand.part_stride for operand in filled),
+            tuple(operand.part_stride for operand in operands),
             tuple(Axis(Grid.of(1, run.size), run.strides) for run in padded),
         )
         yield Piece(walk, width, next(rank for rank in RANKS if rank >= len(runs)), packed)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from cupy_kernels._cuda.psa import kernels
 from cupy_kernels._cuda.psa.plan import CHANNEL_ALIGNMENT, Part, Plan, make_plan
 from cupy_kernels._cuda.tiles import copy, round_up
-from cupy_kernels._problems.psa import Psa
+from cupy_kernels._problems.psa import Psa, flat
 from cupy_kernels._runtime import memory
 from cupy_kernels._runtime.device import Device, device_of
 from cupy_kernels._runtime.gemm import matmul
@@ -26,11 +26,6 @@ class Saved(NamedTuple):
 
     y: Array
     weights: Array | None
-
-
-def _flat(array: Array) -> Array:
-    images, channels, height, width = array.shape
-    return array.reshape(images, channels, height * width)
 
 
 class _Pass:
@@ -88,7 +83,7 @@ def psa_mask(problem: Psa, attention: Array, matrix: Array) -> None:
 
 def psa_mask_backward(problem: Psa, dy: Array, dattention: Array) -> None:
     if dattention.size:
-        gradient = _flat(dy)
+        gradient = flat(dy)
         kernels.fold(device_of(dy), problem, gradient, None, None, dattention, 0)
 
 
@@ -97,12 +92,12 @@ def psa(problem: Psa, x: Array, attention: Array, y: Array) -> Saved:
         return Saved(y, None)
     work = _Pass(problem, x)
     plan, channels = work.plan, x.shape[1]
-    features = _flat(x)
+    features = flat(x)
     if plan.lift != 1 or not work.is_operand(features):
         features, source = work.empty(channels, plan.pixels), features
         copy(work.device, source, features, 1 / plan.lift)
     # Only the last launch writes `y`, so a failure on the way leaves it untouched.
-    result = _flat(y)
+    result = flat(y)
     is_direct = work.is_whole and work.is_operand(result)
     product = result if is_direct else work.empty(channels, plan.pixels)
 
@@ -121,7 +116,7 @@ class _FeatureGradient:
 
     def __init__(self, work: _Pass, dx: Array) -> None:
         plan, channels = work.plan, round_up(dx.shape[1], CHANNEL_ALIGNMENT)
-        self.work, self.dx = work, _flat(dx)
+        self.work, self.dx = work, flat(dx)
         self.upstream = work.empty(plan.pixels, channels)
         self.product = self.total = work.empty(plan.pixels, channels)
         if plan.targets_per_part < plan.pixels:
@@ -185,7 +180,7 @@ def psa_backward(
         saved = psa(problem, x, attention, work.device.empty(x.shape, x.dtype))
     # Where nothing is saved, `y` is never read, and any array of its shape stands in.
     y, kept = saved or (x, None)
-    x, dy, y = map(_flat, (x, dy, y))
+    x, dy, y = map(flat, (x, dy, y))
     features = None if dx is None else _FeatureGradient(work, dx)
     logits = None
     if dattention is not None:
