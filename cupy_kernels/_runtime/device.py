@@ -28,6 +28,11 @@ class Device:
     name: str
     arch: int
     shared_bytes: int
+    multiprocessors: int
+
+    @property
+    def has_clusters(self) -> bool:
+        return self.arch >= 90
 
     def empty(self, shape: Shape, dtype: DType) -> Array:
         """An uninitialised array. This device must be current."""
@@ -57,6 +62,7 @@ def _device(cupy: ModuleType, index: int) -> Device:
         name=facts["name"].decode(),
         arch=10 * facts["major"] + facts["minor"],
         shared_bytes=facts["sharedMemPerBlockOptin"],
+        multiprocessors=facts["multiProcessorCount"],
     )
 
 

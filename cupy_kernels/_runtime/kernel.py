@@ -35,6 +35,7 @@ class Kernel:
 
     `max_threads` and `min_blocks` are its launch bounds, which cap its registers. Without
     `fuses`, only explicit `fma` calls are fused, so every instance rounds in the same way.
+    `cluster` consecutive blocks run together and can reach each other's shared memory.
     """
 
     def __init__(
@@ -45,12 +46,14 @@ class Kernel:
         min_blocks: int = 1,
         *,
         fuses: bool = True,
+        cluster: int = 1,
         **template: TemplateValue,
     ) -> None:
         self.file = file
         self.name = name
         self.max_threads = max_threads
         self.min_blocks = min_blocks
+        self.cluster = cluster
         self.options = COMPILE_OPTIONS if fuses else (*COMPILE_OPTIONS, "--fmad=false")
         self.signature = _signature(file, name, tuple(template.items()))
 
@@ -62,11 +65,12 @@ class Kernel:
         pointers, values = self.signature.pointers, self.signature.values
         declarations = ", ".join([*(p.declaration for p in pointers), f"{symbol}_values values"])
         arguments = ", ".join([*(p.name for p in pointers), *(f"values.{p.name}" for p in values)])
+        cluster = f"__cluster_dims__({self.cluster}, 1, 1) " if self.cluster > 1 else ""
         return (
             f"namespace ck {{\n"
             f"struct {symbol}_values {{ {' '.join(f'{p.declaration};' for p in values)} }};\n"
             f'extern "C" __global__ void __launch_bounds__({self.max_threads}, {self.min_blocks})\n'
-            f"{symbol}({declarations}) {{ {self.signature.instance}({arguments}); }}\n}}\n"
+            f"{cluster}{symbol}({declarations}) {{ {self.signature.instance}({arguments}); }}\n}}\n"
         )
 
     def bind(
@@ -133,8 +137,10 @@ class Launch:
             notes.step(self._start, *map(notes.pointer, arrays), notes.constant(values))
 
 
-def _fits(array: Array | None, pointer: Parameter) -> bool:
-    return array is None or (hasattr(array, "dtype") and bool(array.dtype == pointer.dtype))
+def _fits(array: Array, pointer: Parameter) -> bool:
+    if not hasattr(array, "dtype"):
+        return array is None
+    return pointer.dtype is None or bool(array.dtype == pointer.dtype)
 
 
 def _takes_void_scalars(device: Device) -> bool:

@@ -6,6 +6,7 @@ Here the CUDA text is the one place where parameters and structs are declared.
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ _C_TYPES = {
     "bfloat16": "BFloat16",
     "float32": "float",
     "float64": "double",
+    "uint8": "uint8",
     "int32": "int",
     "uint32": "unsigned",
     "int64": "int64",
@@ -26,16 +28,22 @@ _C_TYPES = {
 }
 _DTYPE_NAMES = {c_type: name for name, c_type in _C_TYPES.items()}
 
+
+@dataclass(frozen=True)
+class Instance:
+    """A subclass stands for the class template of its name. Its fields are the arguments."""
+
+
 # A str names a functor template, which is given the kernel's type T.
-TemplateValue = DType | bool | int | str
+TemplateValue = DType | bool | int | str | Instance
 
 
 class Parameter(NamedTuple):
-    """One parameter, with the template's types filled in."""
+    """One parameter, with the template's types filled in. A void pointer has no dtype."""
 
     name: str
     declaration: str
-    dtype: DType
+    dtype: DType | None
 
 
 class Signature(NamedTuple):
@@ -49,6 +57,9 @@ class Signature(NamedTuple):
 def _spell(value: TemplateValue, template: Mapping[str, TemplateValue]) -> str:
     if isinstance(value, str):
         return f"{value}<{_spell(template['T'], template)}>"
+    if isinstance(value, Instance):
+        arguments = ", ".join(_spell(field, template) for field in vars(value).values())
+        return f"{type(value).__name__}<{arguments}>"
     return _C_TYPES[value.name] if isinstance(value, np.dtype) else str(value).lower()
 
 
@@ -89,7 +100,8 @@ def read_signature(source: str, kernel: str, template: Mapping[str, TemplateValu
         c_type = re.sub(r"Compute<(\w+)>", lambda t: t[1] if t[1] == "double" else "float", c_type)
         element = c_type.removeprefix("const ").rstrip("*&")
         if c_type.endswith("*"):
-            pointers.append(Parameter(name, f"{c_type} {name}", _dtype(element, source)))
+            dtype = None if element == "void" else _dtype(element, source)
+            pointers.append(Parameter(name, f"{c_type} {name}", dtype))
         else:
             values.append(Parameter(name, f"{element} {name}", _dtype(element, source)))
     arguments = f"<{', '.join(spelt.values())}>" if names else ""
@@ -125,5 +137,5 @@ def pack(kernel: str, parameters: tuple[Parameter, ...], values: Mapping[str, ob
     names = [parameter.name for parameter in parameters]
     if set(values) != set(names):
         raise TypeError(f"{kernel}: takes the values {names}, but got {list(values)}")
-    fields = tuple(checked(f"{kernel}: {p.name}", p.dtype, values[p.name]) for p in parameters)
-    return np.array(fields, np.dtype([(p.name, p.dtype) for p in parameters], align=True))
+    struct = np.dtype([(p.name, p.dtype) for p in parameters], align=True)
+    return np.array(tuple(checked(f"{kernel}: {n}", struct[n], values[n]) for n in names), struct)

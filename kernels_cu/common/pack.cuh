@@ -17,6 +17,10 @@ template <> struct Words<2> {
   unsigned short word;
 };
 
+template <> struct Words<1> {
+  uint8 word;
+};
+
 // Requires an address that is aligned to the pack's size.
 template <class Stored> CK_DEVICE Stored load_whole(const void* address) {
   const auto words = *static_cast<const Words<sizeof(Stored)>*>(address);
@@ -30,5 +34,56 @@ template <class Stored> CK_DEVICE void store_whole(void* address, const Stored& 
   memcpy(&words, &pack, sizeof pack);
   *static_cast<Words<sizeof(Stored)>*>(address) = words;
 }
+
+// A pack as a load leaves it. Where a Pack is chosen by a condition, the compiler takes its small
+// elements apart, and waits for the load to do so.
+template <class T, int kCount> struct Held {
+  static constexpr int kBytes = sizeof(T) * kCount, kWords = (kBytes + 3) / 4;
+  unsigned words[kWords];
+
+  static CK_DEVICE Held of(const Pack<T, kCount>& pack) {
+    Held held{};
+    memcpy(held.words, &pack, kBytes);
+    return held;
+  }
+
+  static CK_DEVICE Held filled(T value) {
+    Pack<T, kCount> pack;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) pack.values[i] = value;
+    return of(pack);
+  }
+
+  CK_DEVICE void load(const void* address) {
+    const auto loaded = *static_cast<const Words<kBytes>*>(address);
+    if constexpr (kBytes < 4) {
+      words[0] = loaded.word;
+    } else {
+      memcpy(words, &loaded, kBytes);
+    }
+  }
+
+  CK_DEVICE void store(void* address) const {
+    Words<kBytes> stored;
+    if constexpr (kBytes < 4) {
+      stored.word = words[0];
+    } else {
+      memcpy(&stored, words, kBytes);
+    }
+    *static_cast<Words<kBytes>*>(address) = stored;
+  }
+
+  CK_DEVICE T operator[](int i) const {
+    if constexpr (sizeof(T) == 1) {
+      return words[i / 4] >> i % 4 * 8;
+    } else if constexpr (sizeof(T) == 2) {
+      return {half_of(words[i / 2], i % 2)};
+    } else {
+      T value;
+      memcpy(&value, words + i * sizeof(T) / 4, sizeof value);
+      return value;
+    }
+  }
+};
 
 }  // namespace ck

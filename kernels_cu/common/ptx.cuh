@@ -36,6 +36,13 @@ CK_DEVICE unsigned opaque(unsigned value) {
   return value;
 }
 
+// Unlike a shift, this leaves the word whole for whatever made it, and costs no instruction.
+CK_DEVICE unsigned short half_of(unsigned word, bool is_high) {
+  unsigned short low, high;
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(low), "=h"(high) : "r"(word));
+  return is_high ? high : low;
+}
+
 CK_DEVICE float half_bits_to_float(unsigned short bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
@@ -76,6 +83,60 @@ CK_DEVICE float fast_reciprocal(float x) {
   float inverse;
   asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
   return inverse;
+}
+
+// Unlike fmax, this gives NaN if either is.
+CK_DEVICE float max_or_nan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a > b || a != a ? a : b;
+#endif
+}
+
+#if __CUDA_ARCH__ >= 800
+constexpr bool kHasAsyncCopies = true;
+#else
+constexpr bool kHasAsyncCopies = false;
+#endif
+
+// Starts a copy of 4, 8 or 16 aligned bytes that passes through no register.
+template <int kBytes> CK_DEVICE void copy_async(void* shared, const void* global) {
+  const unsigned to = shared_address(shared);
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(global) : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(global), "n"(kBytes)
+                 : "memory");
+  }
+}
+
+CK_DEVICE void close_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits for this thread's groups of copies, except for at most the `pending` latest.
+template <int kMost = 8> CK_DEVICE void wait_for_copies(int pending) {
+  if constexpr (kHasAsyncCopies) {
+    if constexpr (kMost > 0) {
+      if (pending < kMost) return wait_for_copies<kMost * 2 / 3>(pending);
+    }
+    asm volatile("cp.async.wait_group %0;" ::"n"(kMost) : "memory");
+  }
+}
+
+// Clusters need sm_90. A block may touch another's shared memory once that one has started, so
+// every thread announces its start, and later waits for the others'.
+CK_DEVICE void announce_start() { asm volatile("barrier.cluster.arrive.relaxed;"); }
+CK_DEVICE void wait_for_starts() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+CK_DEVICE void sync_cluster() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+// The same place in the shared memory of the cluster's block number `rank`.
+template <class T> CK_DEVICE T* in_block(T* shared, int rank) {
+  asm("mapa.u64 %0, %0, %1;" : "+l"(shared) : "r"(rank));
+  return shared;
 }
 
 }  // namespace ck

@@ -29,4 +29,71 @@ CK_DEVICE Real reduce(const Real (&values)[kCount], Combine combine) {
   return reduce_first<kCount>(values, combine);
 }
 
+// Kahan's sum, for a long chain. An infinite total is left as it is.
+template <class Real> struct CarefulSum {
+  Real total = 0;
+  Real excess = 0;
+
+  CK_DEVICE void add(Real term) {
+    const Real corrected = term - excess, sum = total + corrected;
+    excess = fabs(sum) < infinity<Real>() ? (sum - total) - corrected : 0;
+    total = sum;
+  }
+};
+
+// Combines the values of each kLanes consecutive lanes. All of them get the same bits.
+template <int kLanes, class Real, class Combine>
+CK_DEVICE Real reduce_lanes(Real value, Combine combine) {
+#pragma unroll
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+    value = combine(value, __shfl_xor_sync(~0u, value, distance));
+  }
+  return value;
+}
+
+// Partial results, kCount in each of kLanes lanes. Their type merges them in a static `of(parts)`,
+// one number at a time. One that is made by default must be empty, and change nothing.
+template <int kLanes, int kCount, class Part> struct Parts {
+  Part own[kCount];
+
+  // Every `step`th of `count` parts, from `first` on.
+  static CK_DEVICE Parts gather(const Part* parts, int first, int step, int count) {
+    Parts gathered;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if (first + i * step < count) gathered.own[i] = parts[first + i * step];
+    }
+    return gathered;
+  }
+
+  template <class Combine, class Get> CK_DEVICE auto reduce(Combine combine, Get get) const {
+    decltype(get(own[0])) values[kCount];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) values[i] = get(own[i]);
+    return reduce_lanes<kLanes>(ck::reduce(values, combine), combine);
+  }
+
+  CK_DEVICE Part merged() const { return kLanes * kCount == 1 ? own[0] : Part::of(*this); }
+};
+
+// One thread's merge of every `step`th part from `first` up to `stop`.
+template <class Part> CK_DEVICE Part merge_every(int step, const Part* parts, int first, int stop) {
+  Part total;
+#pragma unroll 1
+  for (int i = first; i < stop; i += 4 * step) {
+    const Part more = Parts<1, 4, Part>::gather(parts, i, step, stop).merged();
+    total = Parts<1, 2, Part>{total, more}.merged();
+  }
+  return total;
+}
+
+// The plainest such result.
+template <class Real> struct Total {
+  Real value = 0;
+
+  template <class Parts> static CK_DEVICE Total of(const Parts& parts) {
+    return {parts.reduce(Plus{}, [](Total part) { return part.value; })};
+  }
+};
+
 }  // namespace ck

@@ -38,6 +38,15 @@ template <class Real> struct SoftmaxSum {
     weigh(values);
     total += reduce(values, Plus{});
   }
+
+  // Merges parts that are, or derive from, this type. See reduce.cuh.
+  template <class Parts> static CK_DEVICE SoftmaxSum of(const Parts& parts) {
+    SoftmaxSum sum;
+    sum.peak = parts.reduce(Larger{}, [](SoftmaxSum part) { return part.peak; });
+    sum.total =
+        parts.reduce(Plus{}, [&](SoftmaxSum part) { return part.total * sum.weight(part.peak); });
+    return sum;
+  }
 };
 
 }  // namespace ck

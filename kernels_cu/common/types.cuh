@@ -5,6 +5,7 @@
 
 namespace ck {
 
+using uint8 = unsigned char;
 using int64 = long long;
 using uint64 = unsigned long long;
 
@@ -71,6 +72,16 @@ template <class T> CK_DEVICE T* advance_bytes(T* pointer, int64 bytes) {
 }
 
 template <class Real> CK_DEVICE Real infinity() { return __uint_as_float(0x7f800000); }
+
+// Without a conversion, so that it is a constant to the compiler.
+template <class T> CK_DEVICE T minus_infinity() {
+  if constexpr (sizeof(T) == 2) {
+    constexpr unsigned short kBits = kSame<T, Half> ? 0xfc00 : 0xff80;
+    return {kBits};
+  } else {
+    return -infinity<T>();
+  }
+}
 
 template <class Real> CK_DEVICE Real largest() {
   return kSame<Real, float> ? 3.4028234663852886e38 : 1.7976931348623157e308;

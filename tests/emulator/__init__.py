@@ -18,6 +18,8 @@ def _properties(index):
         "major": major,
         "minor": minor,
         "sharedMemPerBlockOptin": shared_bytes,
+        # Few, so that small arrays fill the device as large ones fill a real one.
+        "multiProcessorCount": 4,
     }
 
 

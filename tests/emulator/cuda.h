@@ -8,6 +8,7 @@
 #define __forceinline__ inline
 #define __noinline__
 #define __launch_bounds__(...)
+#define __cluster_dims__(...)
 
 struct Index {
   unsigned x;
@@ -19,9 +20,11 @@ namespace emulator {
 
 // `line` tells barriers apart, so that threads which wait at different ones are reported.
 void wait_for_block(int line);
+void wait_for_cluster(int line);
 // Waits for the warp, and returns the 32 values that its lanes posted.
 const unsigned long long* exchange_in_warp(unsigned long long value, int line);
 void* shared_memory();
+void* shared_memory_of(int rank);
 
 // Calls a kernel with the values that `arguments` point to. Braces evaluate from left to right.
 template <class... Parameters> void call(void (*kernel)(Parameters...), void** arguments) {
@@ -77,6 +80,10 @@ inline unsigned __umulhi(unsigned a, unsigned b) {
   return static_cast<unsigned long long>(a) * b >> 32;
 }
 
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+  return static_cast<unsigned __int128>(a) * b >> 64;
+}
+
 template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
 
@@ -107,6 +114,9 @@ EMULATOR_MATH(log1p)
 EMULATOR_MATH(log2)
 EMULATOR_MATH(rint)
 EMULATOR_MATH(sincos)
+EMULATOR_MATH(sqrt)
+
+template <class Real> Real rsqrt(Real x) { return 1 / sqrt(x); }
 
 template <class Real> void sincospi(Real x, Real* sine, Real* cosine) {
   const long double turn = __builtin_remainderl(x, 2), pi = 3.14159265358979323846L;
@@ -127,6 +137,7 @@ template <class T> T* shared_pointer(unsigned address) {
 }
 
 template <class T> T opaque(T value) { return value; }
+inline unsigned short half_of(unsigned word, bool is_high) { return word >> 16 * is_high; }
 
 inline float half_bits_to_float(unsigned short bits) {
   const int exponent = bits >> 10 & 31, fraction = bits & 1023;
@@ -149,5 +160,26 @@ inline unsigned short float_to_half_bits(float value) {
 inline float fast_exp2(float x) { return x < -126 ? 0 : __builtin_exp2f(x); }
 inline float fast_log2(float x) { return log2(x); }
 inline float fast_reciprocal(float x) { return fabs(x) > 0x1p126f ? copysign(0.f, x) : 1 / x; }
+inline float max_or_nan(float a, float b) { return a > b || a != a ? a : b; }
+
+constexpr bool kHasAsyncCopies = true;
+
+template <int kBytes> void copy_async(void* shared, const void* global) {
+  struct alignas(kBytes) Bytes {
+    char bytes[kBytes];
+  };
+  *static_cast<Bytes*>(shared) = *static_cast<const Bytes*>(global);
+}
+
+inline void close_copy_group() {}
+inline void wait_for_copies(int) {}
+inline void announce_start() {}
+inline void wait_for_starts(int line = __builtin_LINE()) { emulator::wait_for_cluster(line); }
+inline void sync_cluster(int line = __builtin_LINE()) { emulator::wait_for_cluster(line); }
+
+template <class T> T* in_block(T* shared, int rank) {
+  char* base = static_cast<char*>(emulator::shared_memory_of(rank));
+  return reinterpret_cast<T*>(base + shared_address(shared));
+}
 
 }  // namespace ck

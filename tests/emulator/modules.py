@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import os
+import re
 import subprocess
 import threading
 from functools import cache
@@ -59,14 +60,16 @@ class RawModule:
         with _one_at_a_time:
             _scheduler()
             code = f'#include "cuda.h"\n{self.code}\nEMULATOR_EXPORT(ck::{name})\n'
-            return RawKernel(_load(code))
+            cluster = re.search(r"__cluster_dims__\((\d+)", code)
+            return RawKernel(_load(code), int(cluster[1]) if cluster else 1)
 
 
 class RawKernel:
     shared_size_bytes = 0
     max_dynamic_shared_size_bytes = 48 * 1024
 
-    def __init__(self, library):
+    def __init__(self, library, cluster):
+        self.cluster = cluster
         library.parameter_sizes.restype = ctypes.POINTER(ctypes.c_int)
         self.sizes = list(takewhile(bool, library.parameter_sizes()))
         self.run_thread = library.run_thread
@@ -84,8 +87,9 @@ class RawKernel:
         if self.device != current.device or shared_mem > self.max_dynamic_shared_size_bytes:
             raise Fault("the kernel was not set up for this device and this much shared memory")
         pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
+        shape = *grid, *block, shared_mem, self.cluster
         with _one_at_a_time:
-            fault = _scheduler().launch(self.run_thread, pointers, *grid, *block, shared_mem)
+            fault = _scheduler().launch(self.run_thread, pointers, *shape)
         if fault:
             raise Fault(fault.decode())
         for array in arrays:

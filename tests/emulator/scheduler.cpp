@@ -15,9 +15,10 @@ Index threadIdx, blockIdx, blockDim, gridDim;
 namespace {
 
 constexpr int kLanes = 32, kMaxThreads = 1024, kStackBytes = 1 << 17, kSharedBytes = 1 << 18;
+constexpr int kMaxCluster = 8;
 constexpr unsigned char kPoison = 0xff;
 
-enum class State { kReady, kAtWarpBarrier, kAtBlockBarrier, kDone };
+enum class State { kReady, kAtWarpBarrier, kAtBlockBarrier, kAtClusterBarrier, kDone };
 
 struct Fiber {
   jmp_buf place;
@@ -28,9 +29,16 @@ struct Fiber {
   unsigned long long posted;
 };
 
-Fiber fibers[kMaxThreads];
+struct Block {
+  Fiber fibers[kMaxThreads];
+  alignas(16) unsigned char shared[kSharedBytes];
+};
+
+Block blocks[kMaxCluster];
+// Those of the block that is running.
+Fiber* fibers;
+unsigned char* shared;
 unsigned long long exchanged[kMaxThreads];
-alignas(16) unsigned char shared[kSharedBytes];
 jmp_buf scheduler;
 void (*run_thread)(void**);
 void** arguments;
@@ -86,23 +94,42 @@ bool run_warp(int first, bool is_start) {
   }
 }
 
-const char* run_block(int shared_bytes) {
-  const int warps = blockDim.x / kLanes, checked = min(shared_bytes + 4096, kSharedBytes);
-  std::memset(shared, kPoison, checked);
-  for (bool is_start = true; is_start || fibers[0].state != State::kDone; is_start = false) {
+// Runs the current block to its end or to the next cluster barrier.
+const char* run_block(bool is_start) {
+  const int warps = blockDim.x / kLanes;
+  do {
     for (int i = 0; i < warps; ++i) {
       if (!run_warp(in_order(i, warps) * kLanes, is_start)) return "some lanes missed a barrier";
     }
     if (!agree(0, blockDim.x)) return "some warps missed a barrier";
+    is_start = false;
+  } while (fibers[0].state == State::kAtBlockBarrier);
+  return nullptr;
+}
+
+const char* run_cluster(int first, int size, int shared_bytes) {
+  const int checked = min(shared_bytes + 4096, kSharedBytes);
+  for (bool is_start = true; is_start || fibers[0].state != State::kDone; is_start = false) {
+    for (int rank = 0; rank < size; ++rank) {
+      blockIdx.x = first + rank;
+      fibers = blocks[rank].fibers;
+      shared = blocks[rank].shared;
+      if (is_start) std::memset(shared, kPoison, checked);
+      if (const char* fault = run_block(is_start)) return fault;
+      if (fibers[0].state != blocks[0].fibers[0].state) return "some blocks missed a barrier";
+    }
   }
-  const bool is_intact = std::count(shared + shared_bytes, shared + checked, kPoison) ==
-                         checked - shared_bytes;
+  const bool is_intact = std::all_of(blocks, blocks + size, [&](const Block& block) {
+    return std::count(block.shared + shared_bytes, block.shared + checked, kPoison) ==
+           checked - shared_bytes;
+  });
   return is_intact ? nullptr : "a block wrote past its shared memory";
 }
 
 }  // namespace
 
 void emulator::wait_for_block(int line) { pause(State::kAtBlockBarrier, line); }
+void emulator::wait_for_cluster(int line) { pause(State::kAtClusterBarrier, line); }
 
 const unsigned long long* emulator::exchange_in_warp(unsigned long long value, int line) {
   fibers[threadIdx.x].posted = value;
@@ -111,17 +138,19 @@ const unsigned long long* emulator::exchange_in_warp(unsigned long long value, i
 }
 
 void* emulator::shared_memory() { return shared; }
+void* emulator::shared_memory_of(int rank) { return blocks[rank].shared; }
 
 // Returns what went wrong, or null.
-extern "C" const char* launch(void (*kernel)(void**), void** values, int blocks, int threads,
-                              int shared_bytes) {
+extern "C" const char* launch(void (*kernel)(void**), void** values, int grid, int threads,
+                              int shared_bytes, int cluster) {
   if (threads % kLanes || threads > kMaxThreads) return "a block must be 1 to 32 whole warps";
+  if (grid % cluster || cluster > kMaxCluster) return "a grid must be whole clusters of 1 to 8";
   run_thread = kernel;
   arguments = values;
-  gridDim.x = blocks;
+  gridDim.x = grid;
   blockDim.x = threads;
-  for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) {
-    if (const char* fault = run_block(shared_bytes)) return fault;
+  for (int first = 0; first < grid; first += cluster) {
+    if (const char* fault = run_cluster(first, cluster, shared_bytes)) return fault;
   }
   return nullptr;
 }

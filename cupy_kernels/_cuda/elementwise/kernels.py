@@ -64,7 +64,7 @@ def _bind(device: Device, recipe: _Recipe, dtype: DType, piece: Piece, arrays_re
         "kPacked": piece.packed,
     }
     # Unfused, a view gives the same bits as its contiguous copy, which runs another instance.
-    kernel = Kernel(recipe.file, recipe.name, THREADS, 1, fuses=False, **template)
+    kernel = Kernel(recipe.file, recipe.name, THREADS, 1, fuses=False, cluster=1, **template)
     blocks = max(1, -(-(piece.walk.elements // piece.width) // (THREADS * unroll)))
     return kernel.bind(
         device, blocks, THREADS, 0, walk=piece.walk, **dict.fromkeys(recipe.values, 0)
