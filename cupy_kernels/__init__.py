@@ -55,6 +55,7 @@ from cupy_kernels._ops.activations.smooth_rectifiers import (
     swish,
     swish_backward,
 )
+from cupy_kernels._ops.batch_norm import batch_norm, batch_norm_backward
 from cupy_kernels._ops.complex import (
     complex_exp,
     complex_exp_backward,
@@ -65,15 +66,30 @@ from cupy_kernels._ops.complex import (
     exp_log_pow,
     exp_log_pow_backward,
 )
+from cupy_kernels._ops.pooling import (
+    adaptive_avg_pool,
+    adaptive_avg_pool_backward,
+    avg_pool,
+    avg_pool_backward,
+    max_pool,
+    max_pool_backward,
+)
 from cupy_kernels._ops.psa import psa, psa_backward, psa_mask, psa_mask_backward
+from cupy_kernels._ops.softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
 from cupy_kernels._ops.vjp import vjp
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "activation",
     "activation_backward",
+    "adaptive_avg_pool",
+    "adaptive_avg_pool_backward",
     "add_tensor",
+    "avg_pool",
+    "avg_pool_backward",
+    "batch_norm",
+    "batch_norm_backward",
     "celu",
     "celu_backward",
     "complex_exp",
@@ -98,10 +114,14 @@ __all__ = [
     "leaky_relu_backward",
     "lisht",
     "lisht_backward",
+    "log_softmax",
+    "log_softmax_backward",
     "logcosh",
     "logcosh_backward",
     "logsigmoid",
     "logsigmoid_backward",
+    "max_pool",
+    "max_pool_backward",
     "mish",
     "mish_backward",
     "psa",
@@ -120,6 +140,8 @@ __all__ = [
     "sigmoid_backward",
     "silu",
     "silu_backward",
+    "softmax",
+    "softmax_backward",
     "softplus",
     "softplus_backward",
     "softshrink",

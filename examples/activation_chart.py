@@ -12,11 +12,11 @@ COLUMNS = 6
 
 
 def activation_names() -> list[str]:
-    """The public functions that need nothing but `x`."""
+    """The public functions that need nothing but `x`, and work along no axis."""
 
     def needs(name: str) -> list[str]:
         parameters = inspect.signature(getattr(ck, name)).parameters.values()
-        return [p.name for p in parameters if p.default is p.empty]
+        return [p.name for p in parameters if p.default is p.empty or p.name == "axis"]
 
     return [name for name in ck.__all__ if needs(name) == ["x"]]
 

@@ -59,6 +59,12 @@ def backend(request):
     return NumpyBackend() if request.param == "numpy" else request.getfixturevalue(request.param)
 
 
+@pytest.fixture(params=["numpy", "gpu"])
+def native(request):
+    """For tests of too many shapes, or too large ones, for the emulator."""
+    return NumpyBackend() if request.param == "numpy" else request.getfixturevalue("gpu")
+
+
 @pytest.fixture
 def launches(monkeypatch):
     """The kernel instances that have run, such as "copy_matrices<float, float, true, false>"."""

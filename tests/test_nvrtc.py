@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 
 from cupy_kernels._cuda.elementwise.kernels import functor
+from cupy_kernels._cuda.pooling.plan import Stencil, Taps
+from cupy_kernels._cuda.slices.steps import Bands, Columns, Rows, Stage
 from cupy_kernels._reference.activations import FORMULAS
 from cupy_kernels._runtime.kernel import COMPILE_OPTIONS, Kernel
 from cupy_kernels._runtime.sources import ROOT, load_source
@@ -37,6 +39,42 @@ PASSES = [
     if curve
 ]
 
+SHORT, LONG = OFFSETS
+F32, F64, F16, _ = FLOATS
+# A type, a layout and a stage. Only these go together.
+SUMS = [
+    (F16, Rows(SHORT, 8, 2, 2, False, True), Stage.IN_REGISTERS),
+    (F64, Columns(LONG, 1, 4, 128, 1, False), Stage.IN_REGISTERS),
+    (BFLOAT16, Rows(LONG, 1, 4, 256, True, False), Stage.PASSING),
+    (F32, Columns(SHORT, 4, 2, 16, 16, True), Stage.SUM),
+    (F64, Rows(SHORT, 1, 1, 256, False, False), Stage.FINISH),
+]
+APPLIES = [
+    (F16, Columns(SHORT, 4, 2, 64, 2, True), Stage.APPLY),
+    (F64, Rows(LONG, 2, 2, 128, True, True), Stage.APPLY),
+]
+KEEPS = [
+    (dtype, layout, stage)
+    for stage in (Stage.IN_SHARED, Stage.IN_CLUSTER)
+    for dtype, layout in [
+        (F32, Rows(SHORT, 4, 2, 256, True, True)),
+        (F16, Columns(SHORT, 1, 4, 16, 16, False)),
+        (BFLOAT16, Bands(LONG, 8, 1, 320, 4)),
+    ]
+]
+SWEEPS = [(t, layout, int(stage)) for t, layout, stage in SUMS + APPLIES + KEEPS]
+FUSED = {"Function kRandom": [("Identity", False), ("LeakyRelu", True)]}
+POOL_TYPES = list(zip(FLOATS, OFFSETS * 2, strict=True))
+ANY_WINDOW = {"T Index": POOL_TYPES, "kRank kChannels": [(1, 0), (2, 2), (3, 1)]}
+TAPS = [np.dtype(np.uint8), SHORT, LONG, SHORT, SHORT]
+
+
+def stencil(is_backward, channels):
+    axes = [(2, 1, 2, 0, 1), (3, 2, 1, 1, 2), (3, 2, 1, 1, 4)]
+    cells = 1 if channels else 2
+    return Stencil(*(Taps(*axis, is_backward) for axis in axes), 3, channels, cells, cells)
+
+
 # Names that are joined by a space take their values together.
 OPTIONS = {
     ("elementwise/activation.cu", "activation"): {
@@ -50,6 +88,27 @@ OPTIONS = {
         "kWrap": FLAG,
         "kGradient": FLAG,
     },
+    ("softmax.cu", "softmax"): {
+        "T Layout kStage": SWEEPS,
+        "kPass kLog": [(0, False), (1, True), (2, False)],
+    },
+    ("batch_norm/forward.cu", "batch_norm"): FUSED
+    | {"T Layout kStage kTraining": [(*s, s[2] != Stage.APPLY or s[0] == F16) for s in SWEEPS]},
+    ("batch_norm/backward.cu", "batch_norm_backward"): FUSED
+    | {"T Layout kStage kTraining": [(*s, s[2] not in (Stage.PASSING, Stage.SUM)) for s in SWEEPS]},
+    ("pooling/mean.cu", "pool_whole"): {"T Layout kStage": SWEEPS[: len(SUMS)]},
+    ("pooling/tiles.cu", "pool_tiles"): {
+        "T Index": POOL_TYPES,
+        "Stencil kBackward kStaged": [
+            (stencil(is_backward, channels), is_backward, is_backward and not channels)
+            for is_backward, channels in product(FLAG, (0, 2))
+        ],
+        "kPool": [0, 1, 2, 3],
+    },
+    ("pooling/any_window.cu", "pool_any_window"): ANY_WINDOW
+    | {"kPool Tap": list(enumerate(TAPS)), "kTeam": [1, 8]},
+    ("pooling/any_window_backward.cu", "pool_any_window_backward"): ANY_WINDOW
+    | {"kPool Tap": list(enumerate(TAPS))[1:], "kCells": [1]},
     ("copy.cu", "copy_matrices"): {
         "Source Dest": STAGED + [pair[::-1] for pair in STAGED[4:]],
         "kTranspose": FLAG,
@@ -102,7 +161,11 @@ def test_every_kernel_is_listed():
 @pytest.mark.parametrize("arch", [75, 80, 90])
 @pytest.mark.parametrize(("file", "name"), OPTIONS)
 def test_compiles_without_warnings(nvrtc, file, name, arch):
-    kernels = [Kernel(file, name, 128, **template) for template in pairwise(OPTIONS[file, name])]
+    kernels = []
+    for template in pairwise(OPTIONS[file, name]):
+        cluster = 8 if template.get("kStage") == Stage.IN_CLUSTER else 1
+        if cluster == 1 or arch >= 90:
+            kernels.append(Kernel(file, name, 128, cluster=cluster, **template))
     code = load_source(file) + "".join(k.entry_point(f"k{i}") for i, k in enumerate(kernels))
     options = [option.encode() for option in (*COMPILE_OPTIONS, f"-arch=sm_{arch}", "-ftz=true")]
     _, program = nvrtc.nvrtcCreateProgram(code.encode(), file.encode(), 0, [], [])

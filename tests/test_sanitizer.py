@@ -10,7 +10,7 @@ import pytest
 
 SAMPLE = (
     "gpu and (any_strides or targets_in_parts or any_out or more_tiles"
-    " or any_view or broadcasts or lengths_around)"
+    " or any_view or broadcasts or lengths_around or each_plan or is_a_reduction)"
 )
 
 

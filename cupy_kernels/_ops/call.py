@@ -6,11 +6,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from cupy_kernels._ops.layout import memory_order, overlaps_itself
-from cupy_kernels._runtime import memory
+from cupy_kernels._ops.layout import overlaps_itself
+from cupy_kernels._runtime import memory, recording
 from cupy_kernels._runtime.device import Device, device_of, is_device_array
-from cupy_kernels._runtime.extent import is_aligned, may_overlap
-from cupy_kernels._types import FLOAT64, Array, DType, Shape, compute_dtype, name_of
+from cupy_kernels._runtime.extent import is_aligned, may_overlap, memory_order
+from cupy_kernels._types import FLOAT32, FLOAT64, Array, DType, Shape, compute_dtype, name_of
 
 _Result = TypeVar("_Result")
 _HOST_TYPES = (np.ndarray, np.generic, list, tuple, int, float, complex)
@@ -25,14 +25,19 @@ class Call:
     """Array arguments that were checked to share a place and one of the named dtypes.
 
     `device` is None on the host. Nothing is launched until `run`, which converts integer data.
+    The arrays in `may_be_wide` may also be float32 beside a half type.
     """
 
-    __slots__ = ("arrays", "device", "dtype", "function")
+    __slots__ = ("_values", "arrays", "device", "dtype", "function")
 
     def __init__(
-        self, function: str, values: Mapping[str, object], dtype_names: tuple[str, ...]
+        self,
+        function: str,
+        values: Mapping[str, object],
+        dtype_names: tuple[str, ...],
+        may_be_wide: tuple[str, ...] = (),
     ) -> None:
-        self.function = function
+        self.function, self._values = function, values
         self.arrays: dict[str, Array] = {}
         self.device: Device | None = None
         self.dtype: DType = FLOAT64
@@ -44,6 +49,8 @@ class Call:
             elif first_float is None:
                 first_float, self.dtype = name, array.dtype
             elif array.dtype != self.dtype:
+                if name in may_be_wide and array.dtype == FLOAT32 == compute_dtype(self.dtype):
+                    continue
                 raise TypeError(
                     f"{function}: {name} is {array.dtype}, but {first_float} is {self.dtype}"
                 )
@@ -103,6 +110,21 @@ class Call:
             raise ValueError(
                 f"{self.function}: {name} has shape {out.shape}, but the result has shape {shape}"
             )
+        self._check_writable(name, out)
+
+    def updatable(self, name: str) -> Array:
+        """An argument that the call changes in place, as the caller gave it."""
+        value, array = self._values[name], self.arrays[name]
+        if (value is not array and not isinstance(value, np.ndarray)) or array.dtype.kind in "biu":
+            given = getattr(value, "dtype", type(value).__name__)
+            raise TypeError(
+                f"{self.function}: {name} is updated in place, so it must be an array of floats, "
+                f"not {given}"
+            )
+        self._check_writable(name, value)
+        return value
+
+    def _check_writable(self, name: str, out: Array) -> None:
         if overlaps_itself(out):
             raise ValueError(
                 f"{self.function}: {name} must give each element its own memory, "
@@ -123,7 +145,8 @@ class Call:
         for name, array in self.arrays.items():
             if self.device is not None and not is_aligned(array):
                 array = self.arrays[name] = self.copy(array)
-            if array.dtype != self.dtype:
+            if array.dtype.kind in "biu":
+                recording.abandon()
                 self.arrays[name] = array.astype(self.dtype)
         return work(*args)
 
@@ -143,15 +166,23 @@ class Call:
         else:
             memory.assign(dest, source)
 
+    def clear(self, dest: Array) -> None:
+        if self.device is None:
+            dest[...] = 0
+        else:
+            memory.clear(dest)
+
     def copy(self, array: Array) -> Array:
         result = self.empty(array.shape, array, array.dtype)
         self.assign(result, array)
         return result
 
+    def may_overlap(self, a: Array, b: Array) -> bool:
+        return np.may_share_memory(a, b) if self.device is None else may_overlap(a, b)
+
     def overlapping(self, out: Array) -> list[str]:
         """The arguments that writing `out` may change."""
-        overlap = np.may_share_memory if self.device is None else may_overlap
-        return [name for name, array in self.arrays.items() if overlap(out, array)]
+        return [name for name, array in self.arrays.items() if self.may_overlap(out, array)]
 
     def can_write(self, out: Array, *, in_place: bool) -> bool:
         """Whether a backend may write straight into the caller's array.

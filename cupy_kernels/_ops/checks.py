@@ -64,14 +64,42 @@ def sizes(function: str, name: str, value: object, count: int) -> Shape:
     items: Any = value.tolist() if isinstance(value, np.ndarray) else value
     if not isinstance(items, tuple | list):
         items = (items,) * count
-    for item in items:
-        if isinstance(item, bool) or not isinstance(item, int | np.integer):
-            raise TypeError(f"{function}: {name} must be an int or {count} ints, not {value!r}")
+    if not all(map(is_int, items)):
+        raise TypeError(f"{function}: {name} must be an int or {count} ints, not {value!r}")
     if len(items) != count or min(items) < 1:
         raise ValueError(
             f"{function}: {name} must be a positive int or {count} of them, not {value!r}"
         )
     return tuple(map(int, items))
+
+
+def is_int(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def axes(function: str, name: str, value: Any, rank: int) -> tuple[int, ...]:
+    """Distinct axes in ascending order, from an int, a sequence of them, or None for all."""
+    if value is None:
+        return tuple(range(rank))
+    items = value.tolist() if isinstance(value, np.ndarray) else value
+    items = items if isinstance(items, tuple | list) else (items,)
+    if not all(map(is_int, items)):
+        raise TypeError(f"{function}: {name} must be an int, several ints or None, not {value!r}")
+    for item in items:
+        if not -rank <= item < rank:
+            # NumPy's own type for this is both a ValueError and an IndexError.
+            raise np.exceptions.AxisError(
+                f"{function}: {name} {item} is out of range for an array with {rank} axes"
+            )
+    distinct = {int(item) % rank for item in items}
+    if len(distinct) < len(items):
+        raise ValueError(f"{function}: {name} must name each axis once, but is {value!r}")
+    return tuple(sorted(distinct))
+
+
+def one_of_x_and_y(function: str, x: Array | None, y: Array | None) -> None:
+    if (x is None) == (y is None):
+        raise TypeError(f"{function}: takes x or y=, but got {'neither' if x is None else 'both'}")
 
 
 def rank(function: str, name: str, array: Array, axes: tuple[str, ...]) -> None:

@@ -27,7 +27,7 @@ _FORMULAS = {
 
 class _Complex(Operator):
     inputs = ("z",)
-    is_elementwise = True
+    works_in_place = True
     takes_complex = True
 
     def __init__(self, call: Call, p: object = 0) -> None:

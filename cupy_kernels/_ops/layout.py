@@ -1,22 +1,6 @@
 """How arrays lie in memory, for NumPy and CuPy alike."""
 
-from functools import lru_cache
-
-from cupy_kernels._types import Array, Shape
-
-
-@lru_cache(maxsize=256)
-def memory_order(shape: Shape, strides: tuple[int, ...]) -> tuple[int, ...] | None:
-    """An array's axes from slowest to fastest, or None for C order.
-
-    Broadcast axes and axes of length 1 say nothing about the order, and keep their places.
-    """
-    telling = [axis for axis, size in enumerate(shape) if size > 1 and strides[axis]]
-    ranked = sorted(telling, key=lambda axis: -abs(strides[axis]))
-    if ranked == telling:
-        return None
-    moved = dict(zip(telling, ranked, strict=True))
-    return tuple(moved.get(axis, axis) for axis in range(len(shape)))
+from cupy_kernels._types import Array
 
 
 def overlaps_itself(array: Array) -> bool:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from cupy_kernels._ops.call import Call
 from cupy_kernels._runtime import replay
@@ -13,6 +13,11 @@ Arrays: TypeAlias = tuple[Array, ...]
 Options: TypeAlias = tuple[object, ...]
 
 
+class _Evaluated(NamedTuple):
+    y: Array
+    saved: Any
+
+
 class Operator(ABC):
     """One validated call. A subclass's constructor checks the options and sets `shape`.
 
@@ -21,17 +26,20 @@ class Operator(ABC):
     """
 
     inputs: ClassVar[tuple[str, ...]]
+    # Further arrays, which have no gradient.
+    states: ClassVar[tuple[str, ...]] = ()
     # The named tuple that holds the gradients, if there are several.
     gradients_type: ClassVar[Any] = None
     takes_complex: ClassVar[bool] = False
-    # Whether each result depends only on the same place in each input, and so may overwrite it.
-    is_elementwise: ClassVar[bool] = False
+    # Whether the GPU has read a place in each input before it writes that place in the result.
+    works_in_place: ClassVar[bool] = False
     out_name: ClassVar[str] = "out"
 
     call: Call
     shape: Shape
     # Whether the result is added to what `out` holds.
     reads_out = False
+    is_for_pullback = False
 
     @abstractmethod
     def __init__(self, call: Call, *options: Any) -> None: ...
@@ -52,6 +60,11 @@ class Operator(ABC):
     def prepare_pullback(self) -> None:  # noqa: B027
         """Drop whatever options concern only the forward pass, which has run."""
 
+    @staticmethod
+    def saves_only_an_array(options: Options) -> bool:
+        """Whether a new operator can take over from what `forward` returns: an array or None."""
+        return False
+
     @classmethod
     def make_call(cls, function: str, values: Mapping[str, object]) -> Call:
         return Call(function, values, FLOAT_NAMES + COMPLEX_NAMES * cls.takes_complex)
@@ -65,25 +78,27 @@ class Operator(ABC):
     def evaluate(self, out: Array | None, *, for_pullback: bool = False) -> tuple[Array, object]:
         """The result, and what the forward pass saved."""
         self._check_out(self.call, out, self.shape)
-        return self.call.run(self._evaluate, out, for_pullback)
+        self.is_for_pullback = for_pullback
+        return self.call.run(self._evaluate, out)
 
-    def _evaluate(self, out: Array | None, for_pullback: bool) -> tuple[Array, object]:
+    def _evaluate(self, out: Array | None) -> tuple[Array, object]:
         call = self.call
-        if for_pullback and out is not None:
+        if self.is_for_pullback and out is not None:
             for name in call.overlapping(out):
                 call.arrays[name] = call.copy(call.arrays[name])
         result, written = self._places(call, self.shape, self.inputs[0], out)
         saved = self.forward(written)
         if written is not result:
             call.assign(result, written)
-        return result, saved
+        return _Evaluated(result, saved)
 
     def _places(
         self, call: Call, shape: Shape, like: str, out: Array | None
     ) -> tuple[Array, Array]:
         """The array to return, and the one for the backend to write: the same where possible."""
-        result = call.empty(shape, call.arrays[like]) if out is None else out
-        is_free = out is None or call.can_write(out, in_place=self.is_elementwise)
+        model = call.arrays[like]
+        result = call.empty(shape, model, model.dtype) if out is None else out
+        is_free = out is None or call.can_write(out, in_place=self.works_in_place)
         if is_free and self.can_write(result):
             return result, result
         return result, call.copy(out) if self.reads_out else call.empty(shape)
@@ -97,6 +112,8 @@ class Operator(ABC):
                 f"{call.function}: dy has shape {shape}, but the result has shape {self.shape}"
             )
         wanted = self.wanted(call.function, wrt)
+        if wrt is not None and (absent := set(wanted) - set(call.arrays)):
+            raise ValueError(f"{call.function}: wrt names {min(absent)}, but that is None")
         if out is not None and self.gradients_type is not None:
             raise ValueError(f"{call.function}: out takes one array, but a tuple is returned")
         self._check_out(call, out, call.arrays[self.inputs[0]].shape)
@@ -108,7 +125,7 @@ class Operator(ABC):
     ) -> list[Array | None]:
         places = [
             self._places(call, call.arrays[name].shape, name, out)
-            if name in wanted
+            if name in wanted and name in call.arrays
             else (None,) * 2
             for name in self.inputs
         ]
@@ -130,25 +147,41 @@ class Operator(ABC):
         return names
 
     @classmethod
+    def _call_of(cls, function: str, arrays: Arrays, **more: Array) -> Call:
+        named = dict(zip(cls.inputs + cls.states, arrays, strict=True))
+        return cls.make_call(function, named | more)
+
+    @classmethod
     def apply(cls, function: str, arrays: Arrays, options: Options, out: Array | None) -> Array:
-        """The body of a public function: `inputs`, then the constructor's other arguments."""
+        """The body of a public function. `arrays` are `inputs` and `states`."""
         return replay.call(cls._apply, arrays, (function, options), out)
 
     @classmethod
     def _apply(cls, arrays: Arrays, function: str, options: Options, out: Array | None) -> Array:
-        call = cls.make_call(function, dict(zip(cls.inputs, arrays, strict=True)))
-        return cls(call, *options).evaluate(out)[0]
+        return cls(cls._call_of(function, arrays), *options).evaluate(out)[0]
 
     @classmethod
     def apply_backward(
         cls, function: str, arrays: Arrays, options: Options, out: Array | None, wrt: Wrt = None
     ) -> Any:
-        """The body of a public `_backward` function. `arrays` are `inputs`, then `dy`."""
+        """The body of a public `_backward` function. `arrays` are those of `apply`, then `dy`."""
         return replay.call(cls._apply_backward, arrays, (function, options, wrt), out)
 
     @classmethod
     def _apply_backward(
         cls, arrays: Arrays, function: str, options: Options, wrt: Wrt, out: Array | None
     ) -> Any:
-        call = cls.make_call(function, dict(zip((*cls.inputs, "dy"), arrays, strict=True)))
-        return cls(call, *options).gradients(call, wrt=wrt, out=out)
+        return cls.apply_saved((*arrays, None), function, options, wrt, out)
+
+    @classmethod
+    def apply_saving(cls, arrays: Arrays, function: str, options: Options, out: None) -> Any:
+        """The forward half of a `vjp` that `saves_only_an_array`, in the form that is replayed."""
+        return cls(cls._call_of(function, arrays), *options).evaluate(out, for_pullback=True)
+
+    @classmethod
+    def apply_saved(
+        cls, arrays: Arrays, function: str, options: Options, wrt: Wrt, out: Array | None
+    ) -> Any:
+        """The other half. `arrays` end with `dy` and what was saved."""
+        call = cls._call_of(function, arrays[:-2], dy=arrays[-2])
+        return cls(call, *options).gradients(call, arrays[-1], wrt=wrt, out=out)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from cupy_kernels._ops.operator import Operator, Wrt
-from cupy_kernels._runtime import memory
+from cupy_kernels._ops.operator import Arrays, Operator, Options, Wrt
+from cupy_kernels._runtime import memory, replay
 from cupy_kernels._runtime.device import device_of, is_device_array
 from cupy_kernels._types import Array
 
@@ -104,6 +104,18 @@ def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, P
     return y, pullback
 
 
+def _replayed(
+    operator: type[Operator], function: str, arrays: Arrays, options: Options
+) -> tuple[Array, Pullback]:
+    y, saved = replay.call(operator.apply_saving, arrays, (function, options), None)
+
+    def pullback(dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any:
+        settings = f"{function}_backward", options, wrt
+        return replay.call(operator.apply_saved, (*arrays, dy, saved), settings, out)
+
+    return y, pullback
+
+
 def _through_operator(
     f: Callable[..., Array], entry: _Entry, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Array, Pullback]:
@@ -114,12 +126,15 @@ def _through_operator(
     except TypeError as error:
         raise TypeError(f"{function}: {error}") from None
     bound.apply_defaults()
-    options = bound.arguments
-    out = options.pop("out")
-    call = operator_type.make_call(
-        function, {name: options.pop(name) for name in operator_type.inputs}
-    )
-    operator: Operator = operator_type(call, *options.values())
+    out = bound.arguments.pop("out")
+    arrays = {
+        name: bound.arguments.pop(name) for name in operator_type.inputs + operator_type.states
+    }
+    options = tuple(bound.arguments.values())
+    if out is None and operator_type.saves_only_an_array(options):
+        return _replayed(operator_type, function, tuple(arrays.values()), options)
+    call = operator_type.make_call(function, arrays)
+    operator: Operator = operator_type(call, *options)
     y, saved = operator.evaluate(out, for_pullback=True)
     operator.prepare_pullback()
 

@@ -1,8 +1,9 @@
-"""Which addresses a CuPy array covers."""
+"""Which addresses an array covers, and in what order."""
 
+from functools import lru_cache
 from math import gcd
 
-from cupy_kernels._types import Array
+from cupy_kernels._types import Array, Shape
 
 # The widest access of any kernel, and so all of an address's alignment that a plan may depend on.
 PACK_BYTES = 16
@@ -11,6 +12,20 @@ PACK_BYTES = 16
 def is_aligned(array: Array) -> bool:
     """Whether every element starts at a multiple of its size. Kernels fault on any other."""
     return bool(gcd(array.data.ptr, *array.strides) % array.itemsize == 0)
+
+
+@lru_cache(maxsize=256)
+def memory_order(shape: Shape, strides: tuple[int, ...]) -> tuple[int, ...] | None:
+    """An array's axes from slowest to fastest, or None for C order.
+
+    Broadcast axes and axes of length 1 say nothing about the order, and keep their places.
+    """
+    telling = [axis for axis, size in enumerate(shape) if size > 1 and strides[axis]]
+    ranked = sorted(telling, key=lambda axis: -abs(strides[axis]))
+    if ranked == telling:
+        return None
+    moved = dict(zip(telling, ranked, strict=True))
+    return tuple(moved.get(axis, axis) for axis in range(len(shape)))
 
 
 def extent(array: Array) -> tuple[int, int]:

@@ -33,8 +33,10 @@ class Recording:
     def __init__(self, arguments: Sequence[Array]) -> None:
         self.constants: list[Any] = [None] * len(arguments)
         self.steps: list[Step] = []
+        # The ids of the arguments, other than `out`, that the call writes.
+        self.updated: set[int] = set()
         # Holding the allocations keeps a later one from taking the same addresses.
-        self._owners = dict(enumerate(arguments))
+        self._owners = {slot: array for slot, array in enumerate(arguments) if array is not None}
         self._bytes = 0
         self._is_complete = True
 
@@ -109,6 +111,11 @@ def active() -> Recording | None:
 def abandon() -> None:
     if _thread.recording is not None:
         _thread.recording.abandon()
+
+
+def note_update(argument: Array) -> None:
+    if _thread.recording is not None:
+        _thread.recording.updated.add(id(argument))
 
 
 @contextmanager

@@ -5,7 +5,7 @@ The first call is recorded, and later ones repeat its allocations and launches o
 """
 
 import marshal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import combinations
 from operator import attrgetter
@@ -23,27 +23,28 @@ Work: TypeAlias = Callable[..., Any]
 _form = attrgetter("__class__", "shape", "strides", "dtype", "data.device_id")
 
 
-def _hazards(arguments: Sequence[Array], out: Array) -> list[tuple[int, int, int]]:
-    """Each input that `out` must keep clear of, and the distances at which they would overlap."""
+def _hazards(arguments: Sequence[Array], written: int) -> Iterator[tuple[int, int, int, int]]:
+    """Each argument that one must keep clear of, and the distances at which they would overlap."""
+    out = arguments[written]
     out_low, out_high = (end - out.data.ptr for end in extent(out))
-    hazards = []
     for index, array in enumerate(arguments):
-        if array.data.ptr != out.data.ptr:
+        if array is not None and array.data.ptr != out.data.ptr:
             low, high = (end - array.data.ptr for end in extent(array))
-            hazards.append((index, low - out_high, high - out_low))
-    return hazards
+            yield written, index, low - out_high, high - out_low
 
 
 class _Replay:
     def __init__(self, arguments: Sequence[Array], recording: Recording, result: Any) -> None:
-        self.hazards = []
+        written = [slot for slot, array in enumerate(arguments) if id(array) in recording.updated]
         if result is arguments[-1]:
-            self.result, self.hazards = len(arguments) - 1, _hazards(arguments, result)
+            self.result = len(arguments) - 1
+            written.append(self.result)
         elif isinstance(result, tuple):
             make = type(result)._make  # type: ignore[attr-defined]
             self.result = recording.step(make, *map(recording.array, result))
         else:
             self.result = recording.array(result)
+        self.hazards = [hazard for slot in written for hazard in _hazards(arguments, slot)]
         device = device_of(arguments[0])
         runtime = device.cupy.cuda.runtime
         self.device_id, self.current_device = device.id, runtime.getDevice
@@ -62,13 +63,20 @@ def forget() -> None:
 
 
 def call(work: Work, arrays: tuple[Any, ...], settings: tuple[Any, ...], out: Any) -> Any:
-    """`work(arrays, *settings, out)`. That returns `out`, a new array or a named tuple of them."""
+    """`work(arrays, *settings, out)`. That returns `out`, a new array or a named tuple of them.
+
+    Any of `arrays` but the first may be None.
+    """
     arguments = arrays if out is None else (*arrays, out)
     try:
         # Unlike ==, marshal tells 3 from 3.0 and 0.0 from -0.0, and it takes lists.
         key: tuple[object, ...] = work, marshal.dumps(settings, 2)
         addresses: tuple[int, ...] = ()
         for array in arguments:
+            if array is None:
+                addresses += (0,)
+                key += (None,)
+                continue
             addresses += (address := array.data.ptr,)
             key += _form(array), address % PACK_BYTES, addresses.index(address)
         replay = _replays.get(key, _UNSEEN)
@@ -78,8 +86,8 @@ def call(work: Work, arrays: tuple[Any, ...], settings: tuple[Any, ...], out: An
         return _first_call(key, arguments, partial(work, arrays, *settings, out), settings)
     if replay is None or (replay.has_rivals and replay.current_device() != replay.device_id):
         return work(arrays, *settings, out)
-    for index, low, high in replay.hazards:
-        if low < addresses[-1] - addresses[index] < high:
+    for written, index, low, high in replay.hazards:
+        if low < addresses[written] - addresses[index] < high:
             return work(arrays, *settings, out)
     values = [*arguments, *replay.constants]
     for slot, action, pick in replay.steps:
@@ -101,7 +109,7 @@ def _can_record(arguments: Sequence[Any], settings: tuple[Any, ...]) -> bool:
 def _first_call(
     key: tuple[object, ...], arguments: Sequence[Any], work: Work, settings: tuple[Any, ...]
 ) -> Any:
-    if not _can_record(arguments, settings):
+    if not _can_record([array for array in arguments if array is not None], settings):
         return work()
     with record(arguments) as recording:
         result = work()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
 from cupy_kernels._cuda import elementwise as cuda
+from cupy_kernels._ops import checks
 from cupy_kernels._ops.activations import parameters
 from cupy_kernels._ops.call import Call
 from cupy_kernels._ops.operator import Operator, Options
@@ -19,7 +20,7 @@ class Named(Operator):
     """The activation that has the called function's name."""
 
     inputs: ClassVar[tuple[str, ...]] = ("x",)
-    is_elementwise = True
+    works_in_place = True
     gradient_pass = Pass.SLOPE
     blend = Blend()
 
@@ -98,8 +99,7 @@ def activation_function(
 def gradient_from_either(
     function: str, dy: Array, x: Array | None, y: Array | None, options: Options, out: Array | None
 ) -> Array:
-    if (x is None) == (y is None):
-        raise TypeError(f"{function}: takes x or y=, but got {'neither' if x is None else 'both'}")
+    checks.one_of_x_and_y(function, x, y)
     if y is None:
         return Named.apply_backward(function, (x, dy), options, out)
     return _FromOutput.apply_backward(function, (y, dy), options, out)

@@ -132,16 +132,16 @@ def add_mode(name: str, function: Callable[..., Any], resolve: Resolver | None) 
     MODES[name] = Mode(defaults, resolve or as_given)
 
 
-def from_mode(call: Call, mode: Any) -> Activation:
+def from_mode(call: Call, mode: Any, argument: str = "mode") -> Activation:
     """`mode` is a name, or a pair of a name and a mapping of parameters."""
     is_pair = isinstance(mode, tuple | list) and len(mode) == 2
     name, given = mode if is_pair else (mode, {})
     if not isinstance(name, str) or not isinstance(given, Mapping):
         raise TypeError(
-            f"{call.function}: mode must be a name or a (name, parameters) pair, not {mode!r}"
+            f"{call.function}: {argument} must be a name or a (name, parameters) pair, not {mode!r}"
         )
-    require(call, name in MODES, f"mode must be one of {', '.join(sorted(MODES))}", name)
+    require(call, name in MODES, f"{argument} must be one of {', '.join(sorted(MODES))}", name)
     defaults, resolve = MODES[name]
-    expected = f"mode {name!r} takes {', '.join(defaults) or 'no parameters'}"
+    expected = f"{argument} {name!r} takes {', '.join(defaults) or 'no parameters'}"
     require(call, given.keys() <= defaults.keys(), expected, list(given))
     return resolve(call, *{**defaults, **given}.values())

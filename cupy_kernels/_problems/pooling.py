@@ -1,0 +1,30 @@
+"""Max, average and adaptive average pooling."""
+
+from enum import Enum, auto
+from math import prod
+from typing import NamedTuple
+
+from cupy_kernels._problems.window import Window
+
+
+class Kind(Enum):
+    """An adaptive mean goes by each axis's `size` and `outputs`, and `window` is about its size."""
+
+    MAX = auto()
+    MEAN = auto()
+    ADAPTIVE_MEAN = auto()
+
+
+class Pooling(NamedTuple):
+    kind: Kind
+    axes: Window
+    counts_padding: bool = False
+
+    @property
+    def taps(self) -> int:
+        return prod(axis.window for axis in self.axes)
+
+    def counted(self, index: int) -> tuple[int, int]:
+        """The range of an axis's cells that count in a mean."""
+        axis = self.axes[index]
+        return (-axis.low, axis.size + axis.high) if self.counts_padding else (0, axis.size)

@@ -1,0 +1,76 @@
+// What both passes of batch norm know of a channel, and the activation that follows it.
+#pragma once
+#include "common/activations.cuh"
+#include "common/philox.cuh"
+#include "common/slices/sweep.cuh"
+
+namespace ck {
+
+// Training saves one of these for each channel. The variance is the biased one.
+template <class Real> struct Channel {
+  Real weight;
+  Real bias;
+  Real mean;
+  Real variance;
+};
+
+// A number for each channel, stored as T or, if `is_wide`, as its compute type. It may be null.
+template <class T> struct PerChannel {
+  void* data;
+  bool is_wide;
+
+  CK_DEVICE Compute<T> read(int64 c, Compute<T> otherwise = 0) const {
+    if (!data) return otherwise;
+    return is_wide ? static_cast<Compute<T>*>(data)[c] : widen(static_cast<T*>(data)[c]);
+  }
+
+  CK_DEVICE void write(int64 c, Compute<T> value) const {
+    if (data && is_wide) static_cast<Compute<T>*>(data)[c] = value;
+    if (data && !is_wide) static_cast<T*>(data)[c] = narrow<T>(value);
+  }
+};
+
+// Bit i of `wide` is for the ith of a Channel's fields.
+template <class T> struct ChannelArrays {
+  PerChannel<T> weight, bias, mean, variance;
+
+  CK_DEVICE ChannelArrays(void* weight, void* bias, void* mean, void* variance, int wide)
+      : weight{weight, bool(wide & 1)},
+        bias{bias, bool(wide & 2)},
+        mean{mean, bool(wide & 4)},
+        variance{variance, bool(wide & 8)} {}
+
+  CK_DEVICE Channel<Compute<T>> read(int64 c) const {
+    return {weight.read(c, 1), bias.read(c), mean.read(c), variance.read(c)};
+  }
+};
+
+// Both passes go through this, so that they agree on which side of a kink an element lies.
+template <class Real> struct Normalizer {
+  Real mean;
+  Real scale;
+  Real bias;
+
+  static CK_DEVICE Normalizer of(Channel<Real> channel, Real eps) {
+    return {channel.mean, channel.weight * rsqrt(channel.variance + eps), channel.bias};
+  }
+
+  CK_DEVICE Real operator()(Real x) const { return fma(x - mean, scale, bias); }
+};
+
+// With kRandom, each element's first parameter is drawn from [first, second), which requires C order.
+template <class Function, bool kRandom> struct FusedActivation {
+  Function function;
+  uint64 seed;
+
+  CK_DEVICE Function at(int64 offset) const {
+    Function f = function;
+    if constexpr (kRandom) {
+      const decltype(f.first) draw = unit_interval(philox_word(seed, offset));
+      f.first = fma(draw, f.second - f.first, f.first);
+    }
+    return f;
+  }
+};
+
+}  // namespace ck

@@ -1,0 +1,30 @@
+// Division by multiplication, for indices of 32 or 64 bits. _cuda/divisor.py works out the fields.
+#pragma once
+#include "common/types.cuh"
+
+namespace ck {
+
+struct Divisor {
+  int64 value;
+  uint64 long_multiplier;
+  unsigned multiplier;
+  int shift;
+};
+
+template <class Index> struct Division {
+  Index quotient;
+  Index remainder;
+};
+
+// Requires index >= 0, and a divisor that fits an Index.
+template <class Index> CK_DEVICE Division<Index> divide(Index index, const Divisor& by) {
+  Index quotient;
+  if constexpr (sizeof index == 4) {
+    quotient = (__umulhi(index, by.multiplier) + index) >> by.shift;
+  } else {
+    quotient = (__umul64hi(index, by.long_multiplier) + index) >> by.shift;
+  }
+  return {quotient, index - quotient * Index(by.value)};
+}
+
+}  // namespace ck

@@ -1,0 +1,61 @@
+// The gradient of pooling with any window, adaptive ones included, as a gather.
+//
+// A thread makes one pack of dx: kCells neighbours in a row or, in channels-last, kChannels of one
+// cell. It visits every output whose window spans any of them. kCells must divide a row's length.
+#include "common/reduce.cuh"
+#include "pooling/ranges.cuh"
+
+namespace ck {
+
+template <class T, class Index, class Tap, int kPool, int kRank, int kChannels, int kCells>
+CK_KERNEL pool_any_window_backward(const T* dy, T* dx, const Tap* argmax, const Planes& planes) {
+  using Real = Compute<T>;
+  constexpr int kLayers = kChannels ? kChannels : 1, kCount = kCells * kLayers;
+  const Index tile = Index(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (tile >= Index(planes.tiles)) return;
+  Place<Index> input = place_of<kRank, kChannels>(planes, tile), output = input;
+  input.at[2] *= kCells;
+  const Windows<Index, kPool> windows[] = {{planes.axes[0]}, {planes.axes[1]}, {planes.axes[2]}};
+  Range<Index> box[] = {{0, 1}, {0, 1}, {0, 1}};
+#pragma unroll
+  for (int a = 3 - kRank; a < 3; ++a) box[a] = windows[a].outputs(input.at[a]);
+  box[2].stop = windows[2].outputs(input.at[2] + kCells - 1).stop;
+
+  CarefulSum<Real> sums[kCount];
+  Index(&at)[3] = output.at;
+  for (at[0] = box[0].start; at[0] < box[0].stop; ++at[0]) {
+    for (at[1] = box[1].start; at[1] < box[1].stop; ++at[1]) {
+      Index taps[2] = {};
+      Real counted = 1;
+#pragma unroll
+      for (int a = 3 - kRank; a < 2; ++a) {
+        taps[a] = windows[a].tap(at[a], input.at[a]);
+        counted *= windows[a].counted(at[a]);
+      }
+      if (taps[0] < 0 || taps[1] < 0) continue;
+      for (at[2] = box[2].start; at[2] < box[2].stop; ++at[2]) {
+        const Index offset = offset_of<kRank, kChannels>(planes, true, output);
+        const auto pack = load_whole<Pack<T, kLayers>>(dy + offset);
+#pragma unroll
+        for (int c = 0; c < kLayers; ++c) {
+          Real share = widen(pack.values[c]);
+          if (kPool != kArgmax) share = mean_of<T>(share, counted * windows[2].counted(at[2]));
+          const Index winner = kPool == kArgmax ? argmax[offset + c] : 0;
+#pragma unroll
+          for (int w = 0; w < kCells; ++w) {
+            const Index tap = windows[2].tap(at[2], input.at[2] + w);
+            const bool wins = kPool != kArgmax || winner == tap_number(planes, taps[0], taps[1], tap);
+            if (tap >= 0 && wins) sums[w * kLayers + c].add(share);
+          }
+        }
+      }
+    }
+  }
+
+  Pack<T, kCount> results;
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) results.values[i] = narrow<T>(sums[i].total);
+  store_whole(dx + offset_of<kRank, kChannels>(planes, false, input), results);
+}
+
+}  // namespace ck
