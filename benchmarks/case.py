@@ -15,6 +15,8 @@ class Case:
     `precision` is a dtype's name, or "tf32". `floors` takes the CuPy arrays and returns, for each
     pass, the bare work that any implementation must do. `cached_peer` builds the eager peer, where
     that gains from work done ahead. A `wall_clock` case is timed with the host's share included.
+    The last inputs are passed to us as `keywords`, and stay float32. The last `states` of them
+    have no gradient. An `is_extra` case counts in a mean of its own.
     """
 
     name: str
@@ -27,6 +29,9 @@ class Case:
     cached_peer: Callable[[], Function] | None = None
     wall_clock: bool = False
     compiles: bool = True
+    keywords: tuple[str, ...] = ()
+    states: int = 0
+    is_extra: bool = False
 
     @property
     def label(self) -> str:

@@ -12,6 +12,7 @@ import cupy_kernels as ck
 from benchmarks.accuracy import DTYPES, VARIANTS, Variant
 from benchmarks.case import Case, Probe
 from benchmarks.harness import TOLERANCES
+from benchmarks.memory import copy_of, same_size_floors
 from benchmarks.timing import Work
 from cupy_kernels._types import Array, DType, Shape
 
@@ -25,17 +26,6 @@ POWER = 1.5 + 0.5j
 
 def _normal(shape: Shape, dtype: DType) -> Array:
     return cupy.from_dlpack(torch.randn(shape, dtype=getattr(torch, dtype.name), device="cuda"))
-
-
-def _copy(x: Array, passes: int) -> Work:
-    """A copy that moves as many bytes as `passes` passes over `x` do."""
-    size = x.nbytes * passes // 2
-    source, dest = _normal((-(-size // 4),), DTYPES[0]), cupy.empty(size, np.uint8)
-    return partial(dest.data.copy_from_device_async, source.data, size)
-
-
-def _floors(x: Array) -> dict[str, Work]:
-    return {"forward": _copy(x, 2), "backward": _copy(x, 3), "both": _copy(x, 5)}
 
 
 def _check(function: Callable[..., Array], *arrays: Array) -> None:
@@ -56,8 +46,11 @@ def _passes(variant: Variant, make: Callable[[], Array], in_place: bool = False)
     _check(variant.value, x)
     _check(variant.gradient, dy, x)
     return {
-        "forward": (partial(variant.value, x, out=x if in_place else None), _copy(x, 2)),
-        "backward": (partial(variant.gradient, dy, x, out=dy if in_place else None), _copy(x, 3)),
+        "forward": (partial(variant.value, x, out=x if in_place else None), copy_of(2 * x.nbytes)),
+        "backward": (
+            partial(variant.gradient, dy, x, out=dy if in_place else None),
+            copy_of(3 * x.nbytes),
+        ),
     }
 
 
@@ -69,7 +62,7 @@ def _add_bias(make: Callable[[], Array]) -> Stages:
     dest = make()
     bias = _normal((1, dest.shape[1], 1, 1), dest.dtype)
     _check(ck.add_tensor, dest, bias)
-    return {"forward": (partial(ck.add_tensor, dest, bias), _copy(dest, 2))}
+    return {"forward": (partial(ck.add_tensor, dest, bias), copy_of(2 * dest.nbytes))}
 
 
 def _copy_probes(dtype: DType) -> Iterator[Probe]:
@@ -131,7 +124,9 @@ def cases() -> Iterator[Case | Probe]:
             inputs = partial(_inputs, ELEMENTS, torch.float32)
             function = getattr(torch.nn.functional, name)
             peer = partial(lambda f, x: f(x), function)
-            yield Case(f"{name} 2^27", precision, getattr(ck, name), {}, inputs, peer, _floors)
+            yield Case(
+                f"{name} 2^27", precision, getattr(ck, name), {}, inputs, peer, same_size_floors
+            )
     # torch.compile generates no code for complex numbers.
     yield Case(
         "exp_log_pow 2^26",
@@ -140,7 +135,7 @@ def cases() -> Iterator[Case | Probe]:
         {"p": POWER},
         partial(_inputs, ELEMENTS // 2, torch.complex64),
         lambda z: z.exp().log() ** POWER,
-        _floors,
+        same_size_floors,
         compiles=False,
     )
     for dtype in DTYPES:

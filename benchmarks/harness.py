@@ -34,24 +34,25 @@ class Contender(NamedTuple):
 
 def _ours(case: Case, tensors: Sequence[Tensor], dy: Tensor) -> Contender:
     *arrays, upstream = (cupy.from_dlpack(tensor) for tensor in (*tensors, dy))
-    _, pullback = ck.vjp(case.function, *arrays, **case.options)
+    options = {name: arrays.pop() for name in reversed(case.keywords)} | dict(case.options)
+    _, pullback = ck.vjp(case.function, *arrays, **options)
 
     def both() -> tuple[Any, ...]:
-        y, pullback = ck.vjp(case.function, *arrays, **case.options)
+        y, pullback = ck.vjp(case.function, *arrays, **options)
         gradients = pullback(upstream)
         return (y, *gradients) if isinstance(gradients, tuple) else (y, gradients)
 
-    return Contender(
-        lambda: case.function(*arrays, **case.options), lambda: pullback(upstream), both
-    )
+    return Contender(lambda: case.function(*arrays, **options), lambda: pullback(upstream), both)
 
 
-def _peer(function: Function, tensors: Sequence[Tensor], dy: Tensor) -> Contender:
-    leaves = [tensor.detach().requires_grad_() for tensor in tensors]
-    kept = function(*leaves)
+def _peer(case: Case, function: Function, tensors: Sequence[Tensor], dy: Tensor) -> Contender:
+    count = len(tensors) - case.states
+    leaves, states = [t.detach().requires_grad_() for t in tensors[:count]], tensors[count:]
+    # Later calls update the states, and autograd would refuse those that it had saved.
+    kept = function(*leaves, *(state.clone() for state in states))
 
     def both() -> tuple[Tensor, ...]:
-        y = function(*leaves)
+        y = function(*leaves, *states)
         return y.detach(), *torch.autograd.grad(y, leaves, dy)
 
     return Contender(
@@ -79,7 +80,9 @@ def _set_up(case: Case) -> tuple[list[Tensor], Tensor]:
     torch.backends.cudnn.benchmark = True
     # A compiled backward pass may otherwise overwrite its saved state, and can then run only once.
     torch._functorch.config.donated_buffer = False
-    tensors = [tensor.to(getattr(torch, case.dtype)) for tensor in case.inputs()]
+    tensors = case.inputs()
+    count = len(tensors) - len(case.keywords)
+    tensors[:count] = [tensor.to(getattr(torch, case.dtype)) for tensor in tensors[:count]]
     return tensors, torch.randn_like(case.peer(*tensors))
 
 
@@ -101,7 +104,7 @@ def precompile(family: str, pattern: str, index: int) -> None:
         return
     with torch._inductor.config.patch(compile_threads=1, autotune_local_cache=False):
         tensors, dy = _set_up(case)
-        for work in _peer(_compiled(case), tensors, dy):
+        for work in _peer(case, _compiled(case), tensors, dy):
             work()
 
 
@@ -122,10 +125,10 @@ def measure(case: Case | Probe, clock: DeviceClock, *, with_compile: bool) -> di
         return _probe(case, clock)
     tensors, dy = _set_up(case)
     eager = case.cached_peer() if case.cached_peer else case.peer
-    exact = _peer(eager, [_widened(tensor) for tensor in tensors], _widened(dy)).both()
-    contenders = {"ours": _ours(case, tensors, dy), "eager": _peer(eager, tensors, dy)}
+    exact = _peer(case, eager, [_widened(tensor) for tensor in tensors], _widened(dy)).both()
+    contenders = {"ours": _ours(case, tensors, dy), "eager": _peer(case, eager, tensors, dy)}
     if with_compile and case.compiles:
-        contenders["compiled"] = _peer(_compiled(case), tensors, dy)
+        contenders["compiled"] = _peer(case, _compiled(case), tensors, dy)
 
     errors = {name: _error(contender, exact) for name, contender in contenders.items()}
     limit = max(TOLERANCES[case.precision], 2 * errors["eager"])
@@ -139,6 +142,8 @@ def measure(case: Case | Probe, clock: DeviceClock, *, with_compile: bool) -> di
         "errors": {name: float(f"{error:.2g}") for name, error in errors.items()},
         "wrong_peers": [name for name, error in errors.items() if not error <= limit],
     }
+    if case.is_extra:
+        row["is_extra"] = True
     floors = {} if case.wall_clock else case.floors(*map(cupy.from_dlpack, tensors))
     for stage in Contender._fields:
         works = {name: getattr(contender, stage) for name, contender in contenders.items()}

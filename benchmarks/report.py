@@ -13,34 +13,51 @@ from benchmarks.results import (
     groups,
     load,
     probes,
+    shares,
     speedup,
     summary,
     worst_errors,
 )
 
 ROOT = Path(__file__).parents[1]
+MEMORY_BOUND = ("softmax", "batch_norm", "pooling")
 
 
-def _sections(family: str) -> dict[str, str]:
+def _headline() -> str:
+    """One line for each precision of each family whose cases are bound by memory."""
+    return summary(
+        row | {"precision": f"{family.replace('_', ' ')}, {row['precision']}"}
+        for family in MEMORY_BOUND
+        for row in load(family)["rows"]
+        if not row.get("is_extra")
+    )
+
+
+def _section(name: str) -> str:
+    if name in ("accuracy", "headline"):
+        return worst_errors() if name == "accuracy" else _headline()
+    family, kind = name.split()
     results = load(family)
     machine = "{gpu}, CuPy {cupy}, PyTorch {torch}, CUDA {cuda}, {date}".format(
         **results["machine"]
     )
-    return {
-        f"{family} summary": f"{summary(results['rows'])}\n\nMeasured on one {machine}.",
-        f"{family} details": details(results["rows"]),
-        f"{family} copy": probes(results["rows"], "copy"),
-        f"{family} host": probes(results["rows"], "host"),
-    }
+    rows = results["rows"]
+    if kind == "summary":
+        return f"{summary(rows)}\n\nMeasured on one {machine}."
+    return (
+        details(rows)
+        if kind == "details"
+        else shares(rows)
+        if kind == "shares"
+        else probes(rows, kind)
+    )
 
 
 def filled(text: str) -> str:
     """`text`, with what lies between `<!-- name -->` and `<!-- end -->` made afresh."""
-    sections = {name: body for family in FAMILIES for name, body in _sections(family).items()}
-    sections["accuracy"] = worst_errors()
     return re.sub(
         r"<!-- ([\w ]+) -->\n.*?<!-- end -->",
-        lambda found: f"<!-- {found[1]} -->\n{sections[found[1]]}\n<!-- end -->",
+        lambda found: f"<!-- {found[1]} -->\n{_section(found[1])}\n<!-- end -->",
         text,
         flags=re.DOTALL,
     )
@@ -48,7 +65,7 @@ def filled(text: str) -> str:
 
 def chart(rows: list[Row]) -> Figure:
     """Each case's speed-up, in one panel for each precision."""
-    panels = groups(row for row in rows if row["clock"] == "device")
+    panels = groups(row for row in rows if row["clock"] == "device" and not row.get("is_extra"))
     names = list(dict.fromkeys(row["case"] for group in panels.values() for row in group))
     figure = Figure(figsize=(11, 1.2 + 0.3 * len(names)), layout="constrained")
     grid = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]

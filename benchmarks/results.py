@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 Row: TypeAlias = dict[str, Any]
 
-FAMILIES = ("psa", "elementwise")
+FAMILIES = ("psa", "elementwise", "softmax", "batch_norm", "pooling")
 STAGES = ("forward", "backward", "both")
 
 
@@ -33,6 +33,7 @@ def groups(rows: Iterable[Row]) -> dict[str, list[Row]]:
     grouped: dict[str, list[Row]] = {}
     for row in (row for row in rows if "errors" in row):
         title = row["precision"] + (", wall clock" if row["clock"] == "wall" else "")
+        title += ", other cases" if row.get("is_extra") else ""
         grouped.setdefault(title, []).append(row)
     return grouped
 
@@ -72,6 +73,18 @@ def _pivot(corner: str, cells: Mapping[str, Mapping[str, str]]) -> str:
     columns = list(dict.fromkeys(column for line in cells.values() for column in line))
     lines = ([name, *(line.get(column, "") for column in columns)] for name, line in cells.items())
     return _table([corner, *columns], lines)
+
+
+def shares(rows: Iterable[Row]) -> str:
+    """Each case's time, speed-up and share of its floor's speed."""
+    cells: dict[str, dict[str, str]] = {}
+    for row in rows:
+        flags = "".join(f" ({name} is wrong)" for name in row["wrong_peers"])
+        for stage in STAGES[:2]:
+            ours, floor = row[stage]["ours"], row[stage]["floor"]
+            text = f"{ours:.0f}, {speedup(row, stage):.2f}x, {floor / ours:.0%}{flags}"
+            cells.setdefault(row["case"], {})[f"{row['precision']} {stage}"] = text
+    return _pivot("case", cells)
 
 
 def probes(rows: Iterable[Row], clock: str) -> str:

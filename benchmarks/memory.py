@@ -1,0 +1,44 @@
+"""Inputs and floors for operators that are bound by memory."""
+
+from functools import partial
+
+import cupy
+import torch
+
+from benchmarks.case import Tensor
+from benchmarks.timing import Work
+from cupy_kernels._types import Array, Shape
+
+PRECISIONS = ("float32", "float16")
+
+
+def title(shape: Shape, is_channels_last: bool = False) -> str:
+    return "x".join(map(str, shape)) + ", channels-last" * is_channels_last
+
+
+def normal_input(shape: Shape, is_channels_last: bool = False) -> list[Tensor]:
+    x = torch.randn(shape, device="cuda")
+    return [x.contiguous(memory_format=torch.channels_last) if is_channels_last else x]
+
+
+def copy_of(traffic: int) -> Work:
+    """A copy of random data that reads and writes `traffic` bytes in all."""
+    size = traffic // 2
+    source = cupy.from_dlpack(torch.randn(-(-size // 4), device="cuda"))
+    dest = cupy.empty(size, "uint8")
+    return partial(dest.data.copy_from_device_async, source.data, size)
+
+
+def floors(forward: int, backward: int, saved: int = 0) -> dict[str, Work]:
+    """From the bytes that each pass must move, and those that one hands to the other."""
+    traffic = {
+        "forward": forward,
+        "backward": backward + saved,
+        "both": forward + backward + 2 * saved,
+    }
+    return {stage: copy_of(size) for stage, size in traffic.items()}
+
+
+def same_size_floors(x: Array, *parameters: Array) -> dict[str, Work]:
+    """x gives y, and x and dy give dx, all of one size."""
+    return floors(2 * x.nbytes, 3 * x.nbytes)
