@@ -16,6 +16,7 @@ from cupy_kernels._runtime.extent import extent
 from cupy_kernels._types import Array
 
 # Past these a call is slow for other reasons, and holding its scratch to the end would cost memory.
+# The largest allocation, which is usually the result, does not count.
 MOST_STEPS = 64
 MOST_BYTES = 2**28
 
@@ -37,12 +38,13 @@ class Recording:
         self.updated: set[int] = set()
         # Holding the allocations keeps a later one from taking the same addresses.
         self._owners = {slot: array for slot, array in enumerate(arguments) if array is not None}
-        self._bytes = 0
+        self._bytes = self._largest = 0
         self._is_complete = True
 
     @property
     def is_usable(self) -> bool:
-        return self._is_complete and len(self.steps) <= MOST_STEPS and self._bytes <= MOST_BYTES
+        scratch = self._bytes - self._largest
+        return self._is_complete and len(self.steps) <= MOST_STEPS and scratch <= MOST_BYTES
 
     def abandon(self) -> None:
         self._is_complete = False
@@ -59,6 +61,7 @@ class Recording:
 
     def allocated(self, array: Array) -> None:
         self._bytes += array.nbytes
+        self._largest = max(self._largest, array.nbytes)
         # As in NumPy, __new__ does all the work, and going straight to it is quicker.
         kind = array.__class__
         slot = self.step(partial(kind.__new__, kind, array.shape), self.constant(array.dtype))

@@ -120,12 +120,19 @@ def test_no_array_is_kept_alive(emulated):
 
 def test_limits(emulated, monkeypatch, launches):
     monkeypatch.setattr(replay, "MOST_REPLAYS", 3)
-    monkeypatch.setattr(recording, "MOST_BYTES", 100)
+    monkeypatch.setattr(recording, "MOST_BYTES", 16)
     for width in [*range(1, 9), 8]:
         case = make_case((1, 1, 1, width))
         case.check(emulated.call(ck.psa, case.x, case.attention))
         assert len(replay._replays) <= 3
     assert len(launches) == 9
+
+
+def test_a_large_result_is_no_reason_not_to_replay(emulated, monkeypatch, launches):
+    monkeypatch.setattr(recording, "MOST_BYTES", 100)
+    for _ in range(2):
+        assert (emulated.call(ck.softmax, np.zeros((100, 4))) == 0.25).all()
+    assert len(launches) == 1
 
 
 def test_threads_share_the_caches_safely(device):
