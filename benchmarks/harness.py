@@ -14,7 +14,8 @@ import cupy_kernels as ck
 from benchmarks.case import Case, Function, Probe, Tensor
 from benchmarks.timing import DeviceClock, Work, host_time, wall_times
 
-# The relative L2 error against float64 that is always allowed. So is twice eager PyTorch's.
+# The relative L2 error against float64 that is always allowed. So is twice eager PyTorch's,
+# unless that is plainly wrong.
 TOLERANCES = {
     "float32": 2e-6,
     "complex64": 2e-6,
@@ -63,7 +64,8 @@ def _peer(case: Case, function: Function, tensors: Sequence[Tensor], dy: Tensor)
 
 
 def _widened(tensor: Tensor) -> Tensor:
-    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+    # In C order, so that a fault in a peer's kernel for another layout shows.
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64).contiguous()
 
 
 def _error(contender: Contender, exact: Sequence[Tensor]) -> float:
@@ -131,7 +133,8 @@ def measure(case: Case | Probe, clock: DeviceClock, *, with_compile: bool) -> di
         contenders["compiled"] = _peer(case, _compiled(case), tensors, dy)
 
     errors = {name: _error(contender, exact) for name, contender in contenders.items()}
-    limit = max(TOLERANCES[case.precision], 2 * errors["eager"])
+    tolerance = TOLERANCES[case.precision]
+    limit = max(tolerance, 2 * errors["eager"] if errors["eager"] <= 100 * tolerance else 0)
     if not errors["ours"] <= limit:
         raise AssertionError(f"{case.label}: the error is {errors['ours']:.2g}, above {limit:.2g}")
 

@@ -32,8 +32,11 @@ EXTRA = [
 ]
 
 
-def _peer(name: str, axis: int) -> Function:
+def _peer(name: str, axis: int, is_last: bool) -> Function:
     function = getattr(torch, name)
+    if is_last:
+        # Called plainly, PyTorch's would change the layout.
+        return lambda x: function(x.movedim(axis, -1), -1).movedim(-1, axis)
     return lambda x: function(x, axis)
 
 
@@ -46,7 +49,7 @@ def _case(
         getattr(ck, name),
         {"axis": axis},
         partial(normal_input, shape, is_last),
-        _peer(name, axis),
+        _peer(name, axis, is_last),
         same_size_floors,
         is_extra=is_extra,
     )
