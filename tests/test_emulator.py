@@ -10,7 +10,7 @@ from tests.emulator.arrays import Fault
 
 @pytest.fixture
 def run(emulated, use_sources):
-    def launch(body, size=64, data=None):
+    def launch(body, size=64, data=None, cluster=1):
         source = f"""#include "common/types.cuh"
         namespace ck {{ CK_KERNEL probe(float* data) {{
           float* shared = static_cast<float*>(dynamic_shared_memory());
@@ -19,7 +19,7 @@ def run(emulated, use_sources):
         }} }}"""
         use_sources({"probe.cu": source})
         array = emulated.put(np.zeros(size, np.float32) if data is None else data)
-        Kernel("probe.cu", "probe", 64).bind(current_device(), 2, 64, 256)(array)
+        Kernel("probe.cu", "probe", 64, cluster=cluster).bind(current_device(), 2, 64, 256)(array)
         return emulated.get(array)
 
     return launch
@@ -43,6 +43,16 @@ def test_faults_are_reported_and_the_next_launch_works(run, body, message):
 
 def test_a_missing_barrier_spoils_the_result(run):
     assert np.isnan(run("shared[i] = i; data[i] += shared[63 - i];")).all()
+
+
+def test_a_cluster_shares_memory_and_barriers(run):
+    body = """wait_for_starts();
+    *in_block(shared + i, 1 - blockIdx.x) = blockIdx.x;
+    sync_cluster();
+    data[blockIdx.x] = shared[0];"""
+    assert run(body, size=2, cluster=2).tolist() == [1, 0]
+    with pytest.raises(Fault, match="some blocks missed a barrier"):
+        run("if (blockIdx.x) sync_cluster();", cluster=2)
 
 
 def test_float16_conversions_match_numpy(run):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from cupy_kernels._cuda.elementwise.kernels import functor
-from cupy_kernels._cuda.pooling.plan import Stencil, Taps
+from cupy_kernels._cuda.pooling.stencils import Stencil, Taps
 from cupy_kernels._cuda.slices.steps import Bands, Columns, Rows, Stage
 from cupy_kernels._reference.activations import FORMULAS
 from cupy_kernels._runtime.kernel import COMPILE_OPTIONS, Kernel

@@ -5,9 +5,10 @@ An order lists the axes from the slowest in memory to the fastest.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from math import gcd
+from math import gcd, prod
 
-from cupy_kernels._cuda import elementwise
+from cupy_kernels._cuda import elementwise, tiles
+from cupy_kernels._cuda.divisor import MOST_SHORT_INDEX
 from cupy_kernels._problems.elementwise import Activation, Blend, Pass
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.extent import PACK_BYTES, memory_order
@@ -33,9 +34,30 @@ def empty(like: Array, shape: Shape, dtype: DType, order: Sequence[int]) -> Arra
     return array.transpose([order.index(axis) for axis in range(len(order))])
 
 
+def _as_transposes(source: Array, dest: Array) -> tuple[Array, Array] | None:
+    """The two as batches of matrices, if one's are the other's transposes and can fill tiles."""
+    before, after = ([a for a in order_of(x) if x.shape[a] > 1] for x in (source, dest))
+    is_permuted = source.shape == dest.shape and before != after
+    if not (is_permuted and is_dense(source, before) and is_dense(dest, after)):
+        return None
+    start = next(i for i, axis in enumerate(before) if axis != after[i])
+    turn = before.index(after[start])
+    groups = before[:start], before[start:turn], before[turn:]
+    images, rows, cols = (prod(source.shape[axis] for axis in group) for group in groups)
+    is_tiled = min(rows, cols) >= tiles.TILE // 4 and max(rows, cols) <= MOST_SHORT_INDEX
+    if not is_tiled or after != groups[0] + groups[2] + groups[1]:
+        return None
+    matrices = device_of(dest).cupy.ndarray
+    transposed = matrices((images, cols, rows), dest.dtype, dest.data).transpose(0, 2, 1)
+    return matrices((images, rows, cols), source.dtype, source.data), transposed
+
+
 def copy(source: Array, dest: Array, scale: float = 1.0) -> None:
-    """Unlike CuPy's copies, this one can be replayed. `source` broadcasts."""
-    elementwise.activation(Activation("identity"), Pass.VALUE, Blend(scale), source, None, dest)
+    """Unlike CuPy's copies, this one can be replayed. `source` broadcasts, and overlaps nothing."""
+    if matrices := _as_transposes(source, dest):
+        tiles.copy(device_of(dest), *matrices, scale)
+    else:
+        elementwise.activation(Activation("identity"), Pass.VALUE, Blend(scale), source, None, dest)
 
 
 def read(array: Array | None, order: Sequence[int]) -> Array:

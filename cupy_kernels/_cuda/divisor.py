@@ -34,3 +34,7 @@ def ceil_div(a: int, b: int) -> int:
 
 def ceil_power_of_two(count: int) -> int:
     return 1 << (count - 1).bit_length()
+
+
+def floor_power_of_two(count: int) -> int:
+    return 1 << count.bit_length() - 1

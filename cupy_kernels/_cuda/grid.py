@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from cupy_kernels._cuda.divisor import Divisor
+
 
 class Point(NamedTuple):
     row: int
@@ -16,6 +18,5 @@ class Grid(NamedTuple):
 
     @classmethod
     def of(cls, rows: int, cols: int) -> "Grid":
-        """Division by multiplication (Granlund and Montgomery), exact for indices below 2^31."""
-        shift = (cols - 1).bit_length()
-        return cls(rows, cols, (2**32 * (2**shift - cols)) // cols + 1, shift)
+        by = Divisor.of(cols)
+        return cls(rows, cols, by.multiplier, by.shift)

@@ -68,7 +68,8 @@ struct Gradients : SliceOperation {
 
   CK_DEVICE Real apply(Known known, Factors factors, Element<Real> element) const {
     const Real term = dz(known, element), gap = element.x - known.normalize.mean;
-    return known.normalize.scale * (kTraining ? fma(-gap, factors.tilt, term - factors.offset) : term);
+    return known.normalize.scale *
+           (kTraining ? fma(-gap, factors.tilt, term - factors.offset) : term);
   }
 
   CK_DEVICE void record(int64 c, Sum sum) const {

@@ -58,7 +58,7 @@ template <class Real> struct Normalizer {
   CK_DEVICE Real operator()(Real x) const { return fma(x - mean, scale, bias); }
 };
 
-// With kRandom, each element's first parameter is drawn from [first, second), which requires C order.
+// With kRandom, each element's first parameter is drawn from [first, second). That needs C order.
 template <class Function, bool kRandom> struct FusedActivation {
   Function function;
   uint64 seed;

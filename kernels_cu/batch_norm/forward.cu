@@ -75,7 +75,8 @@ CK_KERNEL batch_norm(const T* x, const T* dy, T* out, Compute<T>* partials, Comp
   const SweepArrays<T> arrays{x, dy, out, partials, factors};
   if constexpr (kTraining) {
     const auto records = reinterpret_cast<Channel<Compute<T>>*>(saved);
-    const Training<T, Activation> operation{{}, activation, channels, records, eps, momentum, count};
+    const Training<T, Activation> operation{
+        {}, activation, channels, records, eps, momentum, count};
     sweep<Layout, kStage>(operation, slices, arrays);
   } else {
     sweep<Layout, kStage>(Inference<T, Activation>{{}, activation, channels, eps}, slices, arrays);

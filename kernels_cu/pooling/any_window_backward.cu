@@ -44,7 +44,8 @@ CK_KERNEL pool_any_window_backward(const T* dy, T* dx, const Tap* argmax, const 
 #pragma unroll
           for (int w = 0; w < kCells; ++w) {
             const Index tap = windows[2].tap(at[2], input.at[2] + w);
-            const bool wins = kPool != kArgmax || winner == tap_number(planes, taps[0], taps[1], tap);
+            const bool wins =
+                kPool != kArgmax || winner == tap_number(planes, taps[0], taps[1], tap);
             if (tap >= 0 && wins) sums[w * kLayers + c].add(share);
           }
         }

@@ -10,7 +10,7 @@ namespace ck {
 
 CK_DEVICE constexpr int floor_div(int a, int b) { return a / b - (a % b < 0); }
 
-// One axis. Cells are counted from the tile's corner. Backward, kTile must be a multiple of kStride.
+// One axis. Cells are counted from the tile's corner. Backward, a tile must be whole strides.
 template <int kTaps, int kStride, int kDilation, int kPad, int kCells, bool kBackward> struct Taps {
   static constexpr int kWindow = kTaps, kTile = kCells, kReach = (kWindow - 1) * kDilation;
   // The source cells that a tile needs, and how far they lie from those of the next.
@@ -44,7 +44,8 @@ template <int kTaps, int kStride, int kDilation, int kPad, int kCells, bool kBac
 
 // An access moves kChannels channels of one cell or, in C order, several cells of a row.
 // Those packs must divide the row's length and the tiles' step.
-template <class D, class H, class W, int kAxes, int kChannelPack, int kSourceCells, int kTargetCells>
+template <class D, class H, class W, int kAxes, int kChannelPack, int kSourceCells,
+          int kTargetCells>
 struct Stencil {
   using Depth = D;
   using Height = H;

@@ -1,7 +1,7 @@
 // Pooling with a small window, and its gradient, as a gather: no result is written twice.
 //
 // A thread makes one tile of results (see stencil.cuh). It reads each source row that the tile
-// needs once, in aligned packs, and every loop unrolls. Overlaps between tiles come from the caches.
+// needs once, in aligned packs, and every loop unrolls. Where tiles overlap, the caches serve them.
 // `argmax` lies as y does. It is written forward, where `target` may be null, and read backward.
 #include "pooling/stencil.cuh"
 
@@ -120,7 +120,8 @@ template <class T, class Index, class S, int kPool, bool kBackward> struct PoolT
         Cell result = results[d][h][w + i / kLayers][i % kLayers];
         if (kPool == kEvenMean) {
           const bool is_exact = (S::kWindow & (S::kWindow - 1)) == 0;
-          result.value = is_exact ? result.value / S::kWindow : mean_of<T>(result.value, S::kWindow);
+          result.value =
+              is_exact ? result.value / S::kWindow : mean_of<T>(result.value, S::kWindow);
         }
         if (kPool == kMean && !kBackward) {
           const Place<Index> output = S::target(tile, d, h, w + i / kLayers);
@@ -169,7 +170,8 @@ template <class T, class Index, class S, int kPool, bool kBackward> struct PoolT
 };
 
 // Copies [start, stop) of an array from `stage`, which begins at the pack that holds `start`.
-template <class T, class Index> CK_DEVICE void unstage(const T* stage, T* array, Index start, Index stop) {
+template <class T, class Index>
+CK_DEVICE void unstage(const T* stage, T* array, Index start, Index stop) {
   constexpr int kWidth = 16 / sizeof(T);
   const int head = start % kWidth, end = stop - start + head, tail = end - end % kWidth;
   array += start - head;
@@ -193,7 +195,8 @@ CK_KERNEL pool_tiles(const T* source, T* target, uint8* argmax, const Planes& pl
   const Index last = min(first + Index(planes.block_tiles), Index(planes.tiles));
   if constexpr (kStaged) {
     const auto corner = [&](Index tile) {
-      return offset_of<Stencil::kRank, 0>(planes, !kBackward, Stencil::target(place(tile), 0, 0, 0));
+      return offset_of<Stencil::kRank, 0>(planes, !kBackward,
+                                          Stencil::target(place(tile), 0, 0, 0));
     };
     T* stage = static_cast<T*>(dynamic_shared_memory());
     const Index start = corner(first), aligned = start - start % Index(16 / sizeof(T));

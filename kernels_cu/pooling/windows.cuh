@@ -10,7 +10,7 @@
 
 namespace ck {
 
-// kArgmax also notes the tap of each maximum. kEvenMean is a mean whose every window counts in full.
+// kArgmax also notes the tap of each maximum. In kEvenMean every window counts in full.
 enum Pool { kMax, kArgmax, kMean, kEvenMean, kAdaptiveMean };
 
 struct Axis {

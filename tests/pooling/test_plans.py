@@ -6,7 +6,7 @@ from hypothesis import given
 
 import cupy_kernels as ck
 from cupy_kernels._cuda import divisor
-from cupy_kernels._cuda.pooling import passes, plan
+from cupy_kernels._cuda.pooling import passes, stencils
 from tests.pooling.oracle import Axis, Pool, pools
 from tests.pooling.test_values import channels, with_ties
 from tests.support.arrays import BFLOAT16, generators, normal
@@ -62,7 +62,7 @@ def test_each_plan(device, launches, pool, dtype, expected, layout):
 
 @given(pools(), channels, generators)
 def test_the_general_kernels_take_any_window(device, replan, launches, pool, channels, random):
-    replan(plan, "MOST_TAPS", 0)
+    replan(stencils, "MOST_TAPS", 0)
     check(device, pool, F32, random.choice(["contiguous", "channels_last"]), channels)
     assert "pool_tiles" not in kernels(launches)
 
@@ -74,13 +74,19 @@ def test_64_bit_indices(device, replan, launches, index):
     assert all(", int64" in name for name in launches)
 
 
-@pytest.mark.parametrize("window", [plan.MOST_TAPS, plan.MOST_TAPS + 1, 256, 257])
+@pytest.mark.parametrize("window", [stencils.MOST_TAPS, stencils.MOST_TAPS + 1, 256, 257])
 def test_both_sides_of_the_limits_on_taps(device, launches, window):
     pool = Pool("max", (Axis(window + 3, window, 1),))
     x = np.arange(window + 3, dtype=np.float32)[None, None]
     pool.run_and_check(device, x, np.float32([[[1, 2, 3, 4]]]))
-    assert kernels(launches) == (TILES if window <= plan.MOST_TAPS else ANY)
+    assert kernels(launches) == (TILES if window <= stencils.MOST_TAPS else ANY)
     assert ("int, int" in launches[0]) == (window > 256)
+
+
+@pytest.mark.parametrize("width", [13, 255, 257])
+def test_results_are_staged_where_a_block_covers_whole_rows(device, launches, width):
+    check(device, Pool("avg", (Axis(9, 3, 2), Axis(width, 2, 2))), F32, "contiguous", 5)
+    assert launches[-1].endswith("true>") == (width <= 256)
 
 
 def test_lengths_around_a_pack(device):

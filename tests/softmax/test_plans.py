@@ -21,7 +21,7 @@ COLUMNS_STREAMED = "Columns SUM, Rows FINISH, Columns APPLY"
 PLANS = [
     ((300, 3), 1, F32, "Rows IN_REGISTERS"),
     ((70, 32), 1, F16, "Rows IN_REGISTERS"),
-    ((7, 101), 1, BFLOAT16, "Rows IN_REGISTERS"),
+    ((7, 301), 1, BFLOAT16, "Rows IN_REGISTERS"),
     ((3, 2000), 1, F64, "Rows IN_REGISTERS"),
     ((3, 9001), 1, F32, "Rows IN_SHARED"),
     ((3, 70257), 1, F16, "Rows IN_CLUSTER"),
@@ -99,7 +99,7 @@ def test_both_sides_of_each_switch(device, stage, inner):
 
 @pytest.mark.parametrize("dtype", [F16, F32], ids=str)
 def test_lengths_around_a_pack(device, dtype):
-    for size in range(129, 138):
+    for size in range(193, 202):
         x = normal(np.random.default_rng(size), (9, size), dtype, scale=3)
         check_value(device.call(ck.softmax, x), x, 1, is_log=False)
 

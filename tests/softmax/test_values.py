@@ -100,6 +100,22 @@ def test_channels_last_needs_no_copy(device, launches, axis):
     assert_same(device.get(dx), device.get(ck.softmax_backward(y, x, axis)))
 
 
+@pytest.mark.parametrize("layout", ["channels_last", "transposed"])
+def test_a_transposed_dy_or_out_is_copied_by_tiles(device, launches, layout):
+    random = np.random.default_rng(5)
+    x, dy = normal(random, (2, 40, 9, 11)), normal(random, (2, 40, 9, 11), layout=layout)
+    # The second round is replayed.
+    for _ in range(2):
+        out = device.put(dy)
+        ck.softmax_backward(out, device.put(x), 1, out=out)
+        check_gradient(device.get(out), dy, 1, False, x=x)
+    assert [name.split("<")[0] for name in launches] == [
+        "copy_matrices",
+        "softmax",
+        "copy_matrices",
+    ]
+
+
 @pytest.mark.parametrize("shape", [(6, 1000), (3, 1001), (1, 600000)], ids=str)
 def test_in_place_and_overlapping(backend, shape):
     host = normal(np.random.default_rng(3), (shape[0] + 1, shape[1]))

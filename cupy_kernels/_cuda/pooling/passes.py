@@ -5,14 +5,15 @@ from math import prod
 
 from cupy_kernels._cuda import dense
 from cupy_kernels._cuda.divisor import ceil_div
-from cupy_kernels._cuda.pooling.plan import THREADS, Job, plan, tap_type
-from cupy_kernels._cuda.slices import Demands, Sweep, arrange
+from cupy_kernels._cuda.pooling.job import THREADS, Job, tap_type
+from cupy_kernels._cuda.pooling.plan import plan
+from cupy_kernels._cuda.slices import SUM_ONLY, Sweep, arrange
 from cupy_kernels._problems.pooling import Kind, Pooling
 from cupy_kernels._runtime.device import Device, device_of
 from cupy_kernels._runtime.kernel import Kernel, Launch
 from cupy_kernels._types import Array
 
-_MEAN = Sweep("pooling/mean.cu", "pool_whole", Demands(inputs=1, sum_reals=1, factor_reals=0))
+_MEAN = Sweep("pooling/mean.cu", "pool_whole", SUM_ONLY)
 
 
 def _order(x: Array) -> list[int]:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from math import gcd
 
-from cupy_kernels._cuda.divisor import ceil_div, ceil_power_of_two
+from cupy_kernels._cuda.divisor import ceil_div, ceil_power_of_two, floor_power_of_two
 from cupy_kernels._cuda.slices.steps import (
+    SUM_ONLY,
     THREADS,
     Columns,
     Job,
@@ -66,9 +67,11 @@ def _streamed(job: Job, device: Device, step: Callable[..., Step], apply: Step) 
     """Sum in enough parts to fill the device, merge those, and read everything again."""
     whole = step(stage=Stage.PASSING)
     chunks, wanted = whole.slices.batches, 32 * device.multiprocessors
-    if isinstance(whole.layout, Columns) and 2 * whole.blocks <= device.multiprocessors:
+    if isinstance(whole.layout, Columns) and whole.blocks <= device.multiprocessors:
         # Each part leaves a sum for every column, so stop at the blocks that can run at once.
-        wanted = 2 * device.multiprocessors
+        # Those are fewer where the sums take many registers beside the loads.
+        is_heavy = job.demands.sum_reals > 2 * job.demands.inputs
+        wanted = (2 if is_heavy else 4) * device.multiprocessors
     parts = max(min(wanted // whole.blocks, chunks // 4), ceil_div(chunks, MOST_BATCHES))
     summing = step(stage=Stage.SUM, parts=parts)
     each = summing.partials // job.view.slices
@@ -80,9 +83,19 @@ def _streamed(job: Job, device: Device, step: Callable[..., Step], apply: Step) 
 
 
 def _row_width(job: Job) -> int:
-    """Ragged packs cost instructions, so they must be much wider than those that divide a run."""
-    even = gcd(job.view.run, job.widest)
-    return job.widest if 4 * even <= job.widest <= job.view.run // 3 else even
+    """Ragged packs must be much wider than those that divide a run, to repay their masks.
+
+    Those at a run's ends are written element by element, so writing needs longer runs too.
+    """
+    even, only_sums = gcd(job.view.run, job.widest), job.demands == SUM_ONLY
+    fewest_packs = 3 if only_sums else 24
+    return job.widest if 4 * even <= job.widest <= job.view.run // fewest_packs else even
+
+
+def _fewest_lanes(packs: int, pack_bytes: int) -> int:
+    """Lanes side by side should fill a pair of sectors, as long as that leaves each some work."""
+    lanes = min(2 * SECTOR_BYTES // pack_bytes, packs * pack_bytes // 24)
+    return max(floor_power_of_two(max(lanes, 1)), 4 if packs >= 8 else min(packs, 2))
 
 
 def _rows(job: Job, device: Device) -> list[Step]:
@@ -93,8 +106,8 @@ def _rows(job: Job, device: Device) -> list[Step]:
     step = partial(rows_step, job, width=width)
     stage = Stage.IN_REGISTERS if job.demands.sum_reals else Stage.APPLY
     if packs <= WIDE_THREADS * most:
-        # Lanes side by side fill whole sectors, and pairs of them.
-        team = max(ceil_power_of_two(ceil_div(packs, most)), 4 if packs >= 8 else min(packs, 2))
+        fewest = _fewest_lanes(packs, width * job.dtype.itemsize)
+        team = max(ceil_power_of_two(ceil_div(packs, most)), fewest)
         return [step(stage, items=_items(packs, team), team=team)]
     step = partial(step, items=most)
     apply = step(Stage.APPLY, team=THREADS, parts=ceil_div(packs, THREADS * most))
@@ -151,7 +164,7 @@ def _columns(job: Job, device: Device) -> list[Step]:
 
 def _bands(job: Job, device: Device) -> list[Step]:
     view, run_bytes = job.view, job.view.run * job.dtype.itemsize
-    width = gcd(view.middle * view.run, job.widest, 1 << view.run.bit_length() - 1)
+    width = gcd(view.middle * view.run, job.widest, floor_power_of_two(view.run))
     band = width // gcd(view.run, width)
     band *= ceil_div(LINE_BYTES, band * run_bytes)
     if band == 1 and run_bytes % SECTOR_BYTES == SECTOR_BYTES // 2:

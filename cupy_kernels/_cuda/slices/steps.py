@@ -48,6 +48,9 @@ class Demands(NamedTuple):
     factor_reals: int
 
 
+SUM_ONLY = Demands(inputs=1, sum_reals=1, factor_reals=0)
+
+
 class Job(NamedTuple):
     """`widest` is the most elements in a pack that the arrays' addresses allow."""
 

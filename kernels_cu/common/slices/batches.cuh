@@ -98,11 +98,13 @@ template <class T, class Layout, int kInputs, bool kLogits> struct Batches {
 
   CK_DEVICE Batch take(int b) const {
     Batch batch;
-    for_each_pack([&](int item, int input) { batch.packs[item][input].load(shelf(b, item, input)); });
+    for_each_pack(
+        [&](int item, int input) { batch.packs[item][input].load(shelf(b, item, input)); });
     return batch;
   }
 
-  CK_DEVICE void unpack(const Batch& batch, int b, int item, Element<Real> (&elements)[kWidth]) const {
+  CK_DEVICE void unpack(const Batch& batch, int b, int item,
+                        Element<Real> (&elements)[kWidth]) const {
     const Spot<Index> at = spot(b, item);
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
@@ -110,7 +112,8 @@ template <class T, class Layout, int kInputs, bool kLogits> struct Batches {
       const bool is_as_loaded = is_present | !Layout::kRagged;
       const Real x = widen(batch.packs[item][0][i]), dy = widen(batch.packs[item][kInputs - 1][i]);
       const Real no_x = kLogits ? -infinity<Real>() : 0;
-      elements[i] = {is_as_loaded ? x : no_x, is_as_loaded ? dy : 0, Real(is_present), at.offset + i};
+      elements[i] = {is_as_loaded ? x : no_x, is_as_loaded ? dy : 0, Real(is_present),
+                     at.offset + i};
     }
   }
 

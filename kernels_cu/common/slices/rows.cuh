@@ -21,7 +21,8 @@ struct Rows {
   bool is_real;
 
   // A cluster's blocks are consecutive. Otherwise neighbours in the grid are close in memory.
-  CK_DEVICE Rows(const Slices& slices, int block, bool is_shared, bool is_cluster) : slices(slices) {
+  CK_DEVICE Rows(const Slices& slices, int block, bool is_shared, bool is_cluster)
+      : slices(slices) {
     const Post post = post_of(slices, block, is_shared, is_cluster || !kManyRuns);
     member = threadIdx.x % kTeam;
     part = post.part;
@@ -38,7 +39,8 @@ struct Rows {
   CK_DEVICE Spot<Index> spot(Index chunk, int item) const {
     const Index run = slices.run.value, pack = (chunk * kItems + item) * kTeam + member;
     const bool is_inside = is_real && pack < Index(slices.length);
-    const Division<Index> place = kManyRuns ? divide(pack, slices.row_packs) : Division<Index>{0, pack};
+    const Division<Index> place =
+        kManyRuns ? divide(pack, slices.row_packs) : Division<Index>{0, pack};
     const Index start = line * run + place.quotient * Index(slices.pitch);
     const Index offset = (kRagged ? start & -kWidth : start) + place.remainder * kWidth;
     const int low = kRagged ? max(start - offset, Index(0)) : 0;

@@ -1,8 +1,8 @@
 // A dense array that is cut into slices, each of which is summed up and then rewritten.
 //
 // A line is what a team of threads walks along: one slice for Rows, and a pack's width of columns
-// for Columns and Bands. A line is cut into chunks, of which each thread of the team takes one batch of
-// kItems packs. `parts` blocks share a line's chunks, `batches` to each.
+// for Columns and Bands. A line is cut into chunks, of which each thread of the team takes one
+// batch of kItems packs. `parts` blocks share a line's chunks, `batches` to each.
 #pragma once
 #include "common/divisor.cuh"
 #include "common/pack.cuh"
@@ -40,7 +40,8 @@ struct Post {
 CK_DEVICE Post post_of(const Slices& slices, int block, bool is_shared, bool parts_first) {
   if (!is_shared) return {block, 0};
   const Division<int> place = divide(block, parts_first ? slices.parts : slices.tiles);
-  return parts_first ? Post{place.quotient, place.remainder} : Post{place.remainder, place.quotient};
+  return parts_first ? Post{place.quotient, place.remainder}
+                     : Post{place.remainder, place.quotient};
 }
 
 // Where a pack starts. Bit i of `mask` says that its element i belongs to the line.

@@ -46,7 +46,9 @@ template <class Layout, int kStage, class Operation, class T> struct Sweep {
     for (int s = 0; s < kSlices; ++s) {
       Element<Compute<T>> elements[kItems * kEach];
 #pragma unroll
-      for (int i = 0; i < kItems * kEach; ++i) elements[i] = packs[i / kEach][s * kEach + i % kEach];
+      for (int i = 0; i < kItems * kEach; ++i) {
+        elements[i] = packs[i / kEach][s * kEach + i % kEach];
+      }
       operation.add(sums[s], known[s], elements);
     }
   }
@@ -85,7 +87,8 @@ template <class Layout, int kStage, class Operation, class T> struct Sweep {
 
     if constexpr (kStage != kApply) {
       go_through<false>(first);
-      void* scratch = kKeeps ? Source::after_shelves(layout.slices.batches) : dynamic_shared_memory();
+      void* scratch =
+          kKeeps ? Source::after_shelves(layout.slices.batches) : dynamic_shared_memory();
       layout.template merge<kStage == kInCluster>(
           sums, static_cast<Sum*>(scratch), [&](int64 index, Sum total) { lead(index, total); });
     }
@@ -117,7 +120,8 @@ template <class Layout, int kStage, class Operation, class T> struct Sweep {
 
 // Merges each slice's partial sums. They form a line of Rows, `length` long.
 template <class Layout, class Operation, class T>
-CK_DEVICE void finish(const Operation& operation, const SweepArrays<T>& arrays, const Layout& rows) {
+CK_DEVICE void finish(const Operation& operation, const SweepArrays<T>& arrays,
+                      const Layout& rows) {
   using Sum = typename Operation::Sum;
   const auto known = operation.known(rows.line);
   const int count = rows.slices.length;
@@ -132,7 +136,8 @@ CK_DEVICE void finish(const Operation& operation, const SweepArrays<T>& arrays, 
 }
 
 template <class Layout, int kStage, class Operation, class T>
-CK_DEVICE void sweep(const Operation& operation, const Slices& slices, const SweepArrays<T>& arrays) {
+CK_DEVICE void sweep(const Operation& operation, const Slices& slices,
+                     const SweepArrays<T>& arrays) {
   if constexpr (kStage == kInCluster) announce_start();
   // Summing moves through memory in order, so going back finds its end still in the L2 cache.
   const int block = kStage == kApply ? gridDim.x - 1 - blockIdx.x : blockIdx.x;

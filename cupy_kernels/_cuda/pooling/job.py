@@ -1,0 +1,104 @@
+"""One pass of pooling, and the host's side of kernels_cu/pooling/windows.cuh."""
+
+from enum import IntEnum
+from math import gcd, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from cupy_kernels._cuda.divisor import Divisor, ceil_div, index_type
+from cupy_kernels._problems.pooling import Kind, Pooling
+from cupy_kernels._problems.window import WindowAxis
+from cupy_kernels._types import DType
+
+THREADS = 128
+
+_UNIT = WindowAxis(size=1, window=1, stride=1, dilation=1, low=0, high=0, outputs=1)
+
+
+class Pool(IntEnum):
+    MAX = 0
+    ARGMAX = 1
+    MEAN = 2
+    EVEN_MEAN = 3
+    ADAPTIVE_MEAN = 4
+
+
+class Job(NamedTuple):
+    """`channels` is 1 in C order. `widest` is the longest pack that the addresses allow."""
+
+    problem: Pooling
+    planes: int
+    channels: int
+    dtype: DType
+    widest: int
+    has_argmax: bool
+    is_backward: bool
+
+    @property
+    def axes(self) -> tuple[WindowAxis, ...]:
+        return (_UNIT, _UNIT, *self.problem.axes)[-3:]
+
+    @property
+    def targets(self) -> list[int]:
+        return [axis.size if self.is_backward else axis.outputs for axis in self.axes]
+
+    @property
+    def channel_pack(self) -> int:
+        return gcd(self.channels, self.widest) if self.channels > 1 else 0
+
+    @property
+    def pool(self) -> Pool:
+        problem = self.problem
+        if problem.kind is Kind.MAX:
+            return Pool.ARGMAX if self.has_argmax else Pool.MAX
+        if problem.kind is Kind.ADAPTIVE_MEAN:
+            return Pool.ADAPTIVE_MEAN
+        ranges = zip(problem.axes, map(problem.counted, range(3)), strict=False)
+        is_even = all(low <= -a.low and a.size + a.overhang <= high for a, (low, high) in ranges)
+        return Pool.EVEN_MEAN if is_even else Pool.MEAN
+
+    @property
+    def index_type(self) -> DType:
+        extents = [a.low + a.size + a.high + a.span + a.stride for a in self.axes]
+        if self.problem.kind is Kind.ADAPTIVE_MEAN:
+            extents += [axis.size * axis.outputs for axis in self.axes]
+        cells = max(prod(a.size for a in self.axes), prod(a.outputs for a in self.axes))
+        return index_type(max(self.planes * self.channels * cells, self.problem.taps, *extents))
+
+
+def tap_type(problem: Pooling) -> DType:
+    return np.dtype(np.uint8) if problem.taps <= 256 else index_type(problem.taps)
+
+
+class Axis(NamedTuple):
+    tiles: Divisor
+    inputs: Divisor
+    outputs: Divisor
+    stride: Divisor
+    dilation: Divisor
+    window: int
+    pad: int
+    counted_start: int
+    counted_stop: int
+
+
+class Planes(NamedTuple):
+    tiles: int
+    block_tiles: int
+    channels: int
+    channel_packs: Divisor
+    axes: list[Axis]
+
+
+def planes_of(job: Job, tile: list[int], channel_pack: int, block_tiles: int = THREADS) -> Planes:
+    counts = [ceil_div(size, cells) for size, cells in zip(job.targets, tile, strict=True)]
+    lifted = job.problem._replace(axes=job.axes)
+    axes = []
+    for index, (axis, count) in enumerate(zip(job.axes, counts, strict=True)):
+        divisors = map(Divisor.of, (count, axis.size, axis.outputs, axis.stride, axis.dilation))
+        axes.append(Axis._make([*divisors, axis.window, axis.low, *lifted.counted(index)]))
+    packs = job.channels // max(channel_pack, 1)
+    return Planes(
+        job.planes * prod(counts) * packs, block_tiles, job.channels, Divisor.of(packs), axes
+    )
