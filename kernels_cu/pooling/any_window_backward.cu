@@ -15,6 +15,7 @@ CK_KERNEL pool_any_window_backward(const T* dy, T* dx, const Tap* argmax, const 
   if (tile >= Index(planes.tiles)) return;
   Place<Index> input = place_of<kRank, kChannels>(planes, tile), output = input;
   input.at[2] *= kCells;
+  output.at[2] = 0;
   const Windows<Index, kPool> windows[] = {{planes.axes[0]}, {planes.axes[1]}, {planes.axes[2]}};
   Range<Index> box[] = {{0, 1}, {0, 1}, {0, 1}};
 #pragma unroll
@@ -33,20 +34,30 @@ CK_KERNEL pool_any_window_backward(const T* dy, T* dx, const Tap* argmax, const 
         counted *= windows[a].counted(at[a]);
       }
       if (taps[0] < 0 || taps[1] < 0) continue;
-      for (at[2] = box[2].start; at[2] < box[2].stop; ++at[2]) {
-        const Index offset = offset_of<kRank, kChannels>(planes, true, output);
-        const auto pack = load_whole<Pack<T, kLayers>>(dy + offset);
+      const Index row = offset_of<kRank, kChannels>(planes, true, output);
+      const Index row_tap = tap_number(planes, taps[0], taps[1], Index(0));
+#pragma unroll 1
+      for (Index o = box[2].start; o < box[2].stop; ++o) {
+        const Index offset = row + o * (kChannels ? Index(planes.channels) : 1);
+        if constexpr (kPool == kArgmax) {
+          // Most windows have their maximum elsewhere, and that costs no more than finding out.
 #pragma unroll
-        for (int c = 0; c < kLayers; ++c) {
-          Real share = widen(pack.values[c]);
-          if (kPool != kArgmax) share = mean_of<T>(share, counted * windows[2].counted(at[2]));
-          const Index winner = kPool == kArgmax ? argmax[offset + c] : 0;
+          for (int c = 0; c < kLayers; ++c) {
+            const Index tap = Index(argmax[offset + c]) - row_tap;
+            if (tap < 0 || tap >= Index(planes.axes[2].window)) continue;
+            const Index winner = windows[2].origin(o) + tap * windows[2].step() - input.at[2];
+            if (winner < 0 || winner >= kCells) continue;
+            const Real share = widen(dy[offset + c]);
 #pragma unroll
-          for (int w = 0; w < kCells; ++w) {
-            const Index tap = windows[2].tap(at[2], input.at[2] + w);
-            const bool wins =
-                kPool != kArgmax || winner == tap_number(planes, taps[0], taps[1], tap);
-            if (tap >= 0 && wins) sums[w * kLayers + c].add(share);
+            for (int w = 0; w < kCells; ++w) sums[w * kLayers + c].add(w == winner ? share : 0);
+          }
+        } else {
+          const auto pack = load_whole<Pack<T, kLayers>>(dy + offset);
+          const Real count = counted * windows[2].counted(o);
+#pragma unroll
+          for (int i = 0; i < kCount; ++i) {
+            const Real share = mean_of<T>(widen(pack.values[i % kLayers]), count);
+            if (windows[2].tap(o, input.at[2] + i / kLayers) >= 0) sums[i].add(share);
           }
         }
       }

@@ -70,7 +70,7 @@ def _streamed(job: Job, device: Device, step: Callable[..., Step], apply: Step) 
     if isinstance(whole.layout, Columns) and whole.blocks <= device.multiprocessors:
         # Each part leaves a sum for every column, so stop at the blocks that can run at once.
         # Those are fewer where the sums take many registers beside the loads.
-        is_heavy = job.demands.sum_reals > 2 * job.demands.inputs
+        is_heavy = whole.layout.width > 1 and job.demands.sum_reals > 2 * job.demands.inputs
         wanted = (2 if is_heavy else 4) * device.multiprocessors
     parts = max(min(wanted // whole.blocks, chunks // 4), ceil_div(chunks, MOST_BATCHES))
     summing = step(stage=Stage.SUM, parts=parts)
