@@ -52,16 +52,19 @@ def summary(rows: Iterable[Row]) -> str:
     return _table(["Mean speed-up (worst)", *STAGES], lines)
 
 
+def _flagged(row: Row) -> str:
+    return str(row["case"]) + "".join(f" ({name} is wrong)" for name in row["wrong_peers"])
+
+
 def details(rows: Iterable[Row]) -> str:
     def cell(row: Row, stage: str) -> str:
         times = row[stage]["ours"], best_peer(row, stage), row[stage].get("floor")
         return " / ".join(f"{taken:.0f}" for taken in times if taken is not None)
 
     def line(row: Row) -> list[str]:
-        flags = "".join(f" ({name} is wrong)" for name in row["wrong_peers"])
         host = " + ".join(f"{row[stage]['ours_host']:.0f}" for stage in STAGES[:2])
         error = f"{row['errors']['ours']:.1e} / {row['errors']['eager']:.1e}"
-        return [row["case"] + flags, *(cell(row, stage) for stage in STAGES), host, error]
+        return [_flagged(row), *(cell(row, stage) for stage in STAGES), host, error]
 
     return "\n\n".join(
         _table([title, *STAGES, "host", "error"], map(line, group))
@@ -79,11 +82,10 @@ def shares(rows: Iterable[Row]) -> str:
     """Each case's time, speed-up and share of its floor's speed."""
     cells: dict[str, dict[str, str]] = {}
     for row in rows:
-        flags = "".join(f" ({name} is wrong)" for name in row["wrong_peers"])
         for stage in STAGES[:2]:
             ours, floor = row[stage]["ours"], row[stage]["floor"]
-            text = f"{ours:.0f}, {speedup(row, stage):.2f}x, {floor / ours:.0%}{flags}"
-            cells.setdefault(row["case"], {})[f"{row['precision']} {stage}"] = text
+            text = f"{ours:.0f}, {speedup(row, stage):.2f}x, {floor / ours:.0%}"
+            cells.setdefault(_flagged(row), {})[f"{row['precision']} {stage}"] = text
     return _pivot("case", cells)
 
 

@@ -28,7 +28,8 @@ EXTRA = [
     ("softmax", (131071, 1001), False),
     ("softmax", (2048, 50257), False),
     ("softmax", (16, 21, 513, 513), False),
-    ("softmax", (8, 16777216), False),
+    # Probabilities this small would underflow float16.
+    ("log_softmax", (8, 16777216), False),
 ]
 
 
