@@ -44,13 +44,8 @@ def _section(name: str) -> str:
     rows = results["rows"]
     if kind == "summary":
         return f"{summary(rows)}\n\nMeasured on one {machine}."
-    return (
-        details(rows)
-        if kind == "details"
-        else shares(rows)
-        if kind == "shares"
-        else probes(rows, kind)
-    )
+    tables = {"details": details, "shares": shares}
+    return tables[kind](rows) if kind in tables else probes(rows, kind)
 
 
 def filled(text: str) -> str:

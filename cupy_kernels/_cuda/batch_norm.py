@@ -1,7 +1,7 @@
 """Batch norm on the GPU. `x` must not be empty."""
 
 from cupy_kernels._cuda import dense
-from cupy_kernels._cuda.elementwise.kernels import functor
+from cupy_kernels._cuda.elementwise.kernels import functor, seed_arguments
 from cupy_kernels._cuda.slices import Demands, Sweep, arrange
 from cupy_kernels._problems.batch_norm import BatchNorm, Channels
 from cupy_kernels._runtime.device import device_of
@@ -21,8 +21,7 @@ def _run(
 ) -> None:
     x, dy, out = arrays
     activation = problem.activation
-    seed = 0 if activation.draws is None else activation.draws.seed
-    seed, seed_array = (seed, None) if isinstance(seed, int) else (0, seed)
+    seed, seed_array = seed_arguments(activation.draws)
     # Random numbers go by the C-order index.
     order = dense.order_of(x) if activation.draws is None else list(range(x.ndim))
     order, view = arrange(x.shape, {0, *range(2, x.ndim)}, order)

@@ -11,7 +11,7 @@ from cupy_kernels._cuda import elementwise, tiles
 from cupy_kernels._cuda.divisor import MOST_SHORT_INDEX
 from cupy_kernels._problems.elementwise import Activation, Blend, Pass
 from cupy_kernels._runtime.device import device_of
-from cupy_kernels._runtime.extent import PACK_BYTES, memory_order
+from cupy_kernels._runtime.extent import PACK_BYTES, allocate_in_order, memory_order
 from cupy_kernels._types import Array, DType, Shape
 
 
@@ -30,8 +30,7 @@ def is_dense(array: Array, order: Sequence[int]) -> bool:
 
 def empty(like: Array, shape: Shape, dtype: DType, order: Sequence[int]) -> Array:
     """A new array on the device of `like`."""
-    array = device_of(like).empty(tuple(shape[axis] for axis in order), dtype)
-    return array.transpose([order.index(axis) for axis in range(len(order))])
+    return allocate_in_order(device_of(like).empty, shape, dtype, order)
 
 
 def _as_transposes(source: Array, dest: Array) -> tuple[Array, Array] | None:

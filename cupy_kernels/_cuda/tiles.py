@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from cupy_kernels._cuda.divisor import ceil_div
 from cupy_kernels._runtime.device import Device
 from cupy_kernels._runtime.kernel import Kernel, Launch
 from cupy_kernels._types import Array, DType, Shape, compute_dtype
@@ -22,12 +23,12 @@ def form(array: Array) -> Form:
     return array.shape, array.strides, array.dtype
 
 
-def tile_count(size: int, tile: int = TILE) -> int:
-    return -(-size // tile)
+def tile_count(size: int) -> int:
+    return ceil_div(size, TILE)
 
 
 def round_up(size: int, multiple: int) -> int:
-    return tile_count(size, multiple) * multiple
+    return ceil_div(size, multiple) * multiple
 
 
 def offset_dtype(largest: int) -> DType:
@@ -77,7 +78,7 @@ def bind_warp_per_tile(
     kernel: Kernel, device: Device, tiles: int, dtype: DType, **values: object
 ) -> Launch:
     """Bind a kernel whose warps each take a tile and never meet."""
-    blocks = tile_count(tiles, LONE_WARPS)
+    blocks = ceil_div(tiles, LONE_WARPS)
     shared_bytes = LONE_WARPS * scratch_bytes(dtype)
     return kernel.bind(device, blocks, LONE_WARPS * TILE, shared_bytes, **values)
 

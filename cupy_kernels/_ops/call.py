@@ -9,7 +9,7 @@ import numpy as np
 from cupy_kernels._ops.layout import overlaps_itself
 from cupy_kernels._runtime import memory, recording
 from cupy_kernels._runtime.device import Device, device_of, is_device_array
-from cupy_kernels._runtime.extent import is_aligned, may_overlap, memory_order
+from cupy_kernels._runtime.extent import allocate_in_order, is_aligned, may_overlap, memory_order
 from cupy_kernels._types import FLOAT32, FLOAT64, Array, DType, Shape, compute_dtype, name_of
 
 _Result = TypeVar("_Result")
@@ -157,8 +157,7 @@ class Call:
         order = None if like is None else memory_order(like.shape, like.strides)
         if order is None:
             return allocate(shape, dtype)
-        array = allocate(tuple(shape[axis] for axis in order), dtype)
-        return array.transpose([order.index(axis) for axis in range(len(order))])
+        return allocate_in_order(allocate, shape, dtype, order)
 
     def assign(self, dest: Array, source: Array) -> None:
         if self.device is None:

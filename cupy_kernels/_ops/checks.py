@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -59,11 +60,15 @@ def complex_scalar(function: str, name: str, value: object, dtype: DType) -> com
         raise TypeError(f"{function}: {name} must be a number, not {value!r}") from None
 
 
+def as_items(value: object, count: int) -> Sequence[Any]:
+    """The items of a tuple, list or NumPy array. Anything else stands for `count` of itself."""
+    items = value.tolist() if isinstance(value, np.ndarray) else value
+    return items if isinstance(items, tuple | list) else (items,) * count
+
+
 def sizes(function: str, name: str, value: object, count: int) -> Shape:
     """One positive int for each of `count` axes, from an int or a sequence of them."""
-    items: Any = value.tolist() if isinstance(value, np.ndarray) else value
-    if not isinstance(items, tuple | list):
-        items = (items,) * count
+    items = as_items(value, count)
     if not all(map(is_int, items)):
         raise TypeError(f"{function}: {name} must be an int or {count} ints, not {value!r}")
     if len(items) != count or min(items) < 1:
@@ -81,8 +86,7 @@ def axes(function: str, name: str, value: Any, rank: int) -> tuple[int, ...]:
     """Distinct axes in ascending order, from an int, a sequence of them, or None for all."""
     if value is None:
         return tuple(range(rank))
-    items = value.tolist() if isinstance(value, np.ndarray) else value
-    items = items if isinstance(items, tuple | list) else (items,)
+    items = as_items(value, 1)
     if not all(map(is_int, items)):
         raise TypeError(f"{function}: {name} must be an int, several ints or None, not {value!r}")
     for item in items:

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, Literal, SupportsIndex, TypeAlias
 
-import numpy as np
-
 from cupy_kernels._ops import checks
 from cupy_kernels._problems.window import Window, WindowAxis
 from cupy_kernels._types import Shape
@@ -26,8 +24,7 @@ def spatial_shape(function: str, shape: Shape) -> Shape:
 
 
 def _pairs(function: str, padding: Any, rank: int) -> list[tuple[int, int]]:
-    items = padding.tolist() if isinstance(padding, np.ndarray) else padding
-    items = items if isinstance(items, tuple | list) else [items] * rank
+    items = checks.as_items(padding, rank)
     pairs = [item if isinstance(item, tuple | list) else (item, item) for item in items]
     if not all(checks.is_int(cells) for pair in pairs for cells in pair):
         raise TypeError(

@@ -4,7 +4,7 @@ from enum import Enum, auto
 from math import prod
 from typing import NamedTuple
 
-from cupy_kernels._problems.window import Window
+from cupy_kernels._problems.window import Window, WindowAxis
 
 
 class Kind(Enum):
@@ -24,7 +24,6 @@ class Pooling(NamedTuple):
     def taps(self) -> int:
         return prod(axis.window for axis in self.axes)
 
-    def counted(self, index: int) -> tuple[int, int]:
+    def counted(self, axis: WindowAxis) -> tuple[int, int]:
         """The range of an axis's cells that count in a mean."""
-        axis = self.axes[index]
         return (-axis.low, axis.size + axis.high) if self.counts_padding else (0, axis.size)

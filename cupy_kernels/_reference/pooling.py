@@ -31,7 +31,7 @@ def _taps(problem: Pooling, index: int) -> _Taps:
 
         start = origin + taps_before(0) * axis.dilation
         count = taps_before(axis.size) - taps_before(0)
-        low, high = problem.counted(index)
+        low, high = problem.counted(axis)
         counted = taps_before(high) - taps_before(low)
     steps, last = np.arange(count.max()), count[:, None] - 1
     return _Taps(start[:, None] + np.minimum(steps, last) * axis.dilation, steps > last, counted)

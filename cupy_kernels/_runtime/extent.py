@@ -1,9 +1,10 @@
 """Which addresses an array covers, and in what order."""
 
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from math import gcd
 
-from cupy_kernels._types import Array, Shape
+from cupy_kernels._types import Array, DType, Shape
 
 # The widest access of any kernel, and so all of an address's alignment that a plan may depend on.
 PACK_BYTES = 16
@@ -26,6 +27,14 @@ def memory_order(shape: Shape, strides: tuple[int, ...]) -> tuple[int, ...] | No
         return None
     moved = dict(zip(telling, ranked, strict=True))
     return tuple(moved.get(axis, axis) for axis in range(len(shape)))
+
+
+def allocate_in_order(
+    allocate: Callable[[Shape, DType], Array], shape: Shape, dtype: DType, order: Sequence[int]
+) -> Array:
+    """A dense array whose axes lie in memory in `order`, the slowest first."""
+    array = allocate(tuple(shape[axis] for axis in order), dtype)
+    return array.transpose([order.index(axis) for axis in range(len(order))])
 
 
 def extent(array: Array) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from math import prod
 from typing import NamedTuple, TypeAlias
 
 from cupy_kernels._cuda.elementwise.walk import Operand, Piece, pieces
-from cupy_kernels._problems.elementwise import Activation, Blend, ComplexFunction, Pass
+from cupy_kernels._problems.elementwise import Activation, Blend, ComplexFunction, Draws, Pass
 from cupy_kernels._runtime.device import Device, device_of
 from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._runtime.kernel import Kernel, Launch
@@ -40,6 +40,12 @@ def _form(array: Array | None) -> _Form | None:
 
 def functor(formula: str) -> str:
     return formula.title().replace("_", "")
+
+
+def seed_arguments(draws: Draws | None) -> tuple[int, Array | None]:
+    """A kernel takes its seed by value, or else through a pointer."""
+    seed = 0 if draws is None else draws.seed
+    return (seed, None) if isinstance(seed, int) else (0, seed)
 
 
 def _operand(form: _Form, rank: int, parts: int, itemsize: int) -> Operand:
@@ -100,8 +106,8 @@ def activation(
     """`x` broadcasts to `out`."""
     if out.size == 0:
         return
-    seed, first_draw = problem.draws or (0, None)
-    seed, seed_array = (seed, None) if isinstance(seed, int) else (0, seed)
+    seed, seed_array = seed_arguments(problem.draws)
+    first_draw = None if problem.draws is None else problem.draws.first
     values = {"first": problem.first, "second": problem.second, "seed": seed, **blend._asdict()}
     template = (
         ("Function", functor(problem.formula)),

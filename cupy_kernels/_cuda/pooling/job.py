@@ -39,9 +39,10 @@ class Job(NamedTuple):
     def axes(self) -> tuple[WindowAxis, ...]:
         return (_UNIT, _UNIT, *self.problem.axes)[-3:]
 
-    @property
-    def targets(self) -> list[int]:
-        return [axis.size if self.is_backward else axis.outputs for axis in self.axes]
+    def tile_counts(self, tile: list[int]) -> list[int]:
+        """How many tiles cover each axis of the array that is written."""
+        sizes = [axis.size if self.is_backward else axis.outputs for axis in self.axes]
+        return list(map(ceil_div, sizes, tile))
 
     @property
     def channel_pack(self) -> int:
@@ -54,7 +55,7 @@ class Job(NamedTuple):
             return Pool.ARGMAX if self.has_argmax else Pool.MAX
         if problem.kind is Kind.ADAPTIVE_MEAN:
             return Pool.ADAPTIVE_MEAN
-        ranges = zip(problem.axes, map(problem.counted, range(3)), strict=False)
+        ranges = ((axis, problem.counted(axis)) for axis in problem.axes)
         is_even = all(low <= -a.low and a.size + a.overhang <= high for a, (low, high) in ranges)
         return Pool.EVEN_MEAN if is_even else Pool.MEAN
 
@@ -92,12 +93,11 @@ class Planes(NamedTuple):
 
 
 def planes_of(job: Job, tile: list[int], channel_pack: int, block_tiles: int = THREADS) -> Planes:
-    counts = [ceil_div(size, cells) for size, cells in zip(job.targets, tile, strict=True)]
-    lifted = job.problem._replace(axes=job.axes)
+    counts = job.tile_counts(tile)
     axes = []
-    for index, (axis, count) in enumerate(zip(job.axes, counts, strict=True)):
+    for axis, count in zip(job.axes, counts, strict=True):
         divisors = map(Divisor.of, (count, axis.size, axis.outputs, axis.stride, axis.dilation))
-        axes.append(Axis._make([*divisors, axis.window, axis.low, *lifted.counted(index)]))
+        axes.append(Axis._make([*divisors, axis.window, axis.low, *job.problem.counted(axis)]))
     packs = job.channels // max(channel_pack, 1)
     return Planes(
         job.planes * prod(counts) * packs, block_tiles, job.channels, Divisor.of(packs), axes

@@ -3,7 +3,7 @@
 from math import gcd, prod
 from typing import NamedTuple
 
-from cupy_kernels._cuda.divisor import ceil_div, ceil_power_of_two
+from cupy_kernels._cuda.divisor import ceil_power_of_two
 from cupy_kernels._cuda.pooling.job import THREADS, Job, Planes, planes_of, tap_type
 from cupy_kernels._cuda.pooling.stencils import Stencil, best_stencil
 from cupy_kernels._runtime.device import Device
@@ -23,9 +23,8 @@ class Plan(NamedTuple):
 
 def _stretch(job: Job, shape: Stencil) -> int:
     """The fewest consecutive tiles that always cover one stretch of the target."""
-    counts = [ceil_div(size, cells) for size, cells in zip(job.targets, shape.tile, strict=True)]
     slowest = next((axis for axis, cells in enumerate(shape.tile) if cells > 1), 2)
-    return prod(counts[slowest + 1 :])
+    return prod(job.tile_counts(shape.tile)[slowest + 1 :])
 
 
 def _tiles_plan(job: Job, shape: Stencil) -> Plan:

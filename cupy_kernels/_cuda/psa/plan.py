@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from cupy_kernels._cuda.divisor import ceil_div
 from cupy_kernels._cuda.tiles import TILE, round_up, tile_count
 from cupy_kernels._problems.psa import Psa
 from cupy_kernels._types import FLOAT16, FLOAT32, DType
@@ -84,5 +85,5 @@ def make_plan(problem: Psa, dtype: DType, images: int, channels: int, arch: int)
     if columns >= pixels:
         return Plan(dtype, images, pixels, lift, min(images, columns // pixels), pixels)
     tiles = tile_count(pixels)
-    parts = tile_count(tiles, max(1, columns // TILE))
-    return Plan(dtype, images, pixels, lift, 1, min(pixels, tile_count(tiles, parts) * TILE))
+    parts = ceil_div(tiles, max(1, columns // TILE))
+    return Plan(dtype, images, pixels, lift, 1, min(pixels, ceil_div(tiles, parts) * TILE))

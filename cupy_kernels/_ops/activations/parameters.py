@@ -42,7 +42,7 @@ def _seed(call: Call, seed: Any) -> Any:
             return seed.item()
         require(call, seed.data.ptr % 8 == 0, "a seed array must be aligned", hex(seed.data.ptr))
         return seed
-    if isinstance(seed, bool) or not isinstance(seed, int | np.integer):
+    if not checks.is_int(seed):
         raise TypeError(f"{call.function}: seed must be an int or a uint64 array, not {seed!r}")
     require(call, 0 <= int(seed) < 2**64, "seed must be from 0 to 2^64 - 1", seed)
     return int(seed)
