@@ -97,8 +97,10 @@ CK_DEVICE float max_or_nan(float a, float b) {
 
 #if __CUDA_ARCH__ >= 800
 constexpr bool kHasAsyncCopies = true;
+constexpr bool kHasTensorCores = true;
 #else
 constexpr bool kHasAsyncCopies = false;
+constexpr bool kHasTensorCores = false;
 #endif
 
 // Starts a copy of 4, 8 or 16 aligned bytes that passes through no register.
@@ -112,7 +114,22 @@ template <int kBytes> CK_DEVICE void copy_async(void* shared, const void* global
   }
 }
 
-CK_DEVICE void close_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+// The same, or else zeros. `global` is then not read, and may point anywhere.
+template <int kBytes>
+CK_DEVICE void copy_async_or_clear(void* shared, const void* global, bool is_copied) {
+  const unsigned to = shared_address(shared), size = is_copied ? kBytes : 0;
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(global),
+                 "r"(size));
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(global),
+                 "n"(kBytes), "r"(size));
+  }
+}
+
+CK_DEVICE void close_copy_group() {
+  if constexpr (kHasAsyncCopies) asm volatile("cp.async.commit_group;" ::: "memory");
+}
 
 // Waits for this thread's groups of copies, except for at most the `pending` latest.
 template <int kMost = 8> CK_DEVICE void wait_for_copies(int pending) {
@@ -123,6 +140,32 @@ template <int kMost = 8> CK_DEVICE void wait_for_copies(int pending) {
     asm volatile("cp.async.wait_group %0;" ::"n"(kMost) : "memory");
   }
 }
+
+// Loads four matrices of 8 rows of 16 bytes. Lane 8m + r gives the address of row r of matrix m.
+// Lane 4r + c gets word c of row r of each, or of its transpose as 8 x 8 half words.
+template <bool kTranspose> CK_DEVICE void load_matrices(unsigned (&words)[4], const void* row) {
+#define CK_LDMATRIX(options)                                                                   \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" options ".shared.b16 {%0,%1,%2,%3}, [%4];"      \
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])                \
+               : "r"(shared_address(row)))
+  if constexpr (kTranspose) {
+    CK_LDMATRIX(".trans");
+  } else {
+    CK_LDMATRIX("");
+  }
+}
+
+// A warp adds the product of 16 rows and 8 columns, each 8 words deep, to its sums. The words hold
+// two float16, two bfloat16 or one TF32. The sums are truncated, not rounded.
+#define CK_MMA(name, kind)                                                                     \
+  template <class Word> CK_DEVICE void name(float* sums, const Word* a, const Word* b) {       \
+    asm("mma.sync.aligned." kind ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"  \
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                           \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));                   \
+  }
+CK_MMA(mma_float16, "m16n8k16.row.col.f32.f16.f16")
+CK_MMA(mma_bfloat16, "m16n8k16.row.col.f32.bf16.bf16")
+CK_MMA(mma_tf32, "m16n8k8.row.col.f32.tf32.tf32")
 
 // Clusters need sm_90. A block may touch another's shared memory once that one has started, so
 // every thread announces its start, and later waits for the others'.

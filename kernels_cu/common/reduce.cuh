@@ -51,6 +51,23 @@ CK_DEVICE Real reduce_lanes(Real value, Combine combine) {
   return value;
 }
 
+// The sum of the counts of the lanes below this one, and of all 32.
+struct LaneSums {
+  int below;
+  int total;
+};
+
+CK_DEVICE LaneSums scan_lanes(int count) {
+  LaneSums sums{0, count};
+#pragma unroll
+  for (int distance = 1; distance < 32; distance *= 2) {
+    const int other = __shfl_xor_sync(~0u, sums.total, distance);
+    sums.below += threadIdx.x & distance ? other : 0;
+    sums.total += other;
+  }
+  return sums;
+}
+
 // Partial results, kCount in each of kLanes lanes. Their type merges them in a static `of(parts)`,
 // one number at a time. One that is made by default must be empty, and change nothing.
 template <int kLanes, int kCount, class Part> struct Parts {

@@ -23,6 +23,9 @@ void wait_for_block(int line);
 void wait_for_cluster(int line);
 // Waits for the warp, and returns the 32 values that its lanes posted.
 const unsigned long long* exchange_in_warp(unsigned long long value, int line);
+// tensor_cores.cpp. `a` and `b` are a lane's words of one mma, with `parts` numbers in each.
+void multiply_in_warp(float* sums, const float* a, const float* b, int parts);
+void load_matrices(unsigned* words, const void* row, bool transposes);
 void* shared_memory();
 void* shared_memory_of(int rank);
 
@@ -64,9 +67,26 @@ template <class T> T __shfl_xor_sync(unsigned, T value, int distance, int line =
   return value;
 }
 
+inline unsigned __match_any_sync(unsigned, unsigned value, int line = __builtin_LINE()) {
+  const unsigned long long* values = emulator::exchange_in_warp(value, line);
+  unsigned same = 0;
+  for (int lane = 0; lane < 32; ++lane) same |= unsigned(values[lane] == value) << lane;
+  return same;
+}
+
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline int __clz(int bits) { return bits ? __builtin_clz(bits) : 32; }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+
+inline float toward_zero(double value) {
+  const float nearest = value;
+  return __uint_as_float(__float_as_uint(nearest) -
+                         (__builtin_fabs(nearest) > __builtin_fabs(value)));
+}
+
+inline float __fmaf_rz(float a, float b, float c) { return toward_zero(double(a) * b + c); }
 
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return (static_cast<unsigned long long>(high) << 32 | low) >> (shift & 31);
@@ -86,6 +106,22 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 
 template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
+
+// One thread runs at a time, so every access is atomic.
+template <class T> T swap_in(T* place, T value) {
+  const T old = *place;
+  *place = value;
+  return old;
+}
+
+inline int atomicAdd(int* place, int value) { return swap_in(place, *place + value); }
+inline int atomicMin(int* place, int value) { return swap_in(place, min(*place, value)); }
+inline int atomicMax(int* place, int value) { return swap_in(place, max(*place, value)); }
+inline unsigned atomicOr(unsigned* place, unsigned bits) { return swap_in(place, *place | bits); }
+
+inline int atomicCAS(int* place, int expected, int value) {
+  return swap_in(place, *place == expected ? value : *place);
+}
 
 namespace ck {
 
@@ -163,6 +199,7 @@ inline float fast_reciprocal(float x) { return fabs(x) > 0x1p126f ? copysign(0.f
 inline float max_or_nan(float a, float b) { return a > b || a != a ? a : b; }
 
 constexpr bool kHasAsyncCopies = true;
+constexpr bool kHasTensorCores = true;
 
 template <int kBytes> void copy_async(void* shared, const void* global) {
   struct alignas(kBytes) Bytes {
@@ -171,8 +208,38 @@ template <int kBytes> void copy_async(void* shared, const void* global) {
   *static_cast<Bytes*>(shared) = *static_cast<const Bytes*>(global);
 }
 
+template <int kBytes> void copy_async_or_clear(void* shared, const void* global, bool is_copied) {
+  alignas(16) static const char zeros[16] = {};
+  copy_async<kBytes>(shared, is_copied ? global : zeros);
+}
+
 inline void close_copy_group() {}
 inline void wait_for_copies(int) {}
+
+template <bool kTranspose> void load_matrices(unsigned (&words)[4], const void* row) {
+  emulator::load_matrices(words, row, kTranspose);
+}
+
+template <int kParts, class Unpack>
+__attribute__((noinline)) void mma(float* sums, const unsigned* a, const unsigned* b, Unpack part) {
+  float left[4 * kParts], right[2 * kParts];
+  for (int i = 0; i < 4 * kParts; ++i) left[i] = part(a[i / kParts] >> i % kParts * 16);
+  for (int i = 0; i < 2 * kParts; ++i) right[i] = part(b[i / kParts] >> i % kParts * 16);
+  emulator::multiply_in_warp(sums, left, right, kParts);
+}
+
+inline void mma_float16(float* sums, const unsigned* a, const unsigned* b) {
+  mma<2>(sums, a, b, [](unsigned bits) { return half_bits_to_float(bits); });
+}
+
+inline void mma_bfloat16(float* sums, const unsigned* a, const unsigned* b) {
+  mma<2>(sums, a, b, [](unsigned bits) { return __uint_as_float(bits << 16); });
+}
+
+inline void mma_tf32(float* sums, const unsigned* a, const unsigned* b) {
+  mma<1>(sums, a, b, [](unsigned bits) { return __uint_as_float(bits & 0xffffe000); });
+}
+
 inline void announce_start() {}
 inline void wait_for_starts(int line = __builtin_LINE()) { emulator::wait_for_cluster(line); }
 inline void sync_cluster(int line = __builtin_LINE()) { emulator::wait_for_cluster(line); }

@@ -43,7 +43,8 @@ def _load(code, mode=ctypes.DEFAULT_MODE):
 
 @cache
 def _scheduler():
-    library = _load((HERE / "scheduler.cpp").read_text(), ctypes.RTLD_GLOBAL)
+    code = "".join((HERE / name).read_text() for name in ("scheduler.cpp", "tensor_cores.cpp"))
+    library = _load(code, ctypes.RTLD_GLOBAL)
     library.launch.restype = ctypes.c_char_p
     return library
 

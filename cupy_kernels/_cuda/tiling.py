@@ -1,0 +1,50 @@
+"""The host's side of kernels_cu/common/gemm/."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+from cupy_kernels._runtime.device import Device
+from cupy_kernels._runtime.signature import Instance
+from cupy_kernels._types import FLOAT32, FLOAT64, DType
+
+
+class Method(IntEnum):
+    PLAIN = 0
+    TENSOR = 1
+    SPLIT = 2
+
+
+def method_for(dtype: DType, tf32: bool, device: Device) -> Method:
+    if dtype == FLOAT64 or device.arch < 80:
+        return Method.PLAIN
+    return Method.SPLIT if dtype == FLOAT32 and not tf32 else Method.TENSOR
+
+
+@dataclass(frozen=True)
+class Tiling(Instance):
+    dtype: DType
+    method: Method
+    rows: int
+    cols: int
+    depth: int
+    warp_rows: int
+    warp_cols: int
+    stages: int
+
+    @property
+    def threads(self) -> int:
+        return 32 * (self.rows // self.warp_rows) * (self.cols // self.warp_cols)
+
+    def _panel_bytes(self, lines: int, is_depth_last: bool) -> int:
+        if is_depth_last:
+            return lines * (self.depth * self.dtype.itemsize + 16)
+        return self.depth * (lines + 8) * self.dtype.itemsize
+
+    def ring_bytes(self, left_depth_last: bool, right_depth_last: bool) -> int:
+        left = self._panel_bytes(self.rows, left_depth_last)
+        return self.stages * (left + self._panel_bytes(self.cols, right_depth_last))
+
+    def within(self, shared_bytes: int) -> "Tiling":
+        """With fewer stages, if those are needed to fit whichever way the operands lie."""
+        largest = max(self.ring_bytes(a, b) for a in (False, True) for b in (False, True))
+        return replace(self, stages=max(2, min(self.stages, shared_bytes * self.stages // largest)))

@@ -1,0 +1,100 @@
+// The product of 16 rows and 16 columns over the depth of one stage, by each method.
+// Lane 4q + i gets rows q and q + 8 of columns 2i, 2i + 1, 2i + 8 and 2i + 9, as mma leaves them.
+#pragma once
+#include "common/gemm/panel.cuh"
+
+namespace ck {
+
+// [half of the columns][2 * half of the rows + column]
+template <class Real> struct Square {
+  Real sums[2][4] = {};
+};
+
+// A lane's share of 16 lines, 32 bytes deep, in the order that mma takes a left or right operand.
+template <bool kIsLeft, class T, int kLines, int kDepth, bool kDepthLast>
+CK_DEVICE void load_fragment(unsigned (&words)[4],
+                             const Panel<T, kLines, kDepth, kDepthLast>& panel, int line, int k) {
+  const auto line_of = [=](int word) { return line + (kIsLeft ? word % 2 : word / 2) * 8; };
+  const auto k_of = [=](int word) { return k + (kIsLeft ? word / 2 : word % 2) * 16 / sizeof(T); };
+  const int word = threadIdx.x % 32 / 8, row = threadIdx.x % 8;
+  if constexpr (kDepthLast) {
+    load_matrices<false>(words, &panel.at(line_of(word) + row, k_of(word)));
+  } else if constexpr (sizeof(T) == 2) {
+    load_matrices<true>(words, &panel.at(line_of(word), k_of(word) + row));
+  } else {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      words[i] = __float_as_uint(panel.at(line_of(i) + quad_index(), k_of(i) + index_in_quad()));
+    }
+  }
+}
+
+// Tensor cores ignore the low 13 bits of a float32. Growing it first makes that a rounding, and
+// unlike adding to its bits, this keeps NaN and cannot overflow.
+CK_DEVICE unsigned grown(unsigned bits, float share) {
+  return __float_as_uint(__fmaf_rz(__uint_as_float(bits), share, __uint_as_float(bits)));
+}
+
+// 16 lines of a panel, ready to be multiplied.
+template <class Tiling, bool kIsLeft> struct Strip {
+  using T = typename Tiling::T;
+  static constexpr int kStepDepth = 32 / sizeof(T), kSteps = Tiling::kDepth / kStepDepth;
+  static constexpr bool kIsSplit = Tiling::kMethod == Method::kSplit;
+  unsigned high[kSteps][4], low[kIsSplit ? kSteps : 1][4];
+
+  template <class Panel> CK_DEVICE void load(const Panel& panel, int line) {
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      load_fragment<kIsLeft>(high[step], panel, line, step * kStepDepth);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const unsigned whole = high[step][i];
+        if constexpr (kIsSplit) {
+          high[step][i] = grown(whole, 0x1p-11f) & 0xffffe000;
+          low[step][i] = __float_as_uint(__uint_as_float(whole) - __uint_as_float(high[step][i]));
+        } else if constexpr (sizeof(T) == 4) {
+          // On average half of TF32's last place, so that the errors have no bias.
+          high[step][i] = grown(whole, 0x1.63p-12f);
+        }
+      }
+    }
+  }
+};
+
+template <class T> CK_DEVICE void mma(Square<float>& square, const unsigned* a, const unsigned* b) {
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    if constexpr (kSame<T, Half>) {
+      mma_float16(square.sums[half], a, b + 2 * half);
+    } else if constexpr (kSame<T, BFloat16>) {
+      mma_bfloat16(square.sums[half], a, b + 2 * half);
+    } else {
+      mma_tf32(square.sums[half], a, b + 2 * half);
+    }
+  }
+}
+
+// Starts from zero, since tensor cores truncate as they add (Ootomo and Yokota, arXiv 2203.03341).
+template <class Tiling>
+CK_DEVICE Square<float> multiply(const Strip<Tiling, true>& a, const Strip<Tiling, false>& b) {
+  using T = typename Tiling::T;
+  Square<float> large;
+  [[maybe_unused]] Square<float> small;
+#pragma unroll
+  for (int step = 0; step < Strip<Tiling, true>::kSteps; ++step) {
+    if constexpr (Tiling::kMethod == Method::kSplit) mma<T>(small, a.low[step], b.high[step]);
+    mma<T>(large, a.high[step], b.high[step]);
+    if constexpr (Tiling::kMethod == Method::kSplit) mma<T>(small, a.high[step], b.low[step]);
+  }
+  if constexpr (Tiling::kMethod == Method::kSplit) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      // An infinite operand has a low part of NaN, and the high parts alone give the right result.
+      const float correction = small.sums[i / 4][i % 4];
+      if (fabs(correction) < infinity<float>()) large.sums[i / 4][i % 4] += correction;
+    }
+  }
+  return large;
+}
+
+}  // namespace ck
