@@ -13,6 +13,7 @@ Shape: TypeAlias = tuple[int, ...]
 FLOAT16 = np.dtype(np.float16)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
+INT32 = np.dtype(np.int32)
 COMPLEX_NAMES = ("complex64", "complex128")
 FLOAT_NAMES = ("float16", "bfloat16", "float32", "float64")
 

@@ -10,7 +10,7 @@ from cupy_kernels._ops.layout import overlaps_itself
 from cupy_kernels._runtime import memory, recording
 from cupy_kernels._runtime.device import Device, device_of, is_device_array
 from cupy_kernels._runtime.extent import allocate_in_order, is_aligned, may_overlap, memory_order
-from cupy_kernels._types import FLOAT32, FLOAT64, Array, DType, Shape, compute_dtype, name_of
+from cupy_kernels._types import FLOAT32, FLOAT64, INT32, Array, DType, Shape, compute_dtype, name_of
 
 _Result = TypeVar("_Result")
 _HOST_TYPES = (np.ndarray, np.generic, list, tuple, int, float, complex)
@@ -25,10 +25,11 @@ class Call:
     """Array arguments that were checked to share a place and one of the named dtypes.
 
     `device` is None on the host. Nothing is launched until `run`, which converts integer data.
-    The arrays in `may_be_wide` may also be float32 beside a half type.
+    The arrays in `may_be_wide` may also be float32 beside a half type. Those in `indices` must
+    be integers, and stay so.
     """
 
-    __slots__ = ("_values", "arrays", "device", "dtype", "function")
+    __slots__ = ("_indices", "_values", "arrays", "device", "dtype", "function")
 
     def __init__(
         self,
@@ -36,15 +37,18 @@ class Call:
         values: Mapping[str, object],
         dtype_names: tuple[str, ...],
         may_be_wide: tuple[str, ...] = (),
+        indices: tuple[str, ...] = (),
     ) -> None:
-        self.function, self._values = function, values
+        self.function, self._values, self._indices = function, values, indices
         self.arrays: dict[str, Array] = {}
         self.device: Device | None = None
         self.dtype: DType = FLOAT64
         first_float = None
         for name, value in values.items():
             array = self.arrays[name] = self._located(name, value)
-            if name_of(array.dtype) not in dtype_names:
+            if name in indices:
+                self.arrays[name] = self._checked_indices(name, array)
+            elif name_of(array.dtype) not in dtype_names:
                 self._check_integer(name, array, dtype_names)
             elif first_float is None:
                 first_float, self.dtype = name, array.dtype
@@ -91,6 +95,14 @@ class Call:
                 f"{self.function}: {name} must be {', '.join(dtype_names)}, integer or bool, "
                 f"not {array.dtype}"
             )
+
+    def _checked_indices(self, name: str, array: Array) -> Array:
+        if array.dtype.kind in "iu":
+            return array
+        # NumPy takes an empty list for floats.
+        if array.size == 0 and isinstance(self._values[name], list | tuple):
+            return array.astype(INT32)
+        raise TypeError(f"{self.function}: {name} must hold integers, not {array.dtype}")
 
     def check_place(self, name: str, array: Array) -> None:
         self._located(name, array)
@@ -145,9 +157,10 @@ class Call:
         for name, array in self.arrays.items():
             if self.device is not None and not is_aligned(array):
                 array = self.arrays[name] = self.copy(array)
-            if array.dtype.kind in "biu":
+            is_index = name in self._indices
+            if array.itemsize < INT32.itemsize if is_index else array.dtype.kind in "biu":
                 recording.abandon()
-                self.arrays[name] = array.astype(self.dtype)
+                self.arrays[name] = array.astype(INT32 if is_index else self.dtype)
         return work(*args)
 
     def empty(self, shape: Shape, like: Array | None = None, dtype: DType | None = None) -> Array:
@@ -169,7 +182,7 @@ class Call:
         if self.device is None:
             dest[...] = 0
         else:
-            memory.clear(dest)
+            memory.fill(dest, 0)
 
     def copy(self, array: Array) -> Array:
         result = self.empty(array.shape, array, array.dtype)

@@ -57,6 +57,9 @@ class Kernel:
         self.options = COMPILE_OPTIONS if fuses else (*COMPILE_OPTIONS, "--fmad=false")
         self.signature = _signature(file, name, tuple(template.items()))
 
+    def body(self) -> str:
+        return self.signature.call("Role{int(blockIdx.x), int(gridDim.x)}") + ";"
+
     def entry_point(self, symbol: str) -> str:
         """The `extern "C"` function that calls this instance. CuPy caches those on disk.
 
@@ -64,13 +67,12 @@ class Kernel:
         """
         pointers, values = self.signature.pointers, self.signature.values
         declarations = ", ".join([*(p.declaration for p in pointers), f"{symbol}_values values"])
-        arguments = ", ".join([*(p.name for p in pointers), *(f"values.{p.name}" for p in values)])
         cluster = f"__cluster_dims__({self.cluster}, 1, 1) " if self.cluster > 1 else ""
         return (
             f"namespace ck {{\n"
             f"struct {symbol}_values {{ {' '.join(f'{p.declaration};' for p in values)} }};\n"
             f'extern "C" __global__ void __launch_bounds__({self.max_threads}, {self.min_blocks})\n'
-            f"{cluster}{symbol}({declarations}) {{ {self.signature.instance}({arguments}); }}\n}}\n"
+            f"{cluster}{symbol}({declarations}) {{ {self.body()} }}\n}}\n"
         )
 
     def bind(

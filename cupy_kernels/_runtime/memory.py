@@ -22,9 +22,9 @@ def assign(dest: Array, source: Array) -> None:
     dest[...] = source
 
 
-def clear(dest: Array) -> None:
+def fill(dest: Array, value: int) -> None:
     recording.abandon()
-    dest[...] = 0
+    dest[...] = value
 
 
 def upload_scalar(device: Device, host: Array) -> Array:

@@ -121,6 +121,13 @@ def note_update(argument: Array) -> None:
         _thread.recording.updated.add(id(argument))
 
 
+def run_on_host(action: Callable[[tuple[Array, Array]], None], a: Array, b: Array) -> None:
+    """Call `action((a, b))` now, and at this point of every replay. It may raise."""
+    action((a, b))
+    if notes := active():
+        notes.step(action, notes.array(a), notes.array(b))
+
+
 @contextmanager
 def record(arguments: Sequence[Array]) -> Iterator[Recording]:
     _thread.recording = recording = Recording(arguments)

@@ -45,6 +45,9 @@ class Parameter(NamedTuple):
     declaration: str
     dtype: DType | None
 
+    def numbered(self, number: int) -> "Parameter":
+        return Parameter(f"{self.name}{number}", f"{self.declaration}{number}", self.dtype)
+
 
 class Signature(NamedTuple):
     """One instance of a kernel template."""
@@ -52,6 +55,13 @@ class Signature(NamedTuple):
     instance: str
     pointers: tuple[Parameter, ...]
     values: tuple[Parameter, ...]
+    has_role: bool
+
+    def call(self, role: str, suffix: str = "") -> str:
+        """As an entry point makes it, where each name is followed by `suffix`."""
+        names = [*(p.name for p in self.pointers), *(f"values.{p.name}" for p in self.values)]
+        arguments = [name + suffix for name in names] + [role] * self.has_role
+        return f"{self.instance}({', '.join(arguments)})"
 
 
 def _spell(value: TemplateValue, template: Mapping[str, TemplateValue]) -> str:
@@ -95,7 +105,9 @@ def read_signature(source: str, kernel: str, template: Mapping[str, TemplateValu
 
     pointers: list[Parameter] = []
     values: list[Parameter] = []
-    for c_type, name in _declarations(found[2], ","):
+    declarations = _declarations(found[2], ",")
+    has_role = ("Role", "role") in declarations[-1:]
+    for c_type, name in declarations[:-1] if has_role else declarations:
         c_type = re.sub(r"\w+", lambda word: spelt.get(word[0], word[0]), c_type)
         c_type = re.sub(r"Compute<(\w+)>", lambda t: t[1] if t[1] == "double" else "float", c_type)
         element = c_type.removeprefix("const ").rstrip("*&")
@@ -105,7 +117,7 @@ def read_signature(source: str, kernel: str, template: Mapping[str, TemplateValu
         else:
             values.append(Parameter(name, f"{element} {name}", _dtype(element, source)))
     arguments = f"<{', '.join(spelt.values())}>" if names else ""
-    return Signature(kernel + arguments, tuple(pointers), tuple(values))
+    return Signature(kernel + arguments, tuple(pointers), tuple(values), has_role)
 
 
 @lru_cache(maxsize=16)

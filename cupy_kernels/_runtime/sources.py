@@ -37,6 +37,7 @@ def splice(name: str, root: Path, seen: set[str] | None = None) -> str:
 
 
 @lru_cache(maxsize=64)
-def load_source(name: str) -> str:
-    """A file of kernels_cu/, ready to compile. It is read once a process."""
-    return splice(name, ROOT)
+def load_source(names: str) -> str:
+    """Files of kernels_cu/, with spaces between them, ready to compile. They are read once."""
+    seen: set[str] = set()
+    return "".join(splice(name, ROOT, seen) for name in names.split())

@@ -8,6 +8,10 @@ struct Plus {
   template <class Real> CK_DEVICE Real operator()(Real a, Real b) const { return a + b; }
 };
 
+struct BitwiseOr {
+  CK_DEVICE unsigned operator()(unsigned a, unsigned b) const { return a | b; }
+};
+
 // Ignores NaN.
 struct Larger {
   template <class Real> CK_DEVICE Real operator()(Real a, Real b) const { return fmax(a, b); }

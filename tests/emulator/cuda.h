@@ -51,12 +51,19 @@ template <class... Parameters> const int* parameter_sizes(void (*)(Parameters...
 inline void __syncthreads(int line = __builtin_LINE()) { emulator::wait_for_block(line); }
 inline void __syncwarp(int line = __builtin_LINE()) { emulator::exchange_in_warp(0, line); }
 
-inline bool __any_sync(unsigned, bool vote, int line = __builtin_LINE()) {
+inline void __threadfence() {}
+// Blocks run one at a time, so one that waits for another would wait for ever.
+inline void __nanosleep(unsigned) { __builtin_trap(); }
+
+inline unsigned __ballot_sync(unsigned, bool vote, int line = __builtin_LINE()) {
   const unsigned long long* votes = emulator::exchange_in_warp(vote, line);
-  for (int lane = 0; lane < 32; ++lane) {
-    if (votes[lane]) return true;
-  }
-  return false;
+  unsigned lanes = 0;
+  for (int lane = 0; lane < 32; ++lane) lanes |= unsigned(votes[lane]) << lane;
+  return lanes;
+}
+
+inline bool __any_sync(unsigned lanes, bool vote, int line = __builtin_LINE()) {
+  return __ballot_sync(lanes, vote, line);
 }
 
 template <class T> T __shfl_xor_sync(unsigned, T value, int distance, int line = __builtin_LINE()) {
@@ -208,7 +215,8 @@ template <int kBytes> void copy_async(void* shared, const void* global) {
   *static_cast<Bytes*>(shared) = *static_cast<const Bytes*>(global);
 }
 
-template <int kBytes> void copy_async_or_clear(void* shared, const void* global, bool is_copied) {
+template <int kBytes, bool kThroughL1>
+void copy_async_or_clear(void* shared, const void* global, bool is_copied) {
   alignas(16) static const char zeros[16] = {};
   copy_async<kBytes>(shared, is_copied ? global : zeros);
 }

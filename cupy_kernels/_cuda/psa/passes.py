@@ -173,7 +173,7 @@ def psa_backward(
 ) -> None:
     if x.size == 0:
         if dattention is not None:
-            memory.clear(dattention)
+            memory.fill(dattention, 0)
         return
     work = _Pass(problem, x)
     if saved is None and problem.softmax and dattention is not None:

@@ -8,7 +8,6 @@ namespace ck {
 // kDepth terms of each of kLines lines: the rows of a left operand, or the columns of a right one.
 // It lies as its source does. kDepthLast says that a line's terms are next to each other.
 template <class T, int kLines, int kDepth, bool kDepthLast> struct alignas(16) Panel {
-  static constexpr bool kHasDepthLast = kDepthLast;
   static constexpr int kRows = kDepthLast ? kLines : kDepth, kCols = kDepthLast ? kDepth : kLines;
   // The padding spreads what a warp reads at once over all the banks.
   T cells[kRows][kCols + (kDepthLast ? 16 / sizeof(T) : 8)];
@@ -19,7 +18,7 @@ template <class T, int kLines, int kDepth, bool kDepthLast> struct alignas(16) P
 
   // Row r starts at column `first_col` of row `row_of(r)` of a dense matrix. Whatever lies past
   // its `cols`, or in a negative row, is zero. Requires rows that are aligned to kWidth elements.
-  template <int kThreads, int kWidth, class RowOf>
+  template <int kThreads, int kWidth, bool kRowsRepeat = false, class RowOf>
   CK_DEVICE void fill(const T* matrix, int cols, int first_col, RowOf row_of) {
     constexpr int kPacks = kCols / kWidth, kEach = kRows * kPacks / kThreads;
     constexpr int kBatch = kEach < 8 ? kEach : 8, kBytes = kWidth * sizeof(T);
@@ -41,7 +40,7 @@ template <class T, int kLines, int kDepth, bool kDepthLast> struct alignas(16) P
         const T* from = advance_bytes(column, int64(rows[i]) * int(cols * sizeof(T)));
         const bool is_there = is_inside && rows[i] >= 0;
         if constexpr (kIsAsync) {
-          copy_async_or_clear<kBytes>(&cells[own_row(first + i)][col], from, is_there);
+          copy_async_or_clear<kBytes, kRowsRepeat>(&cells[own_row(first + i)][col], from, is_there);
         } else if (is_there) {
           packs[i].load(from);
         }
