@@ -75,10 +75,19 @@ from cupy_kernels._ops.pooling import (
     max_pool_backward,
 )
 from cupy_kernels._ops.psa import psa, psa_backward, psa_mask, psa_mask_backward
+from cupy_kernels._ops.rank.attention import rank_attention, rank_attention_backward
+from cupy_kernels._ops.rank.building_blocks import (
+    rank_expand_input,
+    rank_expand_input_backward,
+    rank_expand_param,
+    rank_expand_param_backward,
+    rank_merge_param_grad,
+)
+from cupy_kernels._ops.rank.page_views import make_rank_offset
 from cupy_kernels._ops.softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
 from cupy_kernels._ops.vjp import vjp
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "activation",
@@ -120,6 +129,7 @@ __all__ = [
     "logcosh_backward",
     "logsigmoid",
     "logsigmoid_backward",
+    "make_rank_offset",
     "max_pool",
     "max_pool_backward",
     "mish",
@@ -128,6 +138,13 @@ __all__ = [
     "psa_backward",
     "psa_mask",
     "psa_mask_backward",
+    "rank_attention",
+    "rank_attention_backward",
+    "rank_expand_input",
+    "rank_expand_input_backward",
+    "rank_expand_param",
+    "rank_expand_param_backward",
+    "rank_merge_param_grad",
     "relu",
     "relu6",
     "relu6_backward",

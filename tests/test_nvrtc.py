@@ -13,6 +13,7 @@ import pytest
 from cupy_kernels._cuda.elementwise.kernels import functor
 from cupy_kernels._cuda.pooling.stencils import Stencil, Taps
 from cupy_kernels._cuda.slices.steps import Bands, Columns, Rows, Stage
+from cupy_kernels._cuda.tiling import Method, Tiling
 from cupy_kernels._reference.activations import FORMULAS
 from cupy_kernels._runtime.kernel import COMPILE_OPTIONS, Kernel
 from cupy_kernels._runtime.sources import ROOT, load_source
@@ -67,6 +68,25 @@ FUSED = {"Function kRandom": [("Identity", False), ("LeakyRelu", True)]}
 POOL_TYPES = list(zip(FLOATS, OFFSETS * 2, strict=True))
 ANY_WINDOW = {"T Index": POOL_TYPES, "kRank kChannels": [(1, 0), (2, 2), (3, 1)]}
 TAPS = [np.dtype(np.uint8), SHORT, LONG, SHORT, SHORT]
+TILINGS = {
+    "T Cell Tiling kWidth": [
+        (dtype, np.dtype(cell), Tiling(dtype, method, 64, 64, 16, 32, 32, 2), width)
+        for dtype, cell, method, width in [
+            (F32, "int32", Method.SPLIT, 4),
+            (F32, "uint32", Method.TENSOR, 1),
+            (F16, "int64", Method.TENSOR, 8),
+            (BFLOAT16, "uint64", Method.TENSOR, 1),
+            (F64, "int32", Method.PLAIN, 2),
+        ]
+    ]
+}
+# The two directions differ in loads that no type changes, so they need not meet every type.
+DIRECTED_TILINGS = {
+    f"{names} kBackward": [(*values, i % 2 == 0) for i, values in enumerate(tilings)]
+    for names, tilings in TILINGS.items()
+}
+CELLS = {"Cell": [SHORT, np.dtype(np.uint64)]}
+SUMMED = {"T kWidth": [(F16, 4), (F64, 1)]}
 
 
 def stencil(is_backward, channels):
@@ -109,6 +129,21 @@ OPTIONS = {
     | {"kPool Tap": list(enumerate(TAPS)), "kTeam": [1, 8]},
     ("pooling/any_window_backward.cu", "pool_any_window_backward"): ANY_WINDOW
     | {"kPool Tap": list(enumerate(TAPS))[1:], "kCells": [1]},
+    ("rank/tiles.cu", "rank_multiply_tiles"): DIRECTED_TILINGS,
+    ("rank/scatter.cu", "rank_scatter_rows"): TILINGS,
+    ("rank/mirrors.cu", "rank_find_unmirrored"): CELLS,
+    ("rank/param_gradient.cu", "rank_multiply_pieces"): TILINGS,
+    ("rank/param_gradient.cu", "rank_sum_pieces"): SUMMED,
+    ("rank/check.cu", "rank_find_bad_row"): CELLS,
+    ("rank/group.cu", "rank_group_rows"): {"Cell kChunk": [(SHORT, 1024), (LONG, 2048)]},
+    ("rank/sort.cu", "rank_count_digits"): {"Cell kKey": [(SHORT, 0), (LONG, 1)]},
+    ("rank/sort.cu", "rank_move_slots"): {"Cell kKey": [(SHORT, 0), (LONG, 1)]},
+    ("rank/starts.cu", "rank_find_starts"): CELLS,
+    ("rank/sums.cu", "rank_sum_spans"): SUMMED | {"Cell kKey": [(SHORT, 0), (LONG, 1)]},
+    ("rank/sums.cu", "rank_sum_carries"): SUMMED,
+    ("rank/expand.cu", "rank_expand"): SUMMED | {"Cell kKey": [(SHORT, 0), (LONG, 1)]},
+    ("rank/page_views.cu", "rank_join_page_views"): {"Id Rank": [(SHORT, LONG), (LONG, SHORT)]},
+    ("rank/page_views.cu", "rank_write_table"): {"Rank": OFFSETS},
     ("copy.cu", "copy_matrices"): {
         "Source Dest": STAGED + [pair[::-1] for pair in STAGED[4:]],
         "kTranspose": FLAG,

@@ -59,21 +59,24 @@ def copy(source: Array, dest: Array, scale: float = 1.0) -> None:
         elementwise.activation(Activation("identity"), Pass.VALUE, Blend(scale), source, None, dest)
 
 
-def read(array: Array | None, order: Sequence[int]) -> Array:
-    """`array`, or a dense copy of it."""
-    if array is None or is_dense(array, order):
+def _stand_in(array: Array | None, order: Sequence[int] | None) -> Array:
+    if array is None or is_dense(array, order := order or range(array.ndim)):
         return array
-    copy(array, result := empty(array, array.shape, array.dtype, order))
+    return empty(array, array.shape, array.dtype, order)
+
+
+def read(array: Array | None, order: Sequence[int] | None = None) -> Array:
+    """`array`, or a dense copy of it. The default is C order."""
+    if (result := _stand_in(array, order)) is not array:
+        copy(array, result)
     return result
 
 
 @contextmanager
-def written(array: Array | None, order: Sequence[int]) -> Iterator[Array]:
+def written(array: Array | None, order: Sequence[int] | None = None) -> Iterator[Array]:
     """`array`, or a dense stand-in that is then copied to it."""
-    if array is None or is_dense(array, order):
-        yield array
-    else:
-        yield (result := empty(array, array.shape, array.dtype, order))
+    yield (result := _stand_in(array, order))
+    if result is not array:
         copy(result, array)
 
 

@@ -22,12 +22,16 @@ class Operator(ABC):
     """One validated call. A subclass's constructor checks the options and sets `shape`.
 
     Its constructor takes a `Call` of the arrays, then the public function's other arguments
-    in order. The result's axes lie in memory as those of the first of `inputs` do.
+    in order.
     """
 
     inputs: ClassVar[tuple[str, ...]]
     # Further arrays, which have no gradient.
     states: ClassVar[tuple[str, ...]] = ()
+    # Those of the arrays that hold integers.
+    indices: ClassVar[tuple[str, ...]] = ()
+    # Whether the result's axes lie in memory as those of the first input do, or in C order.
+    keeps_layout: ClassVar[bool] = True
     # The named tuple that holds the gradients, if there are several.
     gradients_type: ClassVar[Any] = None
     takes_complex: ClassVar[bool] = False
@@ -48,9 +52,9 @@ class Operator(ABC):
     def forward(self, y: Array) -> object:
         """Write the result, and return what would make `backward` cheaper."""
 
-    @abstractmethod
     def backward(self, call: Call, saved: Any, gradients: list[Array | None]) -> None:
         """Write each gradient that is not None. `call` holds `dy` too, and `saved` may be None."""
+        raise TypeError(f"{call.function}: this operator has no gradient")
 
     @staticmethod
     def can_write(array: Array) -> bool:
@@ -67,7 +71,8 @@ class Operator(ABC):
 
     @classmethod
     def make_call(cls, function: str, values: Mapping[str, object]) -> Call:
-        return Call(function, values, FLOAT_NAMES + COMPLEX_NAMES * cls.takes_complex)
+        dtype_names = FLOAT_NAMES + COMPLEX_NAMES * cls.takes_complex
+        return Call(function, values, dtype_names, indices=cls.indices)
 
     def _check_out(self, call: Call, out: Array | None, shape: Shape) -> None:
         if out is not None:
@@ -86,18 +91,19 @@ class Operator(ABC):
         if self.is_for_pullback and out is not None:
             for name in call.overlapping(out):
                 call.arrays[name] = call.copy(call.arrays[name])
-        result, written = self._places(call, self.shape, self.inputs[0], out)
+        like = self.inputs[0] if self.keeps_layout else None
+        result, written = self._places(call, self.shape, like, out)
         saved = self.forward(written)
         if written is not result:
             call.assign(result, written)
         return _Evaluated(result, saved)
 
     def _places(
-        self, call: Call, shape: Shape, like: str, out: Array | None
+        self, call: Call, shape: Shape, like: str | None, out: Array | None
     ) -> tuple[Array, Array]:
         """The array to return, and the one for the backend to write: the same where possible."""
-        model = call.arrays[like]
-        result = call.empty(shape, model, model.dtype) if out is None else out
+        model = None if like is None else call.arrays[like]
+        result = call.empty(shape, model, getattr(model, "dtype", None)) if out is None else out
         is_free = out is None or call.can_write(out, in_place=self.works_in_place)
         if is_free and self.can_write(result):
             return result, result

@@ -1,0 +1,117 @@
+"""The work of the kernels that multiply. All the float arrays are dense."""
+
+from typing import NamedTuple
+
+from cupy_kernels._cuda.divisor import Divisor, ceil_div
+from cupy_kernels._cuda.rank import plan
+from cupy_kernels._cuda.rank.index import Index
+from cupy_kernels._cuda.rank.plan import Job
+from cupy_kernels._cuda.rank.sorting import SortPlan
+from cupy_kernels._cuda.rank.table import Key, pack_width, sum_width
+from cupy_kernels._cuda.tiling import Tiling
+from cupy_kernels._runtime.kernel import Kernel
+from cupy_kernels._runtime.together import Work
+from cupy_kernels._types import Array, compute_dtype
+
+
+class RowLengths(NamedTuple):
+    depth: int
+    cols: int
+
+
+def _kernel(file: str, name: str, tiling: Tiling, index: Index, width: int, **more: bool) -> Kernel:
+    template = {
+        "T": tiling.dtype,
+        "Cell": index.table.cells.dtype,
+        "Tiling": tiling,
+        "kWidth": width,
+    }
+    return Kernel(f"rank/{file}", name, tiling.threads, plan.min_blocks(tiling), **template, **more)
+
+
+def multiply_tiles(
+    job: Job, index: Index, arrays: tuple[Array, ...], counters: Array = None
+) -> Work:
+    """`arrays` are x, param and y. With `counters` they are dy, param and dx."""
+    is_backward = counters is not None
+    tiling, shared_bytes = plan.plan_tiles(job, is_backward)
+    lengths = RowLengths(*job.lengths(is_backward))
+    width, col_tiles = pack_width(lengths, *arrays), ceil_div(lengths.cols, tiling.cols)
+    return Work(
+        _kernel("tiles.cu", "rank_multiply_tiles", tiling, index, width, kBackward=is_backward),
+        index.grouping.tiles * col_tiles,
+        shared_bytes,
+        (*arrays, index.table.cells, index.order, index.flags, counters),
+        {
+            "form": index.table.form,
+            "lengths": lengths,
+            "col_tiles": Divisor.of(col_tiles),
+            "flag_count": len(index.flags) if is_backward else 0,
+        },
+    )
+
+
+def input_gradient(job: Job, index: Index, dy: Array, param: Array, dx: Array) -> tuple[Work, Work]:
+    """Two steps, of which the second has something to do only if the table is not mirrored."""
+    table, lengths, real = index.table, RowLengths(*job.lengths(True)), compute_dtype(job.dtype)
+    tiling, shared_bytes, blocks, batch_size = plan.plan_batches(job)
+    sort, carry_count = SortPlan.of(table, Key.PEER), 2 * ceil_div(table.slots, batch_size)
+    width, counters = pack_width(lengths, dy, param, dx), table.ints(2)
+    scratch = (
+        table.ints(sort.parts << sort.bits),
+        table.ints(2 * (1 + table.slots)),
+        job.device.empty((blocks, batch_size, tiling.cols), real),
+        job.device.empty((carry_count, lengths.cols), real),
+        table.ints(carry_count),
+    )
+    scatter = Work(
+        _kernel("scatter.cu", "rank_scatter_rows", tiling, index, width),
+        blocks,
+        shared_bytes,
+        (dy, param, dx, table.cells, index.flags, counters, *scratch),
+        {
+            "form": table.form,
+            "lengths": lengths,
+            "sort": sort,
+            "packs": Divisor.of(lengths.cols // sum_width(width, job.dtype)),
+            "batch_size": batch_size,
+            "flag_count": len(index.flags),
+        },
+    )
+    return multiply_tiles(job, index, (dy, param, dx), counters), scatter
+
+
+def param_gradient(job: Job, index: Index, x: Array, dy: Array, dparam: Array) -> tuple[Work, Work]:
+    """Two steps: the products of the pieces, and their sums."""
+    tiling, shared_bytes, cutting = plan.plan_pieces(job)
+    table, (features, outputs) = index.table, job.lengths(False)
+    pieces = cutting.blocks + cutting.extra
+    partials = job.device.empty((pieces, features, outputs), compute_dtype(job.dtype))
+    col_tiles = ceil_div(outputs, tiling.cols)
+    tiles = ceil_div(features, tiling.rows) * col_tiles
+    width = pack_width((features, outputs), x, dy)
+    multiply = Work(
+        _kernel("param_gradient.cu", "rank_multiply_pieces", tiling, index, width),
+        pieces * tiles,
+        shared_bytes,
+        (x, dy, partials, table.cells, index.by_block, index.starts),
+        {
+            "form": table.form,
+            "cutting": cutting,
+            "tiles": Divisor.of(tiles),
+            "col_tiles": Divisor.of(col_tiles),
+            "features": features,
+            "outputs": outputs,
+        },
+    )
+    width = sum_width(pack_width((features * outputs,), dparam), job.dtype)
+    add_up = Work(
+        Kernel(
+            "rank/param_gradient.cu", "rank_sum_pieces", tiling.threads, T=job.dtype, kWidth=width
+        ),
+        ceil_div(dparam.size // width, tiling.threads),
+        0,
+        (partials, dparam, index.starts),
+        {"cutting": cutting, "packs": Divisor.of(features * outputs // width)},
+    )
+    return multiply, add_up

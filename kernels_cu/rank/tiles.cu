@@ -1,0 +1,104 @@
+// Rank attention: a tile of rows keeps its sums in registers while it goes through the peer ranks
+// that it lists. One read of a row for each pair, and one write of the result.
+// A block has one tile of group.cu's `order`, and one tile of the result's columns.
+//
+// dx of a mirrored table is the same with each block of weights transposed. For any other table
+// this writes zeros, and clears the `counters` of scatter.cu, which does the work.
+#include "common/reduce.cuh"
+#include "rank/mirrors.cuh"
+#include "rank/operands.cuh"
+
+namespace ck {
+
+// A tile takes its pairs in rounds. Each has at most one for every row and each of 32 peer ranks,
+// so there is only one round unless ranks repeat or R is larger.
+struct Round {
+  int first_rank;
+  int repeat;
+};
+
+// What some rows have in a round.
+struct Needs {
+  unsigned ranks;
+  bool has_repeats;
+};
+
+// Lists one row's peers, by rank and kRows apart. A negative cell has none.
+template <int kRows, class Cell>
+CK_DEVICE Needs list_peers(const Table<Cell>& table, int row, Round round, int* peers) {
+  // Until it is -1, a cell counts off the pairs that earlier rounds took.
+#pragma unroll 1
+  for (int i = 0; i < min(table.ranks(), 32); ++i) peers[i * kRows] = -1 - round.repeat;
+  Needs needs{};
+  walk<4>(
+      0, row < 0 ? 0 : table.ranks(), 1, [&](int k) { return table.pair(row, k); },
+      [&](int, const Pair& pair) {
+        const unsigned i = pair.peer_rank - round.first_rank;
+        if (!pair.is_present || i >= 32) return;
+        const int cell = peers[i * kRows];
+        needs.has_repeats |= cell >= 0;
+        needs.ranks |= unsigned(cell == -1) << i;
+        if (cell < 0) peers[i * kRows] = cell == -1 ? pair.peer : cell + 1;
+      });
+  return needs;
+}
+
+template <class T, class Cell, class Tiling, int kWidth, bool kBackward>
+CK_KERNEL rank_multiply_tiles(const T* source, const T* param, T* result, const Cell* cells,
+                              const int* order, const int* flags, int* counters, TableForm form,
+                              RowLengths lengths, Divisor col_tiles, int flag_count, Role role) {
+  constexpr int kRows = Tiling::kRows;
+  static_assert(kRows % 32 == 0 && kRows <= Tiling::kThreads);
+  const Operands<Tiling, kWidth, kBackward> operands{source, param, lengths};
+  using Stage = typename decltype(operands)::Stage;
+  struct Shared {
+    Stage ring[Tiling::kStages];
+    int rows[kRows];
+    Needs of_warps[kRows / 32];
+  };
+  auto& shared = *static_cast<Shared*>(dynamic_shared_memory());
+  auto* peers = reinterpret_cast<int(*)[kRows]>(&shared + 1);
+  const Table<Cell> table{cells, form};
+  const auto place = divide(role.block, col_tiles);
+  const int ranks = table.ranks(), col = place.remainder * Tiling::kCols;
+  order += int64(place.quotient) * kRows;
+
+  const int leader = order[0], row = order[threadIdx.x % kRows];
+  const bool has_work = !kBackward || is_mirrored(flags, flag_count);
+  if (kBackward && thread_in(role) < 2) counters[threadIdx.x] = 0;
+  if (leader < 0) return;
+  const int own_rank = table.pair(leader, 0).own_rank;
+
+  Sums<Tiling> sums;
+  for (Round round{}; round.first_rank < ranks;) {
+    if (threadIdx.x < kRows) {
+      const Needs own = list_peers<kRows>(table, has_work ? row : -1, round, peers[0] + threadIdx.x);
+      const Needs all{reduce_lanes<32>(own.ranks, BitwiseOr{}), bool(__any_sync(~0u, own.has_repeats))};
+      if (threadIdx.x % 32 == 0) shared.of_warps[threadIdx.x / 32] = all;
+      shared.rows[threadIdx.x] = row;
+    }
+    __syncthreads();
+    Needs needs{};
+    for (const Needs& more : shared.of_warps) {
+      needs = {needs.ranks | more.ranks, needs.has_repeats || more.has_repeats};
+    }
+
+    auto pipeline =
+        start_pipeline(shared.ring, [&, left = needs.ranks, k = 0](Stage& stage) mutable {
+          if (!left) return;
+          const int i = __ffs(left) - 1, rank = round.first_rank + i;
+          const int block = kBackward ? rank * ranks + own_rank : own_rank * ranks + rank;
+          operands.fill(stage, [=](int r) { return peers[i][r]; }, block, k, col);
+          if ((k += Tiling::kDepth) >= lengths.depth) k = 0, left &= left - 1;
+        });
+    for (unsigned left = needs.ranks; left; left &= left - 1) {
+      operands.add_block(sums, pipeline, [&](int r) { return peers[__ffs(left) - 1][r] >= 0; });
+    }
+    round.first_rank += needs.has_repeats ? 0 : 32;
+    round.repeat = needs.has_repeats ? round.repeat + 1 : 0;
+    if (round.first_rank < ranks) __syncthreads();
+  }
+  sums.template store<kWidth>(result, lengths.cols, col, [&](int r) { return shared.rows[r]; });
+}
+
+}  // namespace ck

@@ -1,0 +1,80 @@
+"""Each way that the work is cut up, at sizes where it has several parts."""
+
+import numpy as np
+import pytest
+
+import cupy_kernels as ck
+from cupy_kernels._cuda.rank import plan
+from cupy_kernels._cuda.rank.index import Index, Needs
+from cupy_kernels._cuda.rank.table import Table
+from cupy_kernels._problems.rank import RankAttention
+from cupy_kernels._runtime.device import Device, current_device
+from tests.rank import tables
+from tests.rank.oracle import check, operands, pairs
+from tests.support.arrays import FLOATS
+
+F32, F64, F16, _ = FLOATS
+
+
+def index_of(device, table):
+    job = plan.Job(RankAttention(len(table), table.shape[1] // 2, 8, 8), F16, current_device())
+    index = Index(Table(device.put(table)), plan.grouping(job), Needs(True, True, True))
+    index.build()
+    return index
+
+
+@pytest.mark.parametrize("kind", tables.KINDS)
+def test_each_plan_takes_its_tables(device, kind):
+    random = np.random.default_rng(0)
+    table = kind(random, 2300, 3)
+    is_mirrored = kind in (tables.pages, tables.holes, tables.all_absent)
+    assert device.get(index_of(device, table).flags).any() != is_mirrored
+    check(device, *operands(random, table, 8, 8, F16))
+
+
+def test_a_pair_that_is_listed_twice_is_not_mirrored_by_one_in_return(device):
+    table = np.int32([[1, 2, 1, 2, 1], [2, 1, 0, 0, 0]])
+    check(device, *operands(np.random.default_rng(2), table, 8, 8, F16))
+
+
+def test_tiles_of_page_views_multiply_little_but_the_pairs(device):
+    table = tables.pages(np.random.default_rng(3), 4096, 3)
+    index = index_of(device, table)
+    # A warp skips a block of weights that none of its rows needs.
+    warps = device.get(index.order).reshape(-1, 32)
+    is_listed = (table[warps][..., 1::2] > 0) & (warps >= 0)[..., None]
+    assert is_listed.sum() == sum(len(rows) for *_, rows, _ in pairs(table))
+    assert 32 * is_listed.any(axis=1).sum() < 1.15 * is_listed.sum()
+
+
+@pytest.mark.parametrize("ranks", [5, 6, 16, 17, 33])
+@pytest.mark.parametrize("kind", [tables.holes, tables.arbitrary])
+def test_many_ranks(device, launches, ranks, kind):
+    random = np.random.default_rng(4)
+    check(device, *operands(random, kind(random, ranks + 3, ranks), 1, 1, F64))
+    assert any("find_starts" in name for name in launches) == (ranks > 16)
+
+
+@pytest.mark.parametrize("kind", [tables.pages, tables.arbitrary])
+@pytest.mark.parametrize("dtype", [F16, F32])
+def test_rows_of_more_tiles_than_one(device, kind, dtype):
+    random = np.random.default_rng(5)
+    check(device, *operands(random, kind(random, 150, 2), 264, 136, dtype))
+
+
+def test_cards_without_tensor_cores(emulated, launches):
+    random = np.random.default_rng(6)
+    with emulated.cupy.cuda.Device(1):
+        for kind in tables.pages, tables.arbitrary:
+            check(emulated, *operands(random, kind(random, 90, 3), 72, 8, F16))
+    assert all("Tiling<Half, 0," in name for name in launches if "Tiling" in name)
+
+
+@pytest.mark.parametrize("shared_bytes", [65536, 101376, 166912, 232448])
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("shape", [(100, 3, 8, 8), (10**7, 32, 512, 512), (10**5, 3, 1000, 64)])
+def test_plans_fit_shared_memory(shared_bytes, dtype, shape):
+    card = Device(ck, 0, "card", 75 if shared_bytes == 65536 else 80, shared_bytes, 100)
+    job = plan.Job(RankAttention(*shape), dtype, card)
+    plans = [plan.plan_tiles(job, False), plan.plan_tiles(job, True), plan.plan_batches(job)]
+    assert max(p.shared_bytes for p in (*plans, plan.plan_pieces(job))) <= shared_bytes
