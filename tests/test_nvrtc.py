@@ -69,14 +69,14 @@ POOL_TYPES = list(zip(FLOATS, OFFSETS * 2, strict=True))
 ANY_WINDOW = {"T Index": POOL_TYPES, "kRank kChannels": [(1, 0), (2, 2), (3, 1)]}
 TAPS = [np.dtype(np.uint8), SHORT, LONG, SHORT, SHORT]
 TILINGS = {
-    "T Cell Tiling kWidth": [
-        (dtype, np.dtype(cell), Tiling(dtype, method, 64, 64, 16, 32, 32, 2), width)
-        for dtype, cell, method, width in [
-            (F32, "int32", Method.SPLIT, 4),
-            (F32, "uint32", Method.TENSOR, 1),
-            (F16, "int64", Method.TENSOR, 8),
-            (BFLOAT16, "uint64", Method.TENSOR, 1),
-            (F64, "int32", Method.PLAIN, 2),
+    "T Cell Tiling": [
+        (dtype, np.dtype(cell), Tiling(dtype, method, 64, cols, 128 // dtype.itemsize, *warp, 2))
+        for dtype, cell, method, cols, warp in [
+            (F32, "int32", Method.SPLIT, 64, (32, 32)),
+            (F32, "uint32", Method.TENSOR, 32, (16, 32)),
+            (F16, "int64", Method.TENSOR, 128, (32, 64)),
+            (BFLOAT16, "uint64", Method.TENSOR, 32, (16, 32)),
+            (F64, "int32", Method.PLAIN, 64, (32, 32)),
         ]
     ]
 }
@@ -133,7 +133,8 @@ OPTIONS = {
     ("rank/scatter.cu", "rank_scatter_rows"): TILINGS,
     ("rank/mirrors.cu", "rank_find_unmirrored"): CELLS,
     ("rank/param_gradient.cu", "rank_multiply_pieces"): TILINGS,
-    ("rank/param_gradient.cu", "rank_sum_pieces"): SUMMED,
+    ("rank/param_gradient.cu", "rank_sum_pieces"): {"T": [F16, F64]},
+    ("rank/resize.cu", "rank_resize"): SUMMED,
     ("rank/check.cu", "rank_find_bad_row"): CELLS,
     ("rank/group.cu", "rank_group_rows"): {"Cell kChunk": [(SHORT, 1024), (LONG, 2048)]},
     ("rank/sort.cu", "rank_count_digits"): {"Cell kKey": [(SHORT, 0), (LONG, 1)]},

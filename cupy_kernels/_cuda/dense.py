@@ -60,9 +60,10 @@ def copy(source: Array, dest: Array, scale: float = 1.0) -> None:
 
 
 def _stand_in(array: Array | None, order: Sequence[int] | None) -> Array:
-    if array is None or is_dense(array, order := order or range(array.ndim)):
-        return array
-    return empty(array, array.shape, array.dtype, order)
+    if array is None:
+        return None
+    order = order or range(array.ndim)
+    return array if is_dense(array, order) else empty(array, array.shape, array.dtype, order)
 
 
 def read(array: Array | None, order: Sequence[int] | None = None) -> Array:

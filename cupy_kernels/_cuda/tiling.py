@@ -35,16 +35,11 @@ class Tiling(Instance):
     def threads(self) -> int:
         return 32 * (self.rows // self.warp_rows) * (self.cols // self.warp_cols)
 
-    def _panel_bytes(self, lines: int, is_depth_last: bool) -> int:
-        if is_depth_last:
-            return lines * (self.depth * self.dtype.itemsize + 16)
-        return self.depth * (lines + 8) * self.dtype.itemsize
-
-    def ring_bytes(self, left_depth_last: bool, right_depth_last: bool) -> int:
-        left = self._panel_bytes(self.rows, left_depth_last)
-        return self.stages * (left + self._panel_bytes(self.cols, right_depth_last))
+    @property
+    def ring_bytes(self) -> int:
+        return self.stages * (self.rows + self.cols) * self.depth * self.dtype.itemsize
 
     def within(self, shared_bytes: int) -> "Tiling":
-        """With fewer stages, if those are needed to fit whichever way the operands lie."""
-        largest = max(self.ring_bytes(a, b) for a in (False, True) for b in (False, True))
-        return replace(self, stages=max(2, min(self.stages, shared_bytes * self.stages // largest)))
+        """With fewer stages, if those are needed to fit."""
+        most = shared_bytes * self.stages // self.ring_bytes
+        return replace(self, stages=max(2, min(self.stages, most)))

@@ -63,7 +63,7 @@ def check_table(function: str, table: Array) -> None:
     ranks, rank, peer = table.shape[1] // 2, table[:, 1::2], table[:, 2::2]
     is_bad = (rank > ranks) | ((rank > 0) & ((peer < 0) | (peer >= len(table))))
     for row in np.flatnonzero(is_bad.any(axis=1) | (table[:, 0] > ranks)):
-        raise bad_row_error(function, row, table[row].tolist(), len(table))
+        raise bad_row_error(function, int(row), table[row].tolist(), len(table))
 
 
 def rank_attention(

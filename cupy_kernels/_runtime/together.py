@@ -27,7 +27,9 @@ class Together(Kernel):
         if any(k.max_threads != first.max_threads or not k.signature.has_role for k in kernels):
             raise ValueError(f"{first.name}: kernels that share a launch need a Role and one size")
         vars(self).update(vars(first))
-        self.kernels, self.min_blocks = kernels, max(kernel.min_blocks for kernel in kernels)
+        self.kernels = kernels
+        # The loosest cap on registers, among those kernels that have one.
+        self.min_blocks = min((k.min_blocks for k in kernels if k.min_blocks > 1), default=1)
         self.file = " ".join(kernel.file for kernel in kernels)
         pointers: list[Parameter] = []
         values: list[Parameter] = []
@@ -51,6 +53,8 @@ def launch(device: Device, *works: Work) -> None:
     """None may read what another writes. Earlier ones start first, and all get the most shared
     memory that any asks for.
     """
+    if not works:
+        return
     if len(works) == 1:
         kernel, blocks, shared_bytes, arrays, values = works[0]
         kernel.bind(device, blocks, kernel.max_threads, shared_bytes, **values)(*arrays)

@@ -15,11 +15,11 @@ struct Tag {
   CK_DEVICE int place() const { return bits & 0xffff; }
 };
 
-template <class Tiling, int kWidth> class PairBatch {
+template <class Tiling> class PairBatch {
   using T = typename Tiling::T;
   using Real = Compute<T>;
-  using Stage = typename Operands<Tiling, kWidth, true>::Stage;
-  static constexpr int kCols = Tiling::kCols, kPack = kSumWidth<T, kWidth>;
+  using Stage = typename Operands<Tiling, true>::Stage;
+  static constexpr int kCols = Tiling::kCols, kPack = 16 / sizeof(Real);
   // A team of threads sums a span of the products, with kPack columns for each thread.
   static constexpr int kTeams = Tiling::kThreads / (kCols / kPack);
 
@@ -34,7 +34,8 @@ template <class Tiling, int kWidth> class PairBatch {
  public:
   // Takes `count` slots. `size` is a power of two that holds them, and `products` has room for it.
   template <class Cell>
-  CK_DEVICE PairBatch(const Table<Cell>& table, const int* slots, int count, int size, Real* products)
+  CK_DEVICE PairBatch(const Table<Cell>& table, const int* slots, int count, int size,
+                      Real* products)
       : shared_(*static_cast<Shared*>(dynamic_shared_memory())),
         tags_(reinterpret_cast<Tag*>(&shared_ + 1)),
         rows_(reinterpret_cast<int*>(tags_ + size)),
@@ -52,33 +53,38 @@ template <class Tiling, int kWidth> class PairBatch {
     sort_tags(size);
   }
 
-  CK_DEVICE void multiply(const Operands<Tiling, kWidth, true>& operands, int col) {
+  CK_DEVICE void multiply(const Operands<Tiling, true>& operands, int col) {
     auto pipeline = start_pipeline(
         shared_.ring, [&, first = 0, count = run_length(0), k = 0](Stage& stage) mutable {
           if (!count) return;
           const Tag* run = tags_ + first;
           const auto row_of = [&](int r) { return r < count ? rows_[run[r].place()] : -1; };
           operands.fill(stage, row_of, run->block(), k, col);
-          if ((k += Tiling::kDepth) >= operands.lengths.depth) k = 0, count = run_length(first += count);
+          if ((k += Tiling::kDepth) < operands.lengths.depth) return;
+          k = 0;
+          first += count;
+          count = run_length(first);
         });
     for (int first = 0, count; (count = run_length(first)); first += count) {
       Sums<Tiling> sums;
       operands.add_block(sums, pipeline, [&](int r) { return r < count; });
-      sums.template store<2>(products_, kCols, 0,
-                             [&](int r) { return r < count ? tags_[first + r].place() : -1; });
+      sums.store(Matrix<Real>{products_, kCols}, 0,
+                 [&](int r) { return r < count ? tags_[first + r].place() : -1; });
     }
     __syncthreads();
   }
 
-  // The batch is span number `span` in the terms of runs.cuh. `dx` and `carries` have `cols` columns.
-  CK_DEVICE void add_up(T* dx, Real* carries, int* keys, int span, int col, int cols) {
+  // The batch is span number `span` in the terms of runs.cuh.
+  CK_DEVICE void add_up(T* dx, Real* carries, int* keys, int span, int first_col, int cols) {
     const int team = threadIdx.x / (kCols / kPack), own_col = threadIdx.x % (kCols / kPack) * kPack;
     const int each = ceil_div(count_, kTeams), begin = team * each;
-    const Strided<T> rows{dx + (col += own_col), cols};
+    const int col = first_col + own_col;
+    const Strided<T> rows{dx + col, cols};
     const Strided<Real> inner{&shared_.carries.values[0][own_col], kCols};
     using Term = Entry<Real, kPack>;
     if (col < cols && begin < count_) {
-      const auto product = [&](int i) { return Term::of(peers_[i], products_ + i * kCols + own_col); };
+      const Strided<Real> products{products_ + own_col, kCols};
+      const auto product = [&](int i) { return Term::of(peers_[i], products[i]); };
       sum_span<kPack>(team, begin, min(begin + each, count_), product, rows, inner,
                       own_col ? nullptr : shared_.carries.keys);
     }

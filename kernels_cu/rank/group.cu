@@ -1,16 +1,20 @@
 // Deals a table's rows into tiles whose rows need the same blocks of weights.
 // Each block sorts one chunk of rows, so that a tile's peers stay close in memory. A tile has one
-// own rank, and rows with like sets of peer ranks are neighbours. Rows without pairs come last.
-// The order of equal rows varies, which changes no result.
+// own rank, and rows with like sets of peer ranks are neighbours. High ranks, whose page views are
+// large, come first, and rows without pairs last.
+// The order of equal rows varies from run to run, which changes no result.
 //
 // `order` gets `chunk_places` row numbers for each chunk, with -1 where a tile is not full.
+// Requires blocks of 1024 threads, and a power of two for `tile_rows`.
 #include "common/reduce.cuh"
 #include "rank/table.cuh"
 
 namespace ck {
 
 // A set of peer ranks is a word, with several ranks to a bit if there are more than 32.
-CK_DEVICE unsigned bit_of(int rank, int ranks) { return 1u << (rank >> (32 - __clz((ranks - 1) / 32))); }
+CK_DEVICE unsigned bit_of(int rank, int ranks) {
+  return 1u << (rank >> (32 - __clz((ranks - 1) / 32)));
+}
 
 // One of 32: the set itself while that fits, or else its highest rank, which is all that sets one
 // page view apart from another. Large sets come first, so that a part of a tile has little to do.
@@ -57,7 +61,7 @@ CK_KERNEL rank_group_rows(const Cell* cells, int* order, TableForm form, int til
   for (int n = 0; n < kItems; ++n) {
     const int row = n * kThreads + threadIdx.x;
     if (row >= rows) break;
-    own_groups[n] = shared.sets[row] ? shared.own_ranks[row] : ranks;
+    own_groups[n] = shared.sets[row] ? ranks - 1 - shared.own_ranks[row] : ranks;
     levels[n] = level_of(shared.sets[row], ranks);
     places[n] = atomicAdd(&groups[own_groups[n]].levels[levels[n]], 1);
   }

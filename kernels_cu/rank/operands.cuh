@@ -12,7 +12,7 @@ struct RowLengths {
   int cols;
 };
 
-template <class Tiling, int kWidth, bool kBackward> struct Operands {
+template <class Tiling, bool kBackward> struct Operands {
   using T = typename Tiling::T;
   using Stage = Panels<Tiling, true, kBackward>;
 
@@ -23,16 +23,13 @@ template <class Tiling, int kWidth, bool kBackward> struct Operands {
   // The terms from `k` on, for the result's columns from `col` on.
   template <class RowOf>
   CK_DEVICE void fill(Stage& stage, RowOf row_of, int block, int k, int col) const {
-    const int depth = lengths.depth, cols = lengths.cols;
-    const T* weights = param + int64(block) * depth * cols;
-    stage.left.template fill<Tiling::kThreads, kWidth, true>(source, depth, k, row_of);
-    if constexpr (kBackward) {
-      stage.right.template fill<Tiling::kThreads, kWidth>(
-          weights, depth, k, [=](int r) { return col + r < cols ? col + r : -1; });
-    } else {
-      stage.right.template fill<Tiling::kThreads, kWidth>(
-          weights, cols, col, [=](int r) { return k + r < depth ? k + r : -1; });
-    }
+    stage.left.template fill<Tiling::kThreads, !kBackward>({source, lengths.depth}, k, row_of);
+    // A block of weights is D x O either way.
+    const int rows = kBackward ? lengths.cols : lengths.depth, top = kBackward ? col : k;
+    const int cols = kBackward ? lengths.depth : lengths.cols, left = kBackward ? k : col;
+    const T* weights = param + (int64(block) * rows + top) * cols;
+    stage.right.template fill<Tiling::kThreads>({weights, cols, unsigned(rows - top)}, left,
+                                                [](int r) { return r; });
   }
 
   // Takes one block's stages from a pipeline, and adds their product to the rows that are wanted.

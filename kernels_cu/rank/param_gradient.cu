@@ -20,13 +20,14 @@ struct Pieces {
   int length;
 
   CK_DEVICE Pieces(const int* starts, Cutting cutting)
-      : starts(starts), length(max(starts[cutting.blocks] / (cutting.extra + 1) + 1, cutting.least_length)) {}
+      : starts(starts),
+        length(max(starts[cutting.blocks] / (cutting.extra + 1) + 1, cutting.least_length)) {}
 
   CK_DEVICE int first_of(int block) const { return block + starts[block] / length; }
 };
 
 // One thread block for each piece and tile of D x O.
-template <class T, class Cell, class Tiling, int kWidth>
+template <class T, class Cell, class Tiling>
 CK_KERNEL rank_multiply_pieces(const T* x, const T* dy, Compute<T>* partials, const Cell* cells,
                                const int* by_block, const int* starts, TableForm form,
                                Cutting cutting, Divisor tiles, Divisor col_tiles, int features,
@@ -43,7 +44,8 @@ CK_KERNEL rank_multiply_pieces(const T* x, const T* dy, Compute<T>* partials, co
   const auto place = divide(role.block, tiles);
   const auto corner = divide(place.remainder, col_tiles);
   const int piece = place.quotient;
-  const int first_row = corner.quotient * Tiling::kRows, first_col = corner.remainder * Tiling::kCols;
+  const int first_row = corner.quotient * Tiling::kRows;
+  const int first_col = corner.remainder * Tiling::kCols;
 
   const Pieces pieces(starts, cutting);
   if (piece >= pieces.first_of(cutting.blocks)) return;
@@ -52,7 +54,8 @@ CK_KERNEL rank_multiply_pieces(const T* x, const T* dy, Compute<T>* partials, co
     const int middle = (block + above) / 2;
     (pieces.first_of(middle) <= piece ? block : above) = middle;
   }
-  const int stop = starts[block + 1], siblings = pieces.first_of(block + 1) - pieces.first_of(block);
+  const int stop = starts[block + 1];
+  const int siblings = pieces.first_of(block + 1) - pieces.first_of(block);
   const int length = ceil_div(ceil_div(stop - starts[block], siblings), kDepth) * kDepth;
   const int begin = starts[block] + (piece - pieces.first_of(block)) * length;
   const int end = min(begin + length, stop);
@@ -70,24 +73,26 @@ CK_KERNEL rank_multiply_pieces(const T* x, const T* dy, Compute<T>* partials, co
     __syncthreads();
     auto pipeline = start_pipeline(shared.ring, [&, k = 0](Stage& stage) mutable {
       if (k >= count) return;
-      stage.left.template fill<kThreads, kWidth, true>(x, features, first_row,
-                                                       [&](int r) { return shared.peers[k + r]; });
-      stage.right.template fill<kThreads, kWidth>(dy, outputs, first_col,
-                                                  [&](int r) { return shared.rows[k + r]; });
+      const auto peer_of = [&](int r) { return shared.peers[k + r]; };
+      const auto row_of = [&](int r) { return shared.rows[k + r]; };
+      stage.left.template fill<kThreads, true>({x, features}, first_row, peer_of);
+      stage.right.template fill<kThreads>({dy, outputs}, first_col, row_of);
       k += kDepth;
     });
 #pragma unroll 1
     for (int k = 0; k < count; k += kDepth) sums.add(pipeline.next());
     __syncthreads();
   }
-  sums.template store<kWidth>(partials + int64(piece) * features * outputs, outputs, first_col,
-                              [=](int r) { return first_row + r < features ? first_row + r : -1; });
+  const Matrix<Compute<T>> partial{partials + int64(piece) * features * outputs, outputs,
+                                   unsigned(features)};
+  sums.store(partial, first_col, [=](int r) { return first_row + r; });
 }
 
-// One thread for each kWidth elements of dparam.
-template <class T, int kWidth>
+// One thread for each 16 bytes of a piece.
+template <class T>
 CK_KERNEL rank_sum_pieces(const Compute<T>* partials, T* dparam, const int* starts, Cutting cutting,
                           Divisor packs, Role role) {
+  constexpr int kWidth = 16 / sizeof(Compute<T>);
   using Partial = Held<Compute<T>, kWidth>;
   const Pieces pieces(starts, cutting);
   const int64 size = packs.value * kWidth;

@@ -1,7 +1,7 @@
 // Sums of the runs of equal keys in a sorted list, in a fixed order.
 // The list is cut into spans, so that one long run keeps many threads busy. A run inside a span
 // goes straight to the result. A span's first and last runs become two carries, and the carries are
-// a shorter list of the same kind.
+// a shorter list of the same kind. If a span is a single run, its second carry is zero.
 #pragma once
 #include "common/pack.cuh"
 #include "common/reduce.cuh"
@@ -25,10 +25,6 @@ template <class Real, int kWidth> struct RowSum {
     store_whole(address, pack);
   }
 };
-
-// The columns that one thread sums: at most 16 bytes of them.
-template <class T, int kWidth>
-constexpr int kSumWidth = kWidth * sizeof(Compute<T>) < 16 ? kWidth : 16 / sizeof(Compute<T>);
 
 // Rows that lie `pitch` elements apart, at one thread's columns.
 template <class T> struct Strided {
@@ -65,7 +61,7 @@ CK_DEVICE void sum_span(int span, int begin, int end, EntryAt entry_at, Strided<
     }
     sum.add(entry.values);
   });
-  if (key == first_key) RowSum<Compute<T>, kWidth>{}.store(carries[2 * span]);
+  if (key == first_key) sum.store(carries[2 * span]), sum = {};
   sum.store(carries[2 * span + 1]);
   if (keys) keys[2 * span] = first_key, keys[2 * span + 1] = key;
 }

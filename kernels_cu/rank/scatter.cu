@@ -16,7 +16,7 @@ struct SortPlan {
   int parts;
 };
 
-template <class T, class Cell, class Tiling, int kWidth>
+template <class T, class Cell, class Tiling>
 CK_KERNEL rank_scatter_rows(const T* dy, const T* param, T* dx, const Cell* cells, const int* flags,
                             int* counters, int* counts, int* lists, Compute<T>* products,
                             Compute<T>* carries, int* keys, TableForm form, RowLengths lengths,
@@ -46,13 +46,13 @@ CK_KERNEL rank_scatter_rows(const T* dy, const T* param, T* dx, const Cell* cell
     const int span = task.block / col_tiles, col = task.block % col_tiles * Tiling::kCols;
     const int first = span * batch_size, count = min(batch_size, SlotList{list}.size() - first);
     if (count <= 0) return;
-    PairBatch<Tiling, kWidth> batch(table, SlotList{list}.from(first), count, batch_size, products);
+    PairBatch<Tiling> batch(table, SlotList{list}.from(first), count, batch_size, products);
     batch.multiply({dy, param, lengths}, col);
     batch.add_up(dx, carries, keys, span, col, lengths.cols);
   });
 
   phases.run(role.blocks, [&](Role part) {
-    rank_sum_carries<T, kSumWidth<T, kWidth>>(carries, keys, dx, list, packs, batch_size, part);
+    rank_sum_carries<T, 16 / sizeof(Compute<T>)>(carries, keys, dx, list, packs, batch_size, part);
   });
 }
 

@@ -1,12 +1,13 @@
 // One pass of a stable radix sort of a table's present slots, by one digit of a key.
 // Each block has one part of the list. It counts its digits in the first kernel, and moves its
 // slots in the second. `source` is the last pass's list, or null for all the slots in order.
+#include "common/pack.cuh"
 #include "common/reduce.cuh"
 #include "rank/table.cuh"
 
 namespace ck {
 
-// `bins` is a power of two, up to 256.
+// `bins` is a power of two, from 4 to 256.
 struct Digit {
   int shift;
   int bins;
@@ -64,12 +65,22 @@ CK_DEVICE void find_places(const int* counts, int bins, Role role, int* starts, 
 #pragma unroll 1
   for (int b = threadIdx.x; b < bins; b += blockDim.x) starts[b] = next[b] = 0;
   __syncthreads();
-  walk_together<16>(
-      role.blocks * bins, [&](int i) { return counts[i]; },
-      [&](int i, int count) {
-        if (count) atomicAdd(&starts[i & (bins - 1)], count);
-        if (count && i < role.block * bins) atomicAdd(&next[i & (bins - 1)], count);
+  // A thread meets the same four bins in every part that it reads.
+  using Four = Pack<int, 4>;
+  Four all{}, earlier{};
+  walk_together<8>(
+      role.blocks * bins / 4, [&](int i) { return load_whole<Four>(counts + 4 * i); },
+      [&](int i, const Four& four) {
+        for (int n = 0; n < 4; ++n) {
+          all.values[n] += four.values[n];
+          earlier.values[n] += 4 * i < role.block * bins ? four.values[n] : 0;
+        }
       });
+  for (int n = 0; n < 4; ++n) {
+    const int b = (4 * threadIdx.x + n) & (bins - 1);
+    if (all.values[n]) atomicAdd(&starts[b], all.values[n]);
+    if (earlier.values[n]) atomicAdd(&next[b], earlier.values[n]);
+  }
   __syncthreads();
   if (threadIdx.x < 32) {
     int total = 0;

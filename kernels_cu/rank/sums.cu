@@ -30,6 +30,7 @@ CK_KERNEL rank_sum_spans(const T* terms, T* result, const Cell* cells, const int
 template <class T, int kWidth>
 CK_KERNEL rank_sum_carries(const Compute<T>* carries, const int* keys, T* result, const int* sorted,
                            Divisor packs, int span, Role role) {
+  constexpr int kAhead = 16;
   using Carry = Entry<Compute<T>, kWidth>;
   const int count = 2 * ceil_div(SlotList{sorted}.size(), span);
   const int64 cols = packs.value * kWidth;
@@ -40,9 +41,14 @@ CK_KERNEL rank_sum_carries(const Compute<T>* carries, const int* keys, T* result
     if (first > 0 && keys[first - 1] == key) continue;
     const auto carry_at = [&](int i) { return Carry::of(keys[i], carries + i * cols + col); };
     RowSum<Compute<T>, kWidth> sum;
-    for (int i = first; i < count && keys[i] == key; i += 8) {
-      walk<8>(i, min(i + 8, count), 1, carry_at, [&](int, const Carry& carry) {
+    sum.add(carry_at(first).values);
+    // The run goes on in the first carries of the spans that follow.
+    int next = (first | 1) + 1;
+    for (bool goes_on = next < count && keys[next] == key; goes_on; next += 2 * kAhead) {
+      const int stop = min(next + 2 * kAhead, count);
+      walk<kAhead>(next, stop, 2, carry_at, [&](int i, const Carry& carry) {
         if (carry.key == key) sum.add(carry.values);
+        goes_on = carry.key == key && i + 2 < count;
       });
     }
     sum.store(result + key * cols + col);

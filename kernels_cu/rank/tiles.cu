@@ -43,13 +43,31 @@ CK_DEVICE Needs list_peers(const Table<Cell>& table, int row, Round round, int* 
   return needs;
 }
 
-template <class T, class Cell, class Tiling, int kWidth, bool kBackward>
+// Chunks are taken in bands that fit in L2. A band's first tiles all start before its second ones,
+// so the long tiles start early and the multiprocessors get like shares of them.
+struct TileSchedule {
+  Divisor col_tiles;
+  Divisor band_tiles;
+  int band_chunks;
+  int chunk_tiles;
+  int chunks;
+};
+
+CK_DEVICE int scheduled_tile(const TileSchedule& schedule, int turn) {
+  const auto place = divide(turn, schedule.band_tiles);
+  const int first = place.quotient * schedule.band_chunks;
+  const unsigned chunks = min(schedule.band_chunks, schedule.chunks - first);
+  return (first + place.remainder % chunks) * schedule.chunk_tiles + place.remainder / chunks;
+}
+
+template <class T, class Cell, class Tiling, bool kBackward>
 CK_KERNEL rank_multiply_tiles(const T* source, const T* param, T* result, const Cell* cells,
                               const int* order, const int* flags, int* counters, TableForm form,
-                              RowLengths lengths, Divisor col_tiles, int flag_count, Role role) {
+                              RowLengths lengths, TileSchedule schedule, int flag_count,
+                              Role role) {
   constexpr int kRows = Tiling::kRows;
   static_assert(kRows % 32 == 0 && kRows <= Tiling::kThreads);
-  const Operands<Tiling, kWidth, kBackward> operands{source, param, lengths};
+  const Operands<Tiling, kBackward> operands{source, param, lengths};
   using Stage = typename decltype(operands)::Stage;
   struct Shared {
     Stage ring[Tiling::kStages];
@@ -59,9 +77,9 @@ CK_KERNEL rank_multiply_tiles(const T* source, const T* param, T* result, const 
   auto& shared = *static_cast<Shared*>(dynamic_shared_memory());
   auto* peers = reinterpret_cast<int(*)[kRows]>(&shared + 1);
   const Table<Cell> table{cells, form};
-  const auto place = divide(role.block, col_tiles);
+  const auto place = divide(role.block, schedule.col_tiles);
   const int ranks = table.ranks(), col = place.remainder * Tiling::kCols;
-  order += int64(place.quotient) * kRows;
+  order += int64(scheduled_tile(schedule, place.quotient)) * kRows;
 
   const int leader = order[0], row = order[threadIdx.x % kRows];
   const bool has_work = !kBackward || is_mirrored(flags, flag_count);
@@ -72,15 +90,17 @@ CK_KERNEL rank_multiply_tiles(const T* source, const T* param, T* result, const 
   Sums<Tiling> sums;
   for (Round round{}; round.first_rank < ranks;) {
     if (threadIdx.x < kRows) {
-      const Needs own = list_peers<kRows>(table, has_work ? row : -1, round, peers[0] + threadIdx.x);
-      const Needs all{reduce_lanes<32>(own.ranks, BitwiseOr{}), bool(__any_sync(~0u, own.has_repeats))};
-      if (threadIdx.x % 32 == 0) shared.of_warps[threadIdx.x / 32] = all;
+      Needs needs = list_peers<kRows>(table, has_work ? row : -1, round, peers[0] + threadIdx.x);
+      needs.ranks = reduce_lanes<32>(needs.ranks, BitwiseOr{});
+      needs.has_repeats = __any_sync(~0u, needs.has_repeats);
+      if (threadIdx.x % 32 == 0) shared.of_warps[threadIdx.x / 32] = needs;
       shared.rows[threadIdx.x] = row;
     }
     __syncthreads();
     Needs needs{};
     for (const Needs& more : shared.of_warps) {
-      needs = {needs.ranks | more.ranks, needs.has_repeats || more.has_repeats};
+      needs.ranks |= more.ranks;
+      needs.has_repeats |= more.has_repeats;
     }
 
     auto pipeline =
@@ -98,7 +118,7 @@ CK_KERNEL rank_multiply_tiles(const T* source, const T* param, T* result, const 
     round.repeat = needs.has_repeats ? round.repeat + 1 : 0;
     if (round.first_rank < ranks) __syncthreads();
   }
-  sums.template store<kWidth>(result, lengths.cols, col, [&](int r) { return shared.rows[r]; });
+  sums.store(Matrix<T>{result, lengths.cols}, col, [&](int r) { return shared.rows[r]; });
 }
 
 }  // namespace ck

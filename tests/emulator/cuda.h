@@ -215,10 +215,9 @@ template <int kBytes> void copy_async(void* shared, const void* global) {
   *static_cast<Bytes*>(shared) = *static_cast<const Bytes*>(global);
 }
 
-template <int kBytes, bool kThroughL1>
-void copy_async_or_clear(void* shared, const void* global, bool is_copied) {
+template <bool> void copy_async_or_clear(void* shared, const void* global, bool is_copied) {
   alignas(16) static const char zeros[16] = {};
-  copy_async<kBytes>(shared, is_copied ? global : zeros);
+  copy_async<16>(shared, is_copied ? global : zeros);
 }
 
 inline void close_copy_group() {}

@@ -32,6 +32,13 @@ def test_each_plan_takes_its_tables(device, kind):
     check(device, *operands(random, table, 8, 8, F16))
 
 
+def test_chunks_in_several_bands(device, monkeypatch):
+    # Two chunks of these rows, which leaves one for the last band.
+    monkeypatch.setattr(plan, "BAND_BYTES", 2 * 1024 * 32)
+    random = np.random.default_rng(1)
+    check(device, *operands(random, tables.pages(random, 2300, 2), 8, 8, F16))
+
+
 def test_a_pair_that_is_listed_twice_is_not_mirrored_by_one_in_return(device):
     table = np.int32([[1, 2, 1, 2, 1], [2, 1, 0, 0, 0]])
     check(device, *operands(np.random.default_rng(2), table, 8, 8, F16))
@@ -62,6 +69,12 @@ def test_rows_of_more_tiles_than_one(device, kind, dtype):
     check(device, *operands(random, kind(random, 150, 2), 264, 136, dtype))
 
 
+@pytest.mark.parametrize("kind", [tables.holes, tables.one_rank, tables.one_row])
+def test_the_most_ranks(gpu, kind):
+    random = np.random.default_rng(5)
+    check(gpu, *operands(random, kind(random, 40, 256), 3, 2, F32))
+
+
 def test_cards_without_tensor_cores(emulated, launches):
     random = np.random.default_rng(6)
     with emulated.cupy.cuda.Device(1):
@@ -77,4 +90,4 @@ def test_plans_fit_shared_memory(shared_bytes, dtype, shape):
     card = Device(ck, 0, "card", 75 if shared_bytes == 65536 else 80, shared_bytes, 100)
     job = plan.Job(RankAttention(*shape), dtype, card)
     plans = [plan.plan_tiles(job, False), plan.plan_tiles(job, True), plan.plan_batches(job)]
-    assert max(p.shared_bytes for p in (*plans, plan.plan_pieces(job))) <= shared_bytes
+    assert max(p[0].shared_bytes for p in (*plans, plan.plan_pieces(job))) <= shared_bytes

@@ -38,7 +38,7 @@ def merge(expanded: Array, cells: Array, merged: Array, *, by_block: bool) -> No
     carries = table.device.empty((len(keys), cols), compute_dtype(values.dtype))
     with dense.written(merged) as result:
         memory.fill(result, 0)
-        width = sum_width(pack_width((cols,), values, result), values.dtype)
+        width = pack_width((cols, sum_width(values.dtype)), values, result)
         template = {"T": values.dtype, "kWidth": width}
         blocks, packs = ceil_div(carries.size // width, 2 * THREADS), Divisor.of(cols // width)
         Kernel(_SUMS, "rank_sum_spans", THREADS, Cell=cells.dtype, kKey=int(key), **template).bind(

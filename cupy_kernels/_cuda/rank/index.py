@@ -4,7 +4,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from cupy_kernels._cuda.divisor import ceil_div
-from cupy_kernels._cuda.rank.plan import GROUP_THREADS, Grouping
+from cupy_kernels._cuda.rank.plan import GROUP_THREADS, TILE_ROWS, Grouping
 from cupy_kernels._cuda.rank.sorting import Sort
 from cupy_kernels._cuda.rank.table import THREADS, Key, Table
 from cupy_kernels._runtime.kernel import Kernel
@@ -29,16 +29,17 @@ class Index:
     def __init__(self, table: Table, grouping: Grouping, needs: Needs, ints: Array = None) -> None:
         self.table, self.grouping = table, grouping
         sizes = [
-            (needs.y or needs.dx) * grouping.tiles * grouping.tile_rows,
+            (needs.y or needs.dx) * grouping.tiles * TILE_ROWS,
             needs.dx * min(ceil_div(table.slots, 2 * GROUP_THREADS), table.device.multiprocessors),
             needs.dparam * (1 + table.slots),
             needs.dparam * (table.ranks**2 + 1),
         ]
         self.ints = table.ints(sum(sizes)) if ints is None else ints
-        self.order, self.flags, self.by_block, self.starts = (
+        parts: list[Array] = [
             self.ints[low:high] if high > low else None
             for low, high in pairwise(accumulate(sizes, initial=0))
-        )
+        ]
+        self.order, self.flags, self.by_block, self.starts = parts
 
     def build(self, beside: Work | None = None) -> None:
         """`beside` needs only `order`, and shares a launch with the second half of the sort."""
@@ -50,20 +51,20 @@ class Index:
         if sort:
             first.append(sort.count(GROUP_THREADS))
             second.insert(0, sort.move(beside.kernel.max_threads if beside else THREADS))
-        for works in filter(None, (first, second)):
-            launch(table.device, *works)
+        launch(table.device, *first)
+        launch(table.device, *second)
         if sort:
             sort.finish(passes_made=1)
 
     def _group_rows(self) -> Work:
-        table, (tile_rows, chunk_rows, chunk_tiles, chunks) = self.table, self.grouping
+        table, (chunk_rows, chunk_tiles, chunks) = self.table, self.grouping
         template = {"Cell": table.cells.dtype, "kChunk": chunk_rows}
         return Work(
             Kernel("rank/group.cu", "rank_group_rows", GROUP_THREADS, **template),
             chunks,
             4 * (2 * chunk_rows + 33 * (table.ranks + 1)),
             (table.cells, self.order),
-            {"form": table.form, "tile_rows": tile_rows, "chunk_places": chunk_tiles * tile_rows},
+            {"form": table.form, "tile_rows": TILE_ROWS, "chunk_places": chunk_tiles * TILE_ROWS},
         )
 
     def _find_unmirrored(self) -> Work:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cupy_kernels._cuda.divisor import ceil_div, ceil_power_of_two, floor_power_of_two
+from cupy_kernels._cuda.divisor import Divisor, ceil_div, ceil_power_of_two, floor_power_of_two
 from cupy_kernels._cuda.tiling import Method, Tiling, method_for
 from cupy_kernels._problems.rank import RankAttention
 from cupy_kernels._runtime.device import Device
@@ -11,10 +11,20 @@ from cupy_kernels._types import FLOAT64, DType, compute_dtype
 GROUP_THREADS = 1024
 TILE_ROWS = 64
 STAGE_BYTES = 128
+# Of the rows that are in use at one time, so that they stay in L2.
+BAND_BYTES = 24 * 2**20
 LARGEST_BATCH = 2048
+SHORTEST_PIECE = 256
 # A longer sum in one accumulator would lose accuracy.
 LONGEST_PIECE = 8192
-SHORTEST_PIECE = 256
+
+
+class Products(NamedTuple):
+    """A kernel's tiles, its shared memory, and how many of its blocks a multiprocessor holds."""
+
+    tiling: Tiling
+    shared_bytes: int
+    min_blocks: int
 
 
 class Job(NamedTuple):
@@ -26,25 +36,28 @@ class Job(NamedTuple):
     def method(self) -> Method:
         return method_for(self.dtype, self.problem.tf32, self.device)
 
-    def tiling(self, rows: int, cols: int, reserved_bytes: int) -> Tiling:
-        """Always four warps, so that any two kernels can share a launch."""
-        warp_cols = 64 if rows * cols > 64 * 64 else 32
-        warp_rows, stages = rows * cols // (4 * warp_cols), 2 if warp_cols == 64 else 3
-        depth = STAGE_BYTES // self.dtype.itemsize
-        tiling = Tiling(self.dtype, self.method, rows, cols, depth, warp_rows, warp_cols, stages)
-        return tiling.within(self.device.shared_bytes - reserved_bytes)
-
     def lengths(self, is_backward: bool) -> tuple[int, int]:
         """Of a row of the source and of the result."""
         features, outputs = self.problem.features, self.problem.outputs
         return (outputs, features) if is_backward else (features, outputs)
 
-
-def min_blocks(tiling: Tiling) -> int:
-    """As many to a multiprocessor as leave registers for the sums."""
-    if tiling.dtype == FLOAT64:
-        return 2
-    return 4 if tiling.method == Method.TENSOR and tiling.warp_cols == 32 else 3
+    def products(
+        self, rows: int, cols: int, stages: int, blocks: int, index_bytes: int
+    ) -> Products:
+        """Always with four warps, so that any two kernels can share a launch."""
+        warp_cols = 64 if rows * cols > 64 * 64 else 32
+        shape = (
+            rows,
+            cols,
+            STAGE_BYTES // self.dtype.itemsize,
+            rows * cols // (4 * warp_cols),
+            warp_cols,
+        )
+        tiling = Tiling(self.dtype, self.method, *shape, stages)
+        tiling = tiling.within(self.device.shared_bytes - index_bytes)
+        return Products(
+            tiling, tiling.ring_bytes + index_bytes, 2 if self.dtype == FLOAT64 else blocks
+        )
 
 
 def _side(length: int, *, may_be_wide: bool) -> int:
@@ -56,7 +69,6 @@ def _side(length: int, *, may_be_wide: bool) -> int:
 class Grouping(NamedTuple):
     """How group.cu deals out the rows."""
 
-    tile_rows: int
     chunk_rows: int
     chunk_tiles: int
     chunks: int
@@ -66,51 +78,57 @@ class Grouping(NamedTuple):
         return self.chunks * self.chunk_tiles
 
 
-def _sizes(job):
-    return TILE_ROWS, GROUP_THREADS * (1 if job.problem.ranks <= 8 else 2)
-
-
 def grouping(job: Job) -> Grouping:
+    """A larger chunk fills its tiles better, but takes longer to sort."""
     rows, ranks = job.problem.rows, job.problem.ranks
-    tile_rows, chunk_rows = _sizes(job)
+    is_quick = job.method == Method.TENSOR and rows <= GROUP_THREADS * job.device.multiprocessors
+    chunk_rows = GROUP_THREADS * (1 if is_quick and ranks <= 8 else 2)
     # Each rank, and the rows without pairs, may end in a part of a tile.
-    chunk_tiles = ceil_div(min(rows, chunk_rows), tile_rows) + ranks
-    return Grouping(tile_rows, chunk_rows, chunk_tiles, ceil_div(rows, chunk_rows))
+    chunk_tiles = ceil_div(min(rows, chunk_rows), TILE_ROWS) + min(rows, ranks)
+    return Grouping(chunk_rows, chunk_tiles, ceil_div(rows, chunk_rows))
 
 
-class TilesPlan(NamedTuple):
-    tiling: Tiling
-    shared_bytes: int
+class TileSchedule(NamedTuple):
+    col_tiles: Divisor
+    band_tiles: Divisor
+    band_chunks: int
+    chunk_tiles: int
+    chunks: int
 
 
-def plan_tiles(job: Job, is_backward: bool) -> TilesPlan:
+def plan_tiles(job: Job, is_backward: bool) -> tuple[Products, TileSchedule]:
+    """Wide tiles for dx have fewer stages and registers, to fit beside the pieces of dparam."""
+    depth, cols = job.lengths(is_backward)
+    may_be_wide = job.method != Method.PLAIN and (job.dtype.itemsize == 2 or not is_backward)
+    side = _side(cols, may_be_wide=may_be_wide)
+    if side == 128:
+        stages, blocks = (2, 3) if is_backward else (3, 2)
+    else:
+        stages, blocks = 3, 4 if job.method == Method.TENSOR else 3
     index_bytes = 4 * TILE_ROWS * (1 + min(job.problem.ranks, 32)) + 16
-    cols = _side(job.lengths(is_backward)[1], may_be_wide=job.method == Method.TENSOR)
-    tiling = job.tiling(TILE_ROWS, cols, index_bytes)
-    return TilesPlan(tiling, tiling.ring_bytes(True, is_backward) + index_bytes)
+    chunk_rows, chunk_tiles, chunks = grouping(job)
+    band = min(chunks, max(1, BAND_BYTES // (chunk_rows * (depth + cols) * job.dtype.itemsize)))
+    divisors = Divisor.of(ceil_div(cols, side)), Divisor.of(band * chunk_tiles)
+    schedule = TileSchedule(*divisors, band, chunk_tiles, chunks)
+    return job.products(TILE_ROWS, side, stages, blocks, index_bytes), schedule
 
 
-class BatchesPlan(NamedTuple):
-    tiling: Tiling
-    shared_bytes: int
-    blocks: int
-    batch_size: int
+def plan_batches(job: Job) -> tuple[Products, int, int]:
+    """Also the number of thread blocks, and the size of a batch.
 
-
-def plan_batches(job: Job) -> BatchesPlan:
-    """Each thread block keeps a batch's products, and together those take at most three times
-    the memory of dy, dx and the table. Larger batches have more pairs for each block of weights.
+    Each thread block keeps a batch's products, and together those take at most three times the
+    memory of dy, dx and the table. Larger batches have more pairs for each block of weights.
     """
     rows, ranks, features, outputs, _ = job.problem
     slots, wanted = rows * ranks, 3 * job.device.multiprocessors
-    tiling = job.tiling(TILE_ROWS, _side(features, may_be_wide=False), 12 * LARGEST_BATCH)
-    col_tiles = ceil_div(features, tiling.cols)
+    side = _side(features, may_be_wide=False)
+    col_tiles = ceil_div(features, side)
     budget = 3 * (rows * (features + outputs) * job.dtype.itemsize + 8 * slots)
-    affordable = budget // (tiling.cols * compute_dtype(job.dtype).itemsize)
+    affordable = budget // (side * compute_dtype(job.dtype).itemsize)
     size = floor_power_of_two(max(min(affordable, slots * col_tiles) // wanted, 256))
     size = min(size, LARGEST_BATCH, ceil_power_of_two(slots))
     blocks = min(ceil_div(slots, size) * col_tiles, wanted, max(affordable // size, 1))
-    return BatchesPlan(tiling, tiling.ring_bytes(True, True) + 12 * size, blocks, size)
+    return job.products(TILE_ROWS, side, 3, 3, 12 * size), blocks, size
 
 
 class Cutting(NamedTuple):
@@ -119,23 +137,14 @@ class Cutting(NamedTuple):
     least_length: int
 
 
-class PiecesPlan(NamedTuple):
-    tiling: Tiling
-    shared_bytes: int
-    cutting: Cutting
-
-
-def plan_pieces(job: Job) -> PiecesPlan:
-    """Enough pieces to fill half of the device, which they share with dx."""
+def plan_pieces(job: Job) -> tuple[Products, Cutting]:
+    """Too few pieces to fill the device, since they share it with dx."""
     rows, ranks, features, outputs, _ = job.problem
-    slots, index_bytes = rows * ranks, 8 * 1024
-    cols = _side(outputs, may_be_wide=False)
-    tile_rows = max(_side(features, may_be_wide=job.method != Method.PLAIN), 64)
-    tiling = job.tiling(tile_rows, cols, index_bytes)
-    tiles = ceil_div(features, tiling.rows) * ceil_div(outputs, tiling.cols)
-    wanted = 3 * job.device.multiprocessors // (2 * tiles)
-    extra = min(
-        max(wanted - ranks**2, wanted // 2, slots // LONGEST_PIECE), slots // SHORTEST_PIECE
-    )
-    cutting = Cutting(ranks**2, extra, SHORTEST_PIECE)
-    return PiecesPlan(tiling, tiling.ring_bytes(False, False) + index_bytes, cutting)
+    down = max(_side(features, may_be_wide=job.method != Method.PLAIN), 64)
+    across = _side(outputs, may_be_wide=False)
+    tiles = ceil_div(features, down) * ceil_div(outputs, across)
+    wanted = (3 if job.dtype.itemsize == 2 else 4) * job.device.multiprocessors // (2 * tiles)
+    extra = max(wanted - ranks**2, wanted // 2, rows * ranks // LONGEST_PIECE)
+    cutting = Cutting(ranks**2, min(extra, rows * ranks // SHORTEST_PIECE), SHORTEST_PIECE)
+    stages = 2 if down * across > 64 * 64 else 3
+    return job.products(down, across, stages, 3, 8 * 1024), cutting

@@ -1,14 +1,14 @@
-"""The work of the kernels that multiply. All the float arrays are dense."""
+"""The work of the kernels that multiply. All the float arrays have been padded."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from cupy_kernels._cuda.divisor import Divisor, ceil_div
 from cupy_kernels._cuda.rank import plan
 from cupy_kernels._cuda.rank.index import Index
-from cupy_kernels._cuda.rank.plan import Job
+from cupy_kernels._cuda.rank.plan import Job, Products
 from cupy_kernels._cuda.rank.sorting import SortPlan
-from cupy_kernels._cuda.rank.table import Key, pack_width, sum_width
-from cupy_kernels._cuda.tiling import Tiling
+from cupy_kernels._cuda.rank.table import THREADS, Key, sum_width
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._runtime.together import Work
 from cupy_kernels._types import Array, compute_dtype
@@ -19,33 +19,25 @@ class RowLengths(NamedTuple):
     cols: int
 
 
-def _kernel(file: str, name: str, tiling: Tiling, index: Index, width: int, **more: bool) -> Kernel:
-    template = {
-        "T": tiling.dtype,
-        "Cell": index.table.cells.dtype,
-        "Tiling": tiling,
-        "kWidth": width,
-    }
-    return Kernel(f"rank/{file}", name, tiling.threads, plan.min_blocks(tiling), **template, **more)
+def _kernel(file: str, name: str, products: Products, index: Index, **more: Any) -> Kernel:
+    tiling = products.tiling
+    template = {"T": tiling.dtype, "Cell": index.table.cells.dtype, "Tiling": tiling} | more
+    return Kernel(f"rank/{file}", name, tiling.threads, products.min_blocks, **template)
 
 
-def multiply_tiles(
-    job: Job, index: Index, arrays: tuple[Array, ...], counters: Array = None
-) -> Work:
+def multiply_tiles(job: Job, index: Index, arrays: Sequence[Array], counters: Array = None) -> Work:
     """`arrays` are x, param and y. With `counters` they are dy, param and dx."""
     is_backward = counters is not None
-    tiling, shared_bytes = plan.plan_tiles(job, is_backward)
-    lengths = RowLengths(*job.lengths(is_backward))
-    width, col_tiles = pack_width(lengths, *arrays), ceil_div(lengths.cols, tiling.cols)
+    products, schedule = plan.plan_tiles(job, is_backward)
     return Work(
-        _kernel("tiles.cu", "rank_multiply_tiles", tiling, index, width, kBackward=is_backward),
-        index.grouping.tiles * col_tiles,
-        shared_bytes,
+        _kernel("tiles.cu", "rank_multiply_tiles", products, index, kBackward=is_backward),
+        index.grouping.tiles * schedule.col_tiles.value,
+        products.shared_bytes,
         (*arrays, index.table.cells, index.order, index.flags, counters),
         {
             "form": index.table.form,
-            "lengths": lengths,
-            "col_tiles": Divisor.of(col_tiles),
+            "lengths": RowLengths(*job.lengths(is_backward)),
+            "schedule": schedule,
             "flag_count": len(index.flags) if is_backward else 0,
         },
     )
@@ -54,26 +46,26 @@ def multiply_tiles(
 def input_gradient(job: Job, index: Index, dy: Array, param: Array, dx: Array) -> tuple[Work, Work]:
     """Two steps, of which the second has something to do only if the table is not mirrored."""
     table, lengths, real = index.table, RowLengths(*job.lengths(True)), compute_dtype(job.dtype)
-    tiling, shared_bytes, blocks, batch_size = plan.plan_batches(job)
+    products, blocks, batch_size = plan.plan_batches(job)
     sort, carry_count = SortPlan.of(table, Key.PEER), 2 * ceil_div(table.slots, batch_size)
-    width, counters = pack_width(lengths, dy, param, dx), table.ints(2)
+    counters = table.ints(2)
     scratch = (
         table.ints(sort.parts << sort.bits),
         table.ints(2 * (1 + table.slots)),
-        job.device.empty((blocks, batch_size, tiling.cols), real),
+        job.device.empty((blocks, batch_size, products.tiling.cols), real),
         job.device.empty((carry_count, lengths.cols), real),
         table.ints(carry_count),
     )
     scatter = Work(
-        _kernel("scatter.cu", "rank_scatter_rows", tiling, index, width),
+        _kernel("scatter.cu", "rank_scatter_rows", products, index),
         blocks,
-        shared_bytes,
+        products.shared_bytes,
         (dy, param, dx, table.cells, index.flags, counters, *scratch),
         {
             "form": table.form,
             "lengths": lengths,
             "sort": sort,
-            "packs": Divisor.of(lengths.cols // sum_width(width, job.dtype)),
+            "packs": Divisor.of(lengths.cols // sum_width(job.dtype)),
             "batch_size": batch_size,
             "flag_count": len(index.flags),
         },
@@ -83,17 +75,16 @@ def input_gradient(job: Job, index: Index, dy: Array, param: Array, dx: Array) -
 
 def param_gradient(job: Job, index: Index, x: Array, dy: Array, dparam: Array) -> tuple[Work, Work]:
     """Two steps: the products of the pieces, and their sums."""
-    tiling, shared_bytes, cutting = plan.plan_pieces(job)
+    products, cutting = plan.plan_pieces(job)
     table, (features, outputs) = index.table, job.lengths(False)
     pieces = cutting.blocks + cutting.extra
     partials = job.device.empty((pieces, features, outputs), compute_dtype(job.dtype))
-    col_tiles = ceil_div(outputs, tiling.cols)
-    tiles = ceil_div(features, tiling.rows) * col_tiles
-    width = pack_width((features, outputs), x, dy)
+    col_tiles = ceil_div(outputs, products.tiling.cols)
+    tiles = ceil_div(features, products.tiling.rows) * col_tiles
     multiply = Work(
-        _kernel("param_gradient.cu", "rank_multiply_pieces", tiling, index, width),
+        _kernel("param_gradient.cu", "rank_multiply_pieces", products, index),
         pieces * tiles,
-        shared_bytes,
+        products.shared_bytes,
         (x, dy, partials, table.cells, index.by_block, index.starts),
         {
             "form": table.form,
@@ -104,14 +95,12 @@ def param_gradient(job: Job, index: Index, x: Array, dy: Array, dparam: Array) -
             "outputs": outputs,
         },
     )
-    width = sum_width(pack_width((features * outputs,), dparam), job.dtype)
+    packs = features * outputs // sum_width(job.dtype)
     add_up = Work(
-        Kernel(
-            "rank/param_gradient.cu", "rank_sum_pieces", tiling.threads, T=job.dtype, kWidth=width
-        ),
-        ceil_div(dparam.size // width, tiling.threads),
+        Kernel("rank/param_gradient.cu", "rank_sum_pieces", THREADS, T=job.dtype),
+        ceil_div(cutting.blocks * packs, THREADS),
         0,
         (partials, dparam, index.starts),
-        {"cutting": cutting, "packs": Divisor.of(features * outputs // width)},
+        {"cutting": cutting, "packs": Divisor.of(packs)},
     )
     return multiply, add_up

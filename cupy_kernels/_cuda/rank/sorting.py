@@ -24,11 +24,12 @@ class SortPlan(NamedTuple):
 
     @classmethod
     def of(cls, table: Table, key: Key) -> "SortPlan":
-        key_bits = max(1, (table.key_count(key) - 1).bit_length())
+        key_bits = max(2, (table.key_count(key) - 1).bit_length())
         passes = ceil_div(key_bits, DIGIT_BITS)
         bits = ceil_div(key_bits, passes)
-        # Every part reads the counts of all the parts.
-        most = min(max(48, isqrt(table.slots >> bits)), 4 * table.device.multiprocessors)
+        # Every part reads the counts of all the parts. A sort by block shares the device.
+        least = table.device.multiprocessors // (3 if key is Key.BLOCK else 1)
+        most = min(max(least, 1, isqrt(table.slots >> bits)), 4 * table.device.multiprocessors)
         return cls(passes, bits, min(ceil_div(table.slots, 512), most))
 
 

@@ -52,9 +52,9 @@ def pack_width(lengths: tuple[int, ...], *arrays: Array | None) -> int:
     return gcd(dense.widest_pack(*arrays), *lengths)
 
 
-def sum_width(width: int, dtype: DType) -> int:
-    """How many of those one thread sums."""
-    return min(width, PACK_BYTES // compute_dtype(dtype).itemsize)
+def sum_width(dtype: DType) -> int:
+    """The most columns that one thread sums."""
+    return PACK_BYTES // compute_dtype(dtype).itemsize
 
 
 def _raise_first(function: str, arrays: tuple[Array, Array]) -> None:

@@ -18,13 +18,13 @@ CK_DEVICE void load_fragment(unsigned (&words)[4],
   const auto k_of = [=](int word) { return k + (kIsLeft ? word / 2 : word % 2) * 16 / sizeof(T); };
   const int word = threadIdx.x % 32 / 8, row = threadIdx.x % 8;
   if constexpr (kDepthLast) {
-    load_matrices<false>(words, &panel.at(line_of(word) + row, k_of(word)));
+    load_matrices<false>(words, panel.at(line_of(word) + row, k_of(word)));
   } else if constexpr (sizeof(T) == 2) {
-    load_matrices<true>(words, &panel.at(line_of(word), k_of(word) + row));
+    load_matrices<true>(words, panel.at(line_of(word), k_of(word) + row));
   } else {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      words[i] = __float_as_uint(panel.at(line_of(i) + quad_index(), k_of(i) + index_in_quad()));
+      words[i] = __float_as_uint(*panel.at(line_of(i) + quad_index(), k_of(i) + index_in_quad()));
     }
   }
 }

@@ -7,50 +7,76 @@ namespace ck {
 
 // kDepth terms of each of kLines lines: the rows of a left operand, or the columns of a right one.
 // It lies as its source does. kDepthLast says that a line's terms are next to each other.
-template <class T, int kLines, int kDepth, bool kDepthLast> struct alignas(16) Panel {
+template <class T, int kLines, int kDepth, bool kDepthLast> class alignas(16) Panel {
   static constexpr int kRows = kDepthLast ? kLines : kDepth, kCols = kDepthLast ? kDepth : kLines;
-  // The padding spreads what a warp reads at once over all the banks.
-  T cells[kRows][kCols + (kDepthLast ? 16 / sizeof(T) : 8)];
+  static constexpr int kRowBytes = kCols * sizeof(T), kPack = 16 / sizeof(T);
 
-  CK_DEVICE const T& at(int line, int k) const {
-    return kDepthLast ? cells[line][k] : cells[k][line];
+ public:
+  CK_DEVICE const T* at(unsigned line, unsigned k) const {
+    return advance_bytes(cells_, kDepthLast ? offset(line, k) : offset(k, line));
   }
 
-  // Row r starts at column `first_col` of row `row_of(r)` of a dense matrix. Whatever lies past
-  // its `cols`, or in a negative row, is zero. Requires rows that are aligned to kWidth elements.
-  template <int kThreads, int kWidth, bool kRowsRepeat = false, class RowOf>
-  CK_DEVICE void fill(const T* matrix, int cols, int first_col, RowOf row_of) {
-    constexpr int kPacks = kCols / kWidth, kEach = kRows * kPacks / kThreads;
-    constexpr int kBatch = kEach < 8 ? kEach : 8, kBytes = kWidth * sizeof(T);
-    constexpr bool kIsAsync = kHasAsyncCopies && kBytes >= 4;
-    static_assert(kThreads % kPacks == 0 && kEach * kThreads == kRows * kPacks);
-    static_assert(kEach % kBatch == 0);
-    const int col = threadIdx.x % kPacks * kWidth;
-    const auto own_row = [](int i) { return threadIdx.x / kPacks + i * (kThreads / kPacks); };
-    const T* column = opaque(matrix + first_col + col);
-    const bool is_inside = first_col + col < cols;
-#pragma unroll(kWidth * sizeof(T) == 16 ? kEach / kBatch : 1)
-    for (int first = 0; first < kEach; first += kBatch) {
-      int rows[kBatch];
-      [[maybe_unused]] Held<T, kWidth> packs[kBatch] = {};
+  // Row r starts at column `first_col` of row `row_of(r)`. Whatever is outside the matrix is zero.
+  template <int kThreads, bool kRowsMayRepeat = false, class RowOf>
+  CK_DEVICE void fill(Matrix<const T> matrix, int first_col, RowOf row_of) {
+    constexpr int kAcross = kCols / kPack, kDown = kThreads / kAcross, kEach = kRows / kDown;
+    static_assert(kAcross * kDown == kThreads && kEach * kDown == kRows);
+    const unsigned top = threadIdx.x / kAcross, col = threadIdx.x % kAcross * kPack;
+    const T* column = opaque(matrix.start + first_col + col);
+    const bool is_inside = first_col + int(col) < matrix.cols;
+    int rows[kEach];
+    const T* sources[kEach];
+    bool is_there[kEach];
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) rows[i] = row_of(own_row(first + i));
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        const T* from = advance_bytes(column, int64(rows[i]) * int(cols * sizeof(T)));
-        const bool is_there = is_inside && rows[i] >= 0;
-        if constexpr (kIsAsync) {
-          copy_async_or_clear<kBytes, kRowsRepeat>(&cells[own_row(first + i)][col], from, is_there);
-        } else if (is_there) {
-          packs[i].load(from);
-        }
-      }
-      if constexpr (!kIsAsync) {
-#pragma unroll
-        for (int i = 0; i < kBatch; ++i) packs[i].store(&cells[own_row(first + i)][col]);
-      }
+    for (int i = 0; i < kEach; ++i) {
+      rows[i] = row_of(top + i * kDown);
+      sources[i] = advance_bytes(column, int64(rows[i]) * int(matrix.cols * sizeof(T)));
+      is_there[i] = is_inside && matrix.has_row(rows[i]);
+    }
+    // L1 is the slower way, except that it keeps many copies of one row from queueing in L2.
+    if (kRowsMayRepeat && __any_sync(~0u, is_there[0] && rows[0] == rows[kEach - 1])) {
+      copy<true, kDown>(sources, is_there, top, col);
+    } else {
+      copy<false, kDown>(sources, is_there, top, col);
     }
   }
+
+ private:
+  // The 16-byte pieces of each row are shuffled, so that what a warp reads at once is spread over
+  // all the banks. Padding would do that too, but makes cp.async read half as much again.
+  static CK_DEVICE unsigned offset(unsigned row, unsigned col) {
+    static_assert(kRowBytes >= 64);
+    const bool is_read_by_words = !kDepthLast && sizeof(T) == 4;
+    const unsigned shuffle =
+        kRowBytes == 64 ? row / 2 % 4 : is_read_by_words ? row % 4 * 2 : row % 8;
+    return row * kRowBytes + (col * unsigned(sizeof(T)) ^ shuffle * 16);
+  }
+
+  template <bool kThroughL1, int kDown, int kEach>
+  CK_DEVICE void copy(const T* (&sources)[kEach], bool (&is_there)[kEach], unsigned top,
+                      unsigned col) {
+    // The shuffle repeats every 8 rows, which lets the compiler share most of the addresses.
+    const auto place = [&](int i) {
+      const int down = i * kDown;
+      return advance_bytes(cells_, offset(top + down % 8, col) + down / 8 * 8 * kRowBytes);
+    };
+    if constexpr (kHasAsyncCopies) {
+#pragma unroll
+      for (int i = 0; i < kEach; ++i) {
+        copy_async_or_clear<kThroughL1>(place(i), sources[i], is_there[i]);
+      }
+    } else {
+      Held<T, kPack> packs[kEach] = {};
+#pragma unroll
+      for (int i = 0; i < kEach; ++i) {
+        if (is_there[i]) packs[i].load(sources[i]);
+      }
+#pragma unroll
+      for (int i = 0; i < kEach; ++i) packs[i].store(place(i));
+    }
+  }
+
+  T cells_[kRows * kCols];
 };
 
 template <class Tiling, bool kLeftDepthLast, bool kRightDepthLast> struct Panels {

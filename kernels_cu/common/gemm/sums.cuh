@@ -36,17 +36,16 @@ template <class Tiling> class Sums {
     }
   }
 
-  // Row r goes to row `row_of(r)` of a dense matrix, from `first_col` on. Whatever lies past its
-  // `cols`, or in a negative row, is dropped. Requires rows that are aligned to kWidth elements.
-  template <int kWidth, class Out, class RowOf>
-  CK_DEVICE void store(Out* matrix, int cols, int first_col, RowOf row_of) const {
+  // Row r goes to row `row_of(r)`, from `first_col` on. Whatever is outside the matrix is dropped.
+  template <class Out, class RowOf>
+  CK_DEVICE void store(Matrix<Out> matrix, int first_col, RowOf row_of) const {
     // A quad then writes whole sectors of 32 bytes.
-    constexpr bool kTrades = sizeof(Out) == 2 && kWidth >= 4;
-    constexpr int kPack = kTrades ? 4 : kWidth > 1 ? 2 : 1;
+    constexpr bool kTrades = sizeof(Out) == 2;
+    constexpr int kPack = kTrades ? 4 : 2;
 #pragma unroll
     for (int i = 0; i < kOwnRows; ++i) {
       const int row = row_of(own_row(i));
-      Out* start = matrix + int64(row) * cols + first_col;
+      Out* start = matrix.start + int64(row) * matrix.cols + first_col;
 #pragma unroll
       for (int j = 0; j < kOwnCols; j += kPack) {
         Pack<Out, kPack> pack;
@@ -54,7 +53,7 @@ template <class Tiling> class Sums {
         for (int k = 0; k < kPack; ++k) pack.values[k] = narrow<Out>(sums_[i][j + k]);
         int col = own_col(j);
         if constexpr (kTrades) col += trade_with_neighbour(pack);
-        if (row >= 0 && first_col + col < cols) store_whole(start + col, pack);
+        if (matrix.has_row(row) && first_col + col < matrix.cols) store_whole(start + col, pack);
       }
     }
   }
@@ -91,8 +90,8 @@ template <class Tiling> class Sums {
 #pragma unroll
       for (int n = 0; n < kOwnRows * kOwnCols; ++n) {
         const int i = n / kOwnCols, j = n % kOwnCols;
-        const Real a = widen(panels.left.at(own_row(i), k));
-        part[i][j] = fma(a, widen(panels.right.at(own_col(j), k)), part[i][j]);
+        const Real a = widen(*panels.left.at(own_row(i), k));
+        part[i][j] = fma(a, widen(*panels.right.at(own_col(j), k)), part[i][j]);
       }
     }
 #pragma unroll

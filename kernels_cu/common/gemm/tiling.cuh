@@ -25,6 +25,16 @@ struct Tiling {
   static CK_DEVICE int warp_col() { return threadIdx.x / 32 % (kCols / kWarpCols) * kWarpCols; }
 };
 
+// Dense, with rows that are aligned to 16 bytes and shorter than 2^31.
+template <class T> struct Matrix {
+  T* start;
+  int cols;
+  // Where rows are gathered or scattered, only a negative number is outside.
+  unsigned rows = 1u << 31;
+
+  CK_DEVICE bool has_row(int row) const { return unsigned(row) < rows; }
+};
+
 // Tensor cores see a warp as 8 quads of 4 lanes.
 CK_DEVICE int quad_index() { return threadIdx.x % 32 / 4; }
 CK_DEVICE int index_in_quad() { return threadIdx.x % 4; }

@@ -1,0 +1,28 @@
+// A dense batch of matrices, cropped or padded with zeros to another size.
+// One thread for each kWidth elements of `dest`. Requires that many to divide it and to align it.
+#include "common/divisor.cuh"
+#include "common/pack.cuh"
+#include "common/role.cuh"
+
+namespace ck {
+
+template <class T, int kWidth>
+CK_KERNEL rank_resize(const T* source, T* dest, int source_rows, int source_cols, Divisor rows,
+                      Divisor cols, int64 size, Role role) {
+  const int64 first = thread_in(role) * kWidth;
+  if (first >= size) return;
+  const auto in_row = divide(first, cols), in_matrix = divide(in_row.quotient, rows);
+  int row = in_matrix.remainder, col = in_row.remainder;
+  source += in_matrix.quotient * source_rows * source_cols;
+  Pack<T, kWidth> pack{};
+#pragma unroll
+  for (int i = 0; i < kWidth; ++i) {
+    const bool is_inside = row < source_rows && col < source_cols;
+    if (is_inside) pack.values[i] = source[int64(row) * source_cols + col];
+    if (++col == cols.value) col = 0, ++row;
+    if (row == rows.value) row = 0, source += int64(source_rows) * source_cols;
+  }
+  store_whole(dest + first, pack);
+}
+
+}  // namespace ck
