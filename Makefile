@@ -10,11 +10,14 @@ endif
 CUDA ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo cuda12)
 FAMILY ?= psa
 
-.PHONY: demo pictures test nvrtc lint benchmark docs
+.PHONY: demo clicks pictures test nvrtc lint benchmark docs
 .NOTPARALLEL:
 
 demo: $(call needs,examples $(CUDA))
 	$(PYTHON) -m examples.psa_demo $(if $(PHOTO),"$(PHOTO)")
+
+clicks: $(call needs,examples $(CUDA))
+	$(PYTHON) -m examples.click_through
 
 pictures: $(call needs,examples $(CUDA))
 	$(PYTHON) -m examples.activation_chart

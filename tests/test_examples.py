@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from examples import activation_chart, domain_colouring, psa_demo
+from examples import activation_chart, click_through, domain_colouring, psa_demo
 from examples.denoiser import Denoiser
 
 
@@ -22,6 +22,18 @@ def test_the_demo_denoises_and_draws(tmp_path, capsys):
 def test_the_pictures_are_drawn(tmp_path, example):
     example.main(["--output", str(tmp_path / "picture.png")])
     assert np.asarray(Image.open(tmp_path / "picture.png").convert("RGB")).std() > 10
+
+
+def test_rank_attention_predicts_simulated_clicks_better(capsys):
+    click_through.main(["--steps", "60"])
+    printed = capsys.readouterr().out
+    without, with_attention, best = map(float, re.findall(r"0\.\d+", printed))
+    assert "simulated" in printed
+    assert 0.7 < without < with_attention - 0.02 < best - 0.02
+
+
+def test_auc_counts_the_pairs_that_are_in_order():
+    assert click_through.auc(np.array([0.1, 0.4, 0.35, 0.8]), np.array([0, 0, 1, 1])) == 0.75
 
 
 def test_the_denoisers_gradient():
