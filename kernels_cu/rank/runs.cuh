@@ -55,13 +55,20 @@ CK_DEVICE void sum_span(int span, int begin, int end, EntryAt entry_at, Strided<
   walk<8>(begin, end, 1, entry_at, [&](int, const decltype(entry_at(0))& entry) {
     if (key < 0) first_key = key = entry.key;
     if (entry.key != key) {
-      key == first_key ? sum.store(carries[2 * span]) : sum.store(result[key]);
+      if (key == first_key) {
+        sum.store(carries[2 * span]);
+      } else {
+        sum.store(result[key]);
+      }
       sum = {};
       key = entry.key;
     }
     sum.add(entry.values);
   });
-  if (key == first_key) sum.store(carries[2 * span]), sum = {};
+  if (key == first_key) {
+    sum.store(carries[2 * span]);
+    sum = {};
+  }
   sum.store(carries[2 * span + 1]);
   if (keys) keys[2 * span] = first_key, keys[2 * span + 1] = key;
 }

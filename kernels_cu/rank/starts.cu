@@ -14,7 +14,11 @@ CK_KERNEL rank_find_starts(const Cell* cells, const int* by_block, int* starts, 
   int low = 0;
   for (int high = list.size(); low < high;) {
     const int middle = low + (high - low) / 2;
-    table.pair(list[middle]).block < block ? low = middle + 1 : high = middle;
+    if (table.pair(list[middle]).block < block) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
   }
   starts[block] = low;
 }

@@ -1,8 +1,9 @@
 """How rank attention's work is cut up: pure functions of the problem and the device."""
 
+from math import isqrt
 from typing import NamedTuple
 
-from cupy_kernels._cuda.divisor import Divisor, ceil_div, ceil_power_of_two, floor_power_of_two
+from cupy_kernels._cuda.divisor import Divisor, ceil_div, ceil_power_of_two
 from cupy_kernels._cuda.tiling import Method, Tiling, method_for
 from cupy_kernels._problems.rank import RankAttention
 from cupy_kernels._runtime.device import Device
@@ -117,17 +118,19 @@ def plan_batches(job: Job) -> tuple[Products, int, int]:
     """Also the number of thread blocks, and the size of a batch.
 
     Each thread block keeps a batch's products, and together those take at most three times the
-    memory of dy, dx and the table. Larger batches have more pairs for each block of weights.
+    memory of dy, dx and the table. A small batch stays in L2, but a large one has more pairs for
+    each block of weights, and leaves fewer carries.
     """
     rows, ranks, features, outputs, _ = job.problem
     slots, wanted = rows * ranks, 3 * job.device.multiprocessors
     side = _side(features, may_be_wide=False)
-    col_tiles = ceil_div(features, side)
     budget = 3 * (rows * (features + outputs) * job.dtype.itemsize + 8 * slots)
     affordable = budget // (side * compute_dtype(job.dtype).itemsize)
-    size = floor_power_of_two(max(min(affordable, slots * col_tiles) // wanted, 256))
-    size = min(size, LARGEST_BATCH, ceil_power_of_two(slots))
-    blocks = min(ceil_div(slots, size) * col_tiles, wanted, max(affordable // size, 1))
+    size = min(max(256, 16 * ranks**2, isqrt(slots) // 2), slots, LARGEST_BATCH)
+    size = ceil_power_of_two(size)
+    blocks = min(
+        ceil_div(slots, size) * ceil_div(features, side), wanted, max(affordable // size, 1)
+    )
     return job.products(TILE_ROWS, side, 3, 3, 12 * size), blocks, size
 
 
