@@ -15,7 +15,7 @@ class Case:
     `precision` is a dtype's name, or "tf32". `floors` takes the CuPy arrays and returns, for each
     pass, the bare work that any implementation must do. `cached_peer` builds the eager peer, where
     that gains from work done ahead. A `wall_clock` case is timed with the host's share included.
-    The last inputs are passed to us as `keywords`, and stay float32. The last `states` of them
+    The last inputs are passed to us as `keywords`, and keep their dtype. The last `states` of them
     have no gradient. An `is_extra` case counts in a mean of its own.
     """
 
@@ -48,12 +48,15 @@ class Probe:
 
     `build` checks the results, and returns our work and the yardstick's for each pass. On the
     "copy" clock, the yardstick is a copy of as many bytes. On the "host" clock it is `cupy.exp`.
+    The "waiting" clock is the wall's, for calls that wait for the device. Any other name is the
+    device's clock, and only sorts rows into tables. `weighs` adds the peak memory.
     """
 
     name: str
     precision: str
     clock: str
     build: Callable[[], Mapping[str, tuple[Callable[[], object], Callable[[], object]]]]
+    weighs: bool = False
 
     @property
     def label(self) -> str:

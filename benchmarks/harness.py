@@ -12,6 +12,7 @@ import torch._inductor.config
 
 import cupy_kernels as ck
 from benchmarks.case import Case, Function, Probe, Tensor
+from benchmarks.memory import peak_bytes
 from benchmarks.timing import DeviceClock, Work, host_time, wall_times
 
 # The relative L2 error against float64 that is always allowed. So is twice eager PyTorch's,
@@ -64,6 +65,8 @@ def _peer(case: Case, function: Function, tensors: Sequence[Tensor], dy: Tensor)
 
 
 def _widened(tensor: Tensor) -> Tensor:
+    if not (tensor.is_floating_point() or tensor.is_complex()):
+        return tensor
     # In C order, so that a fault in a peer's kernel for another layout shows.
     return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64).contiguous()
 
@@ -114,9 +117,10 @@ def _probe(probe: Probe, clock: DeviceClock) -> dict[str, Any]:
     row: dict[str, Any] = {"case": probe.name, "precision": probe.precision, "clock": probe.clock}
     for stage, (ours, yardstick) in probe.build().items():
         works = {"ours": ours, "yardstick": yardstick}
-        times = (
-            wall_times(works) if probe.clock == "host" else {k: clock(w) for k, w in works.items()}
-        )
+        on_wall = probe.clock in ("host", "waiting")
+        times = wall_times(works) if on_wall else {k: clock(w) for k, w in works.items()}
+        if probe.weighs:
+            times |= {f"{name}_mb": peak_bytes(work) / 1e6 for name, work in works.items()}
         row[stage] = {name: round(taken, 1) for name, taken in times.items()}
     return row
 

@@ -1,4 +1,4 @@
-"""Inputs and floors for operators that are bound by memory."""
+"""Inputs and floors for operators that are bound by memory, and how much of it work takes."""
 
 from functools import partial
 
@@ -27,6 +27,16 @@ def copy_of(traffic: int) -> Work:
     source = cupy.from_dlpack(torch.randn(-(-size // 4), device="cuda"))
     dest = cupy.empty(size, "uint8")
     return partial(dest.data.copy_from_device_async, source.data, size)
+
+
+def peak_bytes(work: Work) -> int:
+    """What a new pool grows to in a second call, results included."""
+    work()
+    pool = cupy.cuda.MemoryPool()
+    with cupy.cuda.using_allocator(pool.malloc):
+        work()
+    cupy.cuda.Device().synchronize()
+    return int(pool.total_bytes())
 
 
 def floors(forward: int, backward: int, saved: int = 0) -> dict[str, Work]:

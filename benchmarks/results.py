@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 Row: TypeAlias = dict[str, Any]
 
-FAMILIES = ("psa", "elementwise", "softmax", "batch_norm", "pooling")
+FAMILIES = ("psa", "elementwise", "softmax", "batch_norm", "pooling", "rank")
 STAGES = ("forward", "backward", "both")
 
 
@@ -90,11 +90,15 @@ def shares(rows: Iterable[Row]) -> str:
 
 
 def probes(rows: Iterable[Row], clock: str) -> str:
-    """Shares of copy speed, or host times beside `cupy.exp`'s."""
+    """Shares of copy speed, or times beside the yardstick's."""
 
     def cell(row: Row, stage: str) -> str:
         if clock == "copy":
             return f"{speedup(row, stage):.0%}"
+        if "ours_mb" in row[stage]:
+            theirs = "{yardstick:.0f} us" + ", {yardstick_mb:.0f} MB" * (clock != "growth")
+            form = f"{{ours:.0f}} us, {{ours_mb:.0f}} MB ({theirs})"
+            return form.format(**row[stage])
         return "{ours:.1f} ({yardstick:.1f})".format(**row[stage])
 
     cells: dict[str, dict[str, str]] = {}
