@@ -204,6 +204,9 @@ def test_compiles_without_warnings(nvrtc, file, name, arch):
             kernels.append(Kernel(file, name, 128, cluster=cluster, **template))
     code = load_source(file) + "".join(k.entry_point(f"k{i}") for i, k in enumerate(kernels))
     options = [option.encode() for option in (*COMPILE_OPTIONS, f"-arch=sm_{arch}", "-ftz=true")]
+    # Optimising takes most of the time, and seldom fails for one architecture alone.
+    if arch < 90 and nvrtc.nvrtcVersion()[1:] >= (12, 9):
+        options.append(b"--Ofast-compile=max")
     _, program = nvrtc.nvrtcCreateProgram(code.encode(), file.encode(), 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     log = bytes(nvrtc.nvrtcGetProgramLogSize(program)[1])
