@@ -157,10 +157,13 @@ class Call:
         for name, array in self.arrays.items():
             if self.device is not None and not is_aligned(array):
                 array = self.arrays[name] = self.copy(array)
-            is_index = name in self._indices
-            if array.itemsize < INT32.itemsize if is_index else array.dtype.kind in "biu":
+            if name in self._indices:
+                wanted = INT32 if array.itemsize < INT32.itemsize else array.dtype
+            else:
+                wanted = self.dtype if array.dtype.kind in "biu" else array.dtype
+            if wanted != array.dtype:
                 recording.abandon()
-                self.arrays[name] = array.astype(INT32 if is_index else self.dtype)
+                self.arrays[name] = array.astype(wanted)
         return work(*args)
 
     def empty(self, shape: Shape, like: Array | None = None, dtype: DType | None = None) -> Array:

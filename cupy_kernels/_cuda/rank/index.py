@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cupy_kernels._cuda.divisor import ceil_div
 from cupy_kernels._cuda.rank.plan import GROUP_THREADS, TILE_ROWS, Grouping
 from cupy_kernels._cuda.rank.sorting import Sort
-from cupy_kernels._cuda.rank.table import THREADS, Key, Table
+from cupy_kernels._cuda.rank.table import Key, Table
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._runtime.together import Work, launch
 from cupy_kernels._types import Array
@@ -50,7 +50,7 @@ class Index:
         sort = None if self.by_block is None else Sort(table, Key.BLOCK, self.by_block, self.starts)
         if sort:
             first.append(sort.count(GROUP_THREADS))
-            second.insert(0, sort.move(beside.kernel.max_threads if beside else THREADS))
+            second.insert(0, sort.move())
         launch(table.device, *first)
         launch(table.device, *second)
         if sort:

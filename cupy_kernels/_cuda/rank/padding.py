@@ -1,6 +1,7 @@
 """Stand-ins for arrays whose rows are not whole, aligned packs, which the products need.
 
 Copying such an array once costs much less than gathering its rows element by element.
+`tiles.copy` pads and crops too, but takes a launch for each array.
 """
 
 from collections.abc import Iterator

@@ -47,18 +47,11 @@ class Job(NamedTuple):
     ) -> Products:
         """Always with four warps, so that any two kernels can share a launch."""
         warp_cols = 64 if rows * cols > 64 * 64 else 32
-        shape = (
-            rows,
-            cols,
-            STAGE_BYTES // self.dtype.itemsize,
-            rows * cols // (4 * warp_cols),
-            warp_cols,
-        )
-        tiling = Tiling(self.dtype, self.method, *shape, stages)
+        warp_rows, depth = rows * cols // (4 * warp_cols), STAGE_BYTES // self.dtype.itemsize
+        tiling = Tiling(self.dtype, self.method, rows, cols, depth, warp_rows, warp_cols, stages)
         tiling = tiling.within(self.device.shared_bytes - index_bytes)
-        return Products(
-            tiling, tiling.ring_bytes + index_bytes, 2 if self.dtype == FLOAT64 else blocks
-        )
+        min_blocks = 2 if self.dtype == FLOAT64 else blocks
+        return Products(tiling, tiling.ring_bytes + index_bytes, min_blocks)
 
 
 def _side(length: int, *, may_be_wide: bool) -> int:

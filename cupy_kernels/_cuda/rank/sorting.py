@@ -58,14 +58,14 @@ class Sort:
         arrays = self.table.cells, self.lists[number], self.counts
         return Work(kernel, self.plan.parts, 4 << self.plan.bits, arrays, self._values(number))
 
-    def move(self, threads: int, number: int = 0) -> Work:
-        kernel = Kernel("rank/sort.cu", "rank_move_slots", threads, **self.template)
+    def move(self, number: int = 0) -> Work:
+        kernel = Kernel("rank/sort.cu", "rank_move_slots", THREADS, **self.template)
         source, target = self.lists[number : number + 2]
         start_count = len(self.starts) if self.starts is not None and self.plan.passes == 1 else 0
         return Work(
             kernel,
             self.plan.parts,
-            4 * ((2 + threads // 32 << self.plan.bits) + 1),
+            4 * ((2 + THREADS // 32) * 2**self.plan.bits + 1),
             (self.table.cells, source, self.counts, target, self.starts),
             self._values(number) | {"start_count": start_count},
         )
@@ -74,7 +74,7 @@ class Sort:
         table = self.table
         for number in range(passes_made, self.plan.passes):
             launch(table.device, self.count(THREADS, number))
-            launch(table.device, self.move(THREADS, number))
+            launch(table.device, self.move(number))
         if self.starts is not None and self.plan.passes > 1:
             kernel = Kernel("rank/starts.cu", "rank_find_starts", THREADS, Cell=table.cells.dtype)
             kernel.bind(

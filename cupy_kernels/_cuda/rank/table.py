@@ -14,7 +14,7 @@ from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._types import INT32, Array, DType, compute_dtype
 
-# Of the kernels that give each thread work of its own.
+# Of nearly every kernel here, so that they can share launches.
 THREADS = 128
 
 
