@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 from cupy_kernels._cuda.elementwise.kernels import functor
-from cupy_kernels._cuda.pooling.stencils import Stencil, Taps
+from cupy_kernels._cuda.pooling.stencils import Stencil
 from cupy_kernels._cuda.slices.steps import Bands, Columns, Rows, Stage
+from cupy_kernels._cuda.taps import Taps
 from cupy_kernels._cuda.tiling import Method, Tiling
 from cupy_kernels._reference.activations import FORMULAS
 from cupy_kernels._runtime.kernel import COMPILE_OPTIONS, Kernel
@@ -116,7 +117,7 @@ OPTIONS = {
     | {"T Layout kStage kTraining": [(*s, s[2] != Stage.APPLY or s[0] == F16) for s in SWEEPS]},
     ("batch_norm/backward.cu", "batch_norm_backward"): FUSED
     | {"T Layout kStage kTraining": [(*s, s[2] not in (Stage.PASSING, Stage.SUM)) for s in SWEEPS]},
-    ("pooling/mean.cu", "pool_whole"): {"T Layout kStage": SWEEPS[: len(SUMS)]},
+    ("sum.cu", "sum_slices"): {"T Layout kStage": SWEEPS[: len(SUMS)]},
     ("pooling/tiles.cu", "pool_tiles"): {
         "T Index": POOL_TYPES,
         "Stencil kBackward kStaged": [

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from math import prod
-from typing import Any, NamedTuple, SupportsFloat, TypeAlias
+from typing import Any, NamedTuple, SupportsFloat
 
 from cupy_kernels._cuda import batch_norm as cuda
 from cupy_kernels._ops import checks
 from cupy_kernels._ops.activations import parameters
+from cupy_kernels._ops.activations.parameters import Fused
 from cupy_kernels._ops.call import Call
 from cupy_kernels._ops.operator import Operator, Options, Wrt
 from cupy_kernels._ops.vjp import differentiable
@@ -14,8 +15,6 @@ from cupy_kernels._problems.batch_norm import BatchNorm, Channels
 from cupy_kernels._reference import batch_norm as reference
 from cupy_kernels._runtime import recording
 from cupy_kernels._types import FLOAT_NAMES, Array
-
-Mode: TypeAlias = str | tuple[str, Mapping[str, object]] | None
 
 _RUNNING = ("running_mean", "running_var")
 _PER_CHANNEL = ("weight", "bias", *_RUNNING)
@@ -74,16 +73,14 @@ class _BatchNorm(Operator):
         training: bool,
         momentum: SupportsFloat,
         eps: SupportsFloat,
-        activation: Mode,
+        activation: Fused,
     ) -> None:
         self.call, self.shape = call, call.arrays["x"].shape
         self.problem = BatchNorm(
             checks.flag(call.function, "training", training),
             parameters.real(call, "momentum", momentum),
             parameters.real(call, "eps", eps),
-            parameters.from_mode(
-                call, "identity" if activation is None else activation, "activation"
-            ),
+            parameters.fused(call, activation),
         )
         parameters.require(call, self.problem.eps >= 0, "eps must not be negative", eps)
         _check_shapes(call, self.problem.training)
@@ -99,9 +96,7 @@ class _BatchNorm(Operator):
 
     @staticmethod
     def saves_only_an_array(options: Options) -> bool:
-        # The gradient needs the seed that rrelu may draw.
-        activation = options[-1]
-        return not (isinstance(activation, tuple | list) and "rrelu" in activation[:1])
+        return not parameters.may_draw_a_seed(options[-1])
 
     def _evaluate(self, out: Array | None) -> tuple[Array, object]:
         """A running array that is shared or strided is updated in a copy, and stored at the end."""
@@ -151,7 +146,7 @@ def batch_norm(
     running_var: Array | None = None,
     momentum: SupportsFloat = 0.1,
     eps: SupportsFloat = 1e-5,
-    activation: Mode = None,
+    activation: Fused = None,
     out: Array | None = None,
 ) -> Array:
     """``activation((x - mean) / sqrt(variance + eps) * weight + bias)`` for each channel.
@@ -202,7 +197,7 @@ def batch_norm_backward(
     running_var: Array | None = None,
     momentum: SupportsFloat = 0.1,
     eps: SupportsFloat = 1e-5,
-    activation: Mode = None,
+    activation: Fused = None,
     wrt: Wrt = None,
 ) -> BatchNormGradients:
     """The gradients ``(dx, dweight, dbias)`` of `batch_norm`. Nothing is updated.

@@ -10,12 +10,6 @@ from cupy_kernels._problems.window import Window, WindowAxis
 from cupy_kernels._types import Shape
 
 
-def _plainest(axis: WindowAxis) -> WindowAxis:
-    """A stride or a dilation that is never used would only stand in the way of a fast kernel."""
-    dilation = axis.dilation if axis.window > 1 else 1
-    return axis._replace(stride=axis.stride if axis.outputs > 1 else axis.span, dilation=dilation)
-
-
 def sliding(
     function: str,
     shape: Shape,
@@ -37,7 +31,7 @@ def sliding(
                 f"of {axis.window} (dilation {axis.dilation}) misses all {axis.size} cells "
                 f"between padding ({axis.low}, {axis.high})"
             )
-    return tuple(map(_plainest, axes))
+    return tuple(axis.plainest for axis in axes)
 
 
 def adaptive(function: str, shape: Shape, output_size: Any) -> Pooling:

@@ -24,6 +24,13 @@ class WindowAxis(NamedTuple):
         """How far the last window reaches past the real cells. It may be negative."""
         return (self.outputs - 1) * self.stride - self.low + self.span - self.size
 
+    @property
+    def plainest(self) -> "WindowAxis":
+        """A stride or a dilation that is never used would stand in the way of a fast kernel."""
+        dilation = self.dilation if self.window > 1 else 1
+        stride = self.stride if self.outputs > 1 else self.span
+        return self._replace(stride=stride, dilation=dilation)
+
     def first_empty_output(self) -> int | None:
         """The first output whose taps all miss the real cells, if there is one."""
         if self.outputs and (self.low >= self.span or self.size == 0):
@@ -39,3 +46,9 @@ class WindowAxis(NamedTuple):
 
 
 Window: TypeAlias = tuple[WindowAxis, ...]
+
+UNIT_AXIS = WindowAxis(size=1, window=1, stride=1, dilation=1, low=0, high=0, outputs=1)
+
+
+def in_three_axes(window: Window) -> Window:
+    return (UNIT_AXIS, UNIT_AXIS, *window)[-3:]

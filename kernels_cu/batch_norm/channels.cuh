@@ -1,7 +1,6 @@
 // What both passes of batch norm know of a channel, and the activation that follows it.
 #pragma once
-#include "common/activations.cuh"
-#include "common/philox.cuh"
+#include "common/fused_activation.cuh"
 #include "common/slices/sweep.cuh"
 
 namespace ck {
@@ -56,21 +55,6 @@ template <class Real> struct Normalizer {
   }
 
   CK_DEVICE Real operator()(Real x) const { return fma(x - mean, scale, bias); }
-};
-
-// With kRandom, each element's first parameter is drawn from [first, second). That needs C order.
-template <class Function, bool kRandom> struct FusedActivation {
-  Function function;
-  uint64 seed;
-
-  CK_DEVICE Function at(int64 offset) const {
-    Function f = function;
-    if constexpr (kRandom) {
-      const decltype(f.first) draw = unit_interval(philox_word(seed, offset));
-      f.first = fma(draw, f.second - f.first, f.first);
-    }
-    return f;
-  }
 };
 
 }  // namespace ck

@@ -8,12 +8,10 @@ import numpy as np
 
 from cupy_kernels._cuda.divisor import Divisor, ceil_div, index_type
 from cupy_kernels._problems.pooling import Kind, Pooling
-from cupy_kernels._problems.window import WindowAxis
+from cupy_kernels._problems.window import WindowAxis, in_three_axes
 from cupy_kernels._types import DType
 
 THREADS = 128
-
-_UNIT = WindowAxis(size=1, window=1, stride=1, dilation=1, low=0, high=0, outputs=1)
 
 
 class Pool(IntEnum):
@@ -37,7 +35,7 @@ class Job(NamedTuple):
 
     @property
     def axes(self) -> tuple[WindowAxis, ...]:
-        return (_UNIT, _UNIT, *self.problem.axes)[-3:]
+        return in_three_axes(self.problem.axes)
 
     def tile_counts(self, tile: list[int]) -> list[int]:
         """How many tiles cover each axis of the array that is written."""

@@ -7,13 +7,11 @@ from cupy_kernels._cuda import dense
 from cupy_kernels._cuda.divisor import ceil_div
 from cupy_kernels._cuda.pooling.job import THREADS, Job, tap_type
 from cupy_kernels._cuda.pooling.plan import plan
-from cupy_kernels._cuda.slices import SUM_ONLY, Sweep, arrange
+from cupy_kernels._cuda.slices import sum_over
 from cupy_kernels._problems.pooling import Kind, Pooling
 from cupy_kernels._runtime.device import Device, device_of
 from cupy_kernels._runtime.kernel import Kernel, Launch
 from cupy_kernels._types import Array
-
-_MEAN = Sweep("pooling/mean.cu", "pool_whole", SUM_ONLY)
 
 
 def _order(x: Array) -> list[int]:
@@ -60,9 +58,8 @@ def pool(problem: Pooling, x: Array, y: Array | None, keeps_argmax: bool) -> Arr
     """Returns what the gradient of a maximum needs."""
     order = _order(x)
     if _is_global_mean(problem):
-        view = arrange(x.shape, range(2, x.ndim), order)[1]
         with dense.written(y, order) as means:
-            _MEAN.run(view, (dense.read(x, order), None, None), means, count=problem.taps)
+            sum_over(x, range(2, x.ndim), order, means, problem.taps)
         return None
     shape = *x.shape[:2], *(axis.outputs for axis in problem.axes)
     argmax = dense.empty(x, shape, tap_type(problem), order) if keeps_argmax else None

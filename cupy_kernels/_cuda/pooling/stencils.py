@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from math import gcd, lcm, prod
 
-from cupy_kernels._cuda.divisor import ceil_div
 from cupy_kernels._cuda.pooling.job import Job
+from cupy_kernels._cuda.taps import Taps
 from cupy_kernels._problems.pooling import Kind
 from cupy_kernels._runtime.signature import Instance
 
@@ -14,27 +14,6 @@ MOST_RESULTS = 128
 MOST_PAIRS = 512
 MOST_TAPS = 128
 BYTES_PER_THREAD = 32
-
-
-@dataclass(frozen=True)
-class Taps(Instance):
-    window: int
-    stride: int
-    dilation: int
-    pad: int
-    tile: int
-    is_backward: bool
-
-    @property
-    def step(self) -> int:
-        return self.tile // self.stride if self.is_backward else self.tile * self.stride
-
-    @property
-    def reads(self) -> int:
-        """About how many source cells a tile needs."""
-        span = (self.window - 1) * self.dilation + 1
-        extra = ceil_div(span, self.stride) - 1 if self.is_backward else span - self.stride
-        return self.step + max(extra, 0)
 
 
 @dataclass(frozen=True)
@@ -77,12 +56,7 @@ def stencil(job: Job, widest: int, rows: int = 1, columns: int = 1) -> Stencil:
     inputs = gcd(last.size, cells)
     # Either way, a tile covers whole packs of the input and whole strides.
     outputs = lcm(inputs, last.stride) // last.stride * columns
-    taps = [
-        Taps(
-            a.window, a.stride, a.dilation, a.low, n * (a.stride if is_backward else 1), is_backward
-        )
-        for a, n in zip(job.axes, (1, rows, outputs), strict=True)
-    ]
+    taps = [Taps.of(a, n, is_backward) for a, n in zip(job.axes, (1, rows, outputs), strict=True)]
     packs = inputs, gcd(outputs, last.outputs, cells)
     source, target = packs[::-1] if is_backward else packs
     channel_pack = gcd(job.channel_pack, widest) if job.channel_pack else 0

@@ -16,6 +16,8 @@ from cupy_kernels._types import compute_dtype
 
 # Takes the call, then the activation's parameters in the order of its signature.
 Resolver: TypeAlias = Callable[..., Activation]
+# The `activation=` of another operator.
+Fused: TypeAlias = str | tuple[str, Mapping[str, object]] | None
 
 
 class Mode(NamedTuple):
@@ -145,3 +147,12 @@ def from_mode(call: Call, mode: Any, argument: str = "mode") -> Activation:
     expected = f"{argument} {name!r} takes {', '.join(defaults) or 'no parameters'}"
     require(call, given.keys() <= defaults.keys(), expected, list(given))
     return resolve(call, *{**defaults, **given}.values())
+
+
+def fused(call: Call, mode: Fused) -> Activation:
+    return from_mode(call, "identity" if mode is None else mode, "activation")
+
+
+def may_draw_a_seed(mode: object) -> bool:
+    """Whether a gradient may need more of the forward pass than its arguments."""
+    return isinstance(mode, tuple | list) and "rrelu" in mode[:1]
