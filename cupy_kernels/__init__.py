@@ -66,6 +66,17 @@ from cupy_kernels._ops.complex import (
     exp_log_pow,
     exp_log_pow_backward,
 )
+from cupy_kernels._ops.conv.gradients import (
+    conv_backward_bias,
+    conv_backward_input,
+    conv_backward_weight,
+)
+from cupy_kernels._ops.conv.layers import (
+    conv,
+    conv_backward,
+    conv_transpose,
+    conv_transpose_backward,
+)
 from cupy_kernels._ops.pooling import (
     adaptive_avg_pool,
     adaptive_avg_pool_backward,
@@ -87,7 +98,7 @@ from cupy_kernels._ops.rank.page_views import make_rank_offset
 from cupy_kernels._ops.softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
 from cupy_kernels._ops.vjp import vjp
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 __all__ = [
     "activation",
@@ -107,6 +118,13 @@ __all__ = [
     "complex_log_backward",
     "complex_pow",
     "complex_pow_backward",
+    "conv",
+    "conv_backward",
+    "conv_backward_bias",
+    "conv_backward_input",
+    "conv_backward_weight",
+    "conv_transpose",
+    "conv_transpose_backward",
     "elu",
     "elu_backward",
     "exp_log_pow",

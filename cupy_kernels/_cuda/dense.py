@@ -19,6 +19,12 @@ def order_of(array: Array) -> list[int]:
     return list(memory_order(array.shape, array.strides) or range(array.ndim))
 
 
+def image_order(x: Array) -> list[int]:
+    """Channels-last, if channels are the fastest axis, and otherwise C order."""
+    fastest = [axis for axis in order_of(x) if x.shape[axis] > 1][-1:]
+    return [0, *range(2, x.ndim), 1] if fastest == [1] else list(range(x.ndim))
+
+
 def is_dense(array: Array, order: Sequence[int]) -> bool:
     stride = array.itemsize
     for axis in reversed(order):

@@ -14,16 +14,19 @@ Padding: TypeAlias = SupportsIndex | Sequence[Sizes] | Literal["valid", "same"]
 MOST_CELLS = 2**60
 
 
-def spatial_shape(function: str, shape: Shape) -> Shape:
+def spatial_shape(function: str, shape: Shape, name: str = "x") -> Shape:
     if not 3 <= len(shape) <= 5:
         raise ValueError(
-            f"{function}: x must have 3, 4 or 5 axes (N, C and 1 to 3 spatial ones), "
+            f"{function}: {name} must have 3, 4 or 5 axes (N, C and 1 to 3 spatial ones), "
             f"but has shape {shape}"
         )
     return shape[2:]
 
 
-def _pairs(function: str, padding: Any, rank: int) -> list[tuple[int, int]]:
+def padding_pairs(function: str, padding: Any, rank: int) -> list[tuple[int, int]]:
+    if isinstance(padding, str):
+        checks.choice(function, "padding", padding, ("valid", "same"))
+        padding = 0
     items = checks.as_items(padding, rank)
     pairs = [item if isinstance(item, tuple | list) else (item, item) for item in items]
     if not all(checks.is_int(cells) for pair in pairs for cells in pair):
@@ -46,17 +49,19 @@ def _same_padding(axis: WindowAxis) -> tuple[int, int]:
     return total // 2, total - total // 2
 
 
-def _with_outputs(function: str, index: int, axis: WindowAxis, ceil_mode: bool) -> WindowAxis:
+def _with_outputs(
+    function: str, noun: str, index: int, axis: WindowAxis, ceil_mode: bool
+) -> WindowAxis:
     padded = axis.low + axis.size + axis.high
     if (longest := max(padded, axis.span, axis.stride, axis.dilation)) > MOST_CELLS:
         raise ValueError(
-            f"{function}: axis {index} comes to {longest} cells with its window and padding, "
+            f"{function}: axis {index} comes to {longest} cells with its {noun} and padding, "
             f"but the limit is {MOST_CELLS}"
         )
     outputs = (padded - axis.span + ceil_mode * (axis.stride - 1)) // axis.stride + 1
     if outputs < 1:
         raise ValueError(
-            f"{function}: the window spans {axis.span} cells of axis {index}, "
+            f"{function}: the {noun} spans {axis.span} cells of axis {index}, "
             f"but that has {padded} with its padding"
         )
     if ceil_mode:
@@ -72,20 +77,18 @@ def window_of(
     padding: Padding,
     dilation: Sizes,
     ceil_mode: bool = False,
+    noun: str = "window",
 ) -> Window:
     """`shape` is that of the whole input, (N, C, ...)."""
     sizes = spatial_shape(function, shape)
     named = {"window": window, "stride": stride, "dilation": dilation}
     columns = [checks.sizes(function, name, value, len(sizes)) for name, value in named.items()]
     axes = [WindowAxis._make((*row, 0, 0, 0)) for row in zip(sizes, *columns, strict=True)]
-    is_same = False
-    if isinstance(padding, str):
-        is_same = checks.choice(function, "padding", padding, ("valid", "same")) == "same"
-        padding = 0
-    pairs = map(_same_padding, axes) if is_same else _pairs(function, padding, len(axes))
+    is_same = isinstance(padding, str) and padding == "same"
+    pairs = map(_same_padding, axes) if is_same else padding_pairs(function, padding, len(axes))
     return tuple(
         axis
         if is_same and axis.size == 0
-        else _with_outputs(function, index, axis._replace(low=low, high=high), ceil_mode)
+        else _with_outputs(function, noun, index, axis._replace(low=low, high=high), ceil_mode)
         for index, (axis, (low, high)) in enumerate(zip(axes, pairs, strict=True), start=2)
     )

@@ -11,6 +11,11 @@ struct Divisor {
   int shift;
 };
 
+CK_DEVICE unsigned wrapping(int value) { return value; }
+CK_DEVICE uint64 wrapping(int64 value) { return value; }
+
+template <class Index> using Wrapping = decltype(wrapping(Index{}));
+
 template <class Index> struct Division {
   Index quotient;
   Index remainder;

@@ -165,6 +165,24 @@ CK_MMA(mma_float16, "m16n8k16.row.col.f32.f16.f16")
 CK_MMA(mma_bfloat16, "m16n8k16.row.col.f32.bf16.bf16")
 CK_MMA(mma_tf32, "m16n8k8.row.col.f32.tf32.tf32")
 
+// The same for one float64 in each two words, with rounded sums.
+template <class Word> CK_DEVICE void mma_float64(double* sums, const Word* a, const Word* b) {
+  const auto number = [](const Word* words) { return __hiloint2double(words[1], words[0]); };
+#if __CUDA_ARCH__ >= 900
+  asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64"
+      " {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+      : "d"(number(a)), "d"(number(a + 2)), "d"(number(b)));
+#else
+#pragma unroll
+  for (int i = 0; i < 4; i += 2) {
+    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
+        : "+d"(sums[i]), "+d"(sums[i + 1])
+        : "d"(number(a + i)), "d"(number(b)));
+  }
+#endif
+}
+
 // Clusters need sm_90. A block may touch another's shared memory once that one has started, so
 // every thread announces its start, and later waits for the others'.
 CK_DEVICE void announce_start() { asm volatile("barrier.cluster.arrive.relaxed;"); }

@@ -25,6 +25,14 @@ template <int kTaps, int kStride, int kDilation, int kPad, int kCells, bool kBac
     return gap >= 0 && gap <= kReach && gap % kDilation == 0 ? gap / kDilation : -1;
   }
 
+  // The source cell that a tap joins to a target cell. Backward, not every tap has one.
+  static CK_DEVICE int source(int target, int tap) {
+    const int shift = tap * kDilation - kPad;
+    return kBackward ? (target - shift) / kStride : target * kStride + shift;
+  }
+
+  static CK_DEVICE bool has_source(int target, int k) { return tap(target, source(target, k)) == k; }
+
   // How many of an output's taps lie before a cell.
   template <class Index> static CK_DEVICE int taps_before(Index output, Index cell) {
     const Index gap = min(max(cell + kPad - output * kStride, Index(0)), Index(kReach + 1));

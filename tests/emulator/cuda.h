@@ -25,6 +25,7 @@ void wait_for_cluster(int line);
 const unsigned long long* exchange_in_warp(unsigned long long value, int line);
 // tensor_cores.cpp. `a` and `b` are a lane's words of one mma, with `parts` numbers in each.
 void multiply_in_warp(float* sums, const float* a, const float* b, int parts);
+void multiply_in_warp(double* sums, const double* a, double b);
 void load_matrices(unsigned* words, const void* row, bool transposes);
 void* shared_memory();
 void* shared_memory_of(int rank);
@@ -245,6 +246,13 @@ inline void mma_bfloat16(float* sums, const unsigned* a, const unsigned* b) {
 
 inline void mma_tf32(float* sums, const unsigned* a, const unsigned* b) {
   mma<1>(sums, a, b, [](unsigned bits) { return __uint_as_float(bits & 0xffffe000); });
+}
+
+inline void mma_float64(double* sums, const unsigned* a, const unsigned* b) {
+  double left[2], right;
+  memcpy(left, a, sizeof left);
+  memcpy(&right, b, sizeof right);
+  emulator::multiply_in_warp(sums, left, right);
 }
 
 inline void announce_start() {}

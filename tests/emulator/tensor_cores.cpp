@@ -38,3 +38,18 @@ void emulator::multiply_in_warp(float* sums, const float* a, const float* b, int
     sums[i] = __builtin_isinf(float(sum)) ? sum : toward_zero(sum);
   }
 }
+
+void emulator::multiply_in_warp(double* sums, const double* a, double b) {
+  static double left[2][16][4], right[2][8][4];
+  static bool turns[32];
+  const int lane = threadIdx.x % 32, group = lane / 4, member = lane % 4;
+  const bool turn = turns[lane];
+  for (int half = 0; half < 2; ++half) left[turn][group + 8 * half][member] = a[half];
+  right[turn][group][member] = b;
+  exchange_in_warp(0, __LINE__);
+  turns[lane] = !turn;
+  for (int i = 0; i < 4; ++i) {
+    const double *row = left[turn][group + i / 2 * 8], *col = right[turn][2 * member + i % 2];
+    for (int k = 0; k < 4; ++k) sums[i] = __builtin_fma(row[k], col[k], sums[i]);
+  }
+}

@@ -14,12 +14,6 @@ from cupy_kernels._runtime.kernel import Kernel, Launch
 from cupy_kernels._types import Array
 
 
-def _order(x: Array) -> list[int]:
-    """Channels-last, if channels are the fastest axis, and otherwise C order."""
-    fastest = [axis for axis in dense.order_of(x) if x.shape[axis] > 1][-1:]
-    return [0, *range(2, x.ndim), 1] if fastest == [1] else list(range(x.ndim))
-
-
 def _is_global_mean(problem: Pooling) -> bool:
     return problem.kind is Kind.MEAN and all(
         (axis.window, axis.dilation, axis.low, axis.outputs) == (axis.size, 1, 0, 1)
@@ -56,7 +50,7 @@ def _run(
 
 def pool(problem: Pooling, x: Array, y: Array | None, keeps_argmax: bool) -> Array | None:
     """Returns what the gradient of a maximum needs."""
-    order = _order(x)
+    order = dense.image_order(x)
     if _is_global_mean(problem):
         with dense.written(y, order) as means:
             sum_over(x, range(2, x.ndim), order, means, problem.taps)
@@ -71,7 +65,7 @@ def pool_backward(problem: Pooling, dy: Array, argmax: Array | None, dx: Array) 
     if _is_global_mean(problem):
         dense.copy(dy, dx, 1 / problem.taps)
         return
-    order = _order(dx)
+    order = dense.image_order(dx)
     if argmax is not None and not dense.is_dense(argmax, order):
-        order = _order(argmax)
+        order = dense.image_order(argmax)
     _run(problem, order, dy, dx, argmax, is_backward=True)

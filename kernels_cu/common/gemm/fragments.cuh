@@ -17,7 +17,13 @@ CK_DEVICE void load_fragment(unsigned (&words)[4],
   const auto line_of = [=](int word) { return line + (kIsLeft ? word % 2 : word / 2) * 8; };
   const auto k_of = [=](int word) { return k + (kIsLeft ? word / 2 : word % 2) * 16 / sizeof(T); };
   const int word = threadIdx.x % 32 / 8, row = threadIdx.x % 8;
-  if constexpr (kDepthLast) {
+  if constexpr (sizeof(T) == 8) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const T number = *panel.at(line + 8 * half + quad_index(), k + index_in_quad());
+      memcpy(words + 2 * half, &number, sizeof number);
+    }
+  } else if constexpr (kDepthLast) {
     load_matrices<false>(words, panel.at(line_of(word) + row, k_of(word)));
   } else if constexpr (sizeof(T) == 2) {
     load_matrices<true>(words, panel.at(line_of(word), k_of(word) + row));
@@ -35,41 +41,53 @@ CK_DEVICE unsigned grown(unsigned bits, float share) {
   return __float_as_uint(__fmaf_rz(__uint_as_float(bits), share, __uint_as_float(bits)));
 }
 
+// Leaves in `high` what tensor cores should multiply. Only Method::kSplit needs the rest, `low`.
+template <class Tiling> CK_DEVICE void prepare(unsigned (&high)[4], unsigned (&low)[4]) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const unsigned whole = high[i];
+    if constexpr (Tiling::kMethod == Method::kSplit) {
+      high[i] = grown(whole, 0x1p-11f) & 0xffffe000;
+      low[i] = __float_as_uint(__uint_as_float(whole) - __uint_as_float(high[i]));
+    } else if constexpr (sizeof(typename Tiling::T) == 4) {
+      // On average half of TF32's last place, so that the errors have no bias.
+      high[i] = grown(whole, 0x1.63p-12f);
+    }
+  }
+}
+
+// An infinite operand has a low part of NaN, and the high parts alone give the right result.
+CK_DEVICE void add_correction(float& sum, float of_low_parts) {
+  if (fabs(of_low_parts) < infinity<float>()) sum += of_low_parts;
+}
+
 // 16 lines of a panel, ready to be multiplied.
 template <class Tiling, bool kIsLeft> struct Strip {
   using T = typename Tiling::T;
   static constexpr int kStepDepth = 32 / sizeof(T), kSteps = Tiling::kDepth / kStepDepth;
-  static constexpr bool kIsSplit = Tiling::kMethod == Method::kSplit;
-  unsigned high[kSteps][4], low[kIsSplit ? kSteps : 1][4];
+  unsigned high[kSteps][4], low[kSteps][4];
 
   template <class Panel> CK_DEVICE void load(const Panel& panel, int line) {
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
       load_fragment<kIsLeft>(high[step], panel, line, step * kStepDepth);
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const unsigned whole = high[step][i];
-        if constexpr (kIsSplit) {
-          high[step][i] = grown(whole, 0x1p-11f) & 0xffffe000;
-          low[step][i] = __float_as_uint(__uint_as_float(whole) - __uint_as_float(high[step][i]));
-        } else if constexpr (sizeof(T) == 4) {
-          // On average half of TF32's last place, so that the errors have no bias.
-          high[step][i] = grown(whole, 0x1.63p-12f);
-        }
-      }
+      prepare<Tiling>(high[step], low[step]);
     }
   }
 };
 
-template <class T> CK_DEVICE void mma(Square<float>& square, const unsigned* a, const unsigned* b) {
+template <class T>
+CK_DEVICE void mma(Square<Compute<T>>& square, const unsigned* a, const unsigned* b) {
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     if constexpr (kSame<T, Half>) {
       mma_float16(square.sums[half], a, b + 2 * half);
     } else if constexpr (kSame<T, BFloat16>) {
       mma_bfloat16(square.sums[half], a, b + 2 * half);
-    } else {
+    } else if constexpr (kSame<T, float>) {
       mma_tf32(square.sums[half], a, b + 2 * half);
+    } else {
+      mma_float64(square.sums[half], a, b + 2 * half);
     }
   }
 }
@@ -88,11 +106,7 @@ CK_DEVICE Square<float> multiply(const Strip<Tiling, true>& a, const Strip<Tilin
   }
   if constexpr (Tiling::kMethod == Method::kSplit) {
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      // An infinite operand has a low part of NaN, and the high parts alone give the right result.
-      const float correction = small.sums[i / 4][i % 4];
-      if (fabs(correction) < infinity<float>()) large.sums[i / 4][i % 4] += correction;
-    }
+    for (int i = 0; i < 8; ++i) add_correction(large.sums[i / 4][i % 4], small.sums[i / 4][i % 4]);
   }
   return large;
 }

@@ -8,10 +8,10 @@ namespace ck {
 // kDepth terms of each of kLines lines: the rows of a left operand, or the columns of a right one.
 // It lies as its source does. kDepthLast says that a line's terms are next to each other.
 template <class T, int kLines, int kDepth, bool kDepthLast> class alignas(16) Panel {
+ public:
   static constexpr int kRows = kDepthLast ? kLines : kDepth, kCols = kDepthLast ? kDepth : kLines;
   static constexpr int kRowBytes = kCols * sizeof(T), kPack = 16 / sizeof(T);
 
- public:
   CK_DEVICE const T* at(unsigned line, unsigned k) const {
     return advance_bytes(cells_, kDepthLast ? offset(line, k) : offset(k, line));
   }
@@ -41,17 +41,7 @@ template <class T, int kLines, int kDepth, bool kDepthLast> class alignas(16) Pa
     }
   }
 
- private:
-  // The 16-byte pieces of each row are shuffled, so that what a warp reads at once is spread over
-  // all the banks. Padding would do that too, but makes cp.async read half as much again.
-  static CK_DEVICE unsigned offset(unsigned row, unsigned col) {
-    static_assert(kRowBytes >= 64);
-    const bool is_read_by_words = !kDepthLast && sizeof(T) == 4;
-    const unsigned shuffle =
-        kRowBytes == 64 ? row / 2 % 4 : is_read_by_words ? row % 4 * 2 : row % 8;
-    return row * kRowBytes + (col * unsigned(sizeof(T)) ^ shuffle * 16);
-  }
-
+  // Starts to fill the pack at `col` of kEach rows, which are kDown apart from `top` on.
   template <bool kThroughL1, int kDown, int kEach>
   CK_DEVICE void copy(const T* (&sources)[kEach], bool (&is_there)[kEach], unsigned top,
                       unsigned col) {
@@ -74,6 +64,17 @@ template <class T, int kLines, int kDepth, bool kDepthLast> class alignas(16) Pa
 #pragma unroll
       for (int i = 0; i < kEach; ++i) packs[i].store(place(i));
     }
+  }
+
+ private:
+  // The 16-byte pieces of each row are shuffled, so that what a warp reads at once is spread over
+  // all the banks. Padding would do that too, but makes cp.async read half as much again.
+  static CK_DEVICE unsigned offset(unsigned row, unsigned col) {
+    static_assert(kRowBytes == 64 || kRowBytes % 128 == 0);
+    const bool is_read_by_elements = sizeof(T) == 8 || (!kDepthLast && sizeof(T) == 4);
+    const unsigned shuffle =
+        kRowBytes == 64 ? row / 2 % 4 : is_read_by_elements ? row % 4 * 2 : row % 8;
+    return row * kRowBytes + (col * unsigned(sizeof(T)) ^ shuffle * 16);
   }
 
   T cells_[kRows * kCols];

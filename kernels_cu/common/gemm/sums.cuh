@@ -36,6 +36,15 @@ template <class Tiling> class Sums {
     }
   }
 
+  // Calls `visit(row, col, sum, next_sum)` for this lane's pairs of neighbouring columns.
+  template <class Visit> CK_DEVICE void for_each_pair(Visit visit) const {
+#pragma unroll
+    for (int n = 0; n < kOwnRows * kOwnCols; n += 2) {
+      const int i = n / kOwnCols, j = n % kOwnCols;
+      visit(own_row(i), own_col(j), sums_[i][j], sums_[i][j + 1]);
+    }
+  }
+
   // Row r goes to row `row_of(r)`, from `first_col` on. Whatever is outside the matrix is dropped.
   template <class Out, class RowOf>
   CK_DEVICE void store(Matrix<Out> matrix, int first_col, RowOf row_of) const {

@@ -6,7 +6,7 @@ namespace ck {
 
 enum class Method {
   kPlain,   // Fused multiply-adds, in any type and on any card.
-  kTensor,  // Tensor cores, on a half type or on float32 that is rounded to TF32.
+  kTensor,  // Tensor cores, which round float32 to TF32.
   kSplit,   // Three TF32 products of high and low parts, for the accuracy of float32.
 };
 

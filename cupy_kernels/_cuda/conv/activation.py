@@ -1,0 +1,55 @@
+"""The activation after a convolution: as other kernels are told of it, and on its own."""
+
+from math import gcd
+from typing import Any
+
+from cupy_kernels._cuda import dense
+from cupy_kernels._cuda.conv.views import THREADS
+from cupy_kernels._cuda.divisor import ceil_div
+from cupy_kernels._cuda.elementwise.kernels import functor, seed_arguments
+from cupy_kernels._problems.conv import Ending
+from cupy_kernels._problems.elementwise import Activation
+from cupy_kernels._runtime.device import device_of
+from cupy_kernels._runtime.kernel import Kernel
+from cupy_kernels._types import Array, DType
+
+
+def ending_template(ending: Ending, dtype: DType, out: DType) -> dict[str, Any]:
+    return {"T": dtype, "Out": out, "Function": functor(ending.activation.formula)}
+
+
+def ending_values(ending: Ending) -> dict[str, Any]:
+    return {"first": ending.activation.first, "second": ending.activation.second}
+
+
+def activate(function: Activation, sums: Array, dy: Array | None, out: Array) -> None:
+    """The activation of `sums`, or else `dy` times its slope there.
+
+    `sums` are of the compute type, unless they are the result of a relu.
+    """
+    seed, seed_array = seed_arguments(function.draws)
+    # Random numbers go by the C-order index.
+    order = dense.order_of(sums) if function.draws is None else None
+    sums, dy = dense.read(sums, order), dense.read(dy, order)
+    with dense.written(out, order) as result:
+        width = gcd(out.size, dense.widest_pack(sums), dense.widest_pack(dy, result))
+        kernel = Kernel(
+            "conv/activate.cu",
+            "conv_activate",
+            THREADS,
+            T=out.dtype,
+            Sum=sums.dtype,
+            Function=functor(function.formula),
+            kRandom=function.draws is not None,
+            kSlope=dy is not None,
+            kWidth=width,
+        )
+        kernel.bind(
+            device_of(out),
+            ceil_div(out.size // width, THREADS),
+            THREADS,
+            size=out.size,
+            first=function.first,
+            second=function.second,
+            seed=seed,
+        )(sums, dy, result, seed_array)

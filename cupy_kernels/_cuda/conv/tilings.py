@@ -1,0 +1,131 @@
+"""Choosing an implicit GEMM's tile, and into how many parts its depth is cut, by a model of time."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from cupy_kernels._cuda.divisor import ceil_div
+from cupy_kernels._cuda.tiling import Method, Tiling, method_for
+from cupy_kernels._runtime.device import Device
+from cupy_kernels._types import FLOAT64, DType, compute_dtype
+
+# Rounding errors grow along one chain of sums, and tensor cores all round in one direction.
+MOST_TERMS = 16384
+STAGE_BYTES = 128
+
+
+class Job(NamedTuple):
+    """`products` are the rows and the depth of each phase, and `groups` of each are made.
+
+    With `must_sum`, even one part goes through partial sums.
+    """
+
+    products: tuple[tuple[int, int], ...]
+    cols: int
+    groups: int
+    dtype: DType
+    tf32: bool
+    left_depth_last: bool
+    right_depth_last: bool
+    most_parts: int
+    must_sum: bool
+
+
+class Plan(NamedTuple):
+    tiling: Tiling
+    parts: int
+
+    @property
+    def shared_bytes(self) -> int:
+        return shared_bytes(self.tiling)
+
+
+class Tile(NamedTuple):
+    """`pace` is its time for each product, where the best is 1."""
+
+    rows: int
+    cols: int
+    warp_rows: int
+    warp_cols: int
+    stages: int
+    pace: float
+
+
+_ONE_SUM = [
+    Tile(128, 128, 64, 64, 3, 1.0),
+    Tile(128, 64, 64, 32, 3, 1.3),
+    Tile(64, 64, 32, 32, 4, 1.8),
+    Tile(128, 32, 32, 32, 3, 2.2),
+    Tile(128, 16, 32, 16, 3, 4.0),
+]
+_TWO_SUMS = [
+    Tile(128, 64, 32, 64, 3, 1.0),
+    Tile(64, 64, 32, 32, 4, 1.2),
+    Tile(128, 32, 32, 32, 3, 1.2),
+    Tile(128, 16, 32, 16, 3, 1.7),
+]
+_PLAIN = [Tile(64, 64, 32, 32, 3, 1.0), Tile(64, 32, 16, 32, 3, 1.5)]
+
+
+def shared_bytes(tiling: Tiling) -> int:
+    """The ring, or else the Epilogue that follows it."""
+    sums = max(tiling.rows * (tiling.cols + 8), tiling.cols * (tiling.rows + 4))
+    return max(tiling.ring_bytes, sums * compute_dtype(tiling.dtype).itemsize + 8 * tiling.rows)
+
+
+def _method(job: Job, device: Device) -> Method:
+    if job.dtype == FLOAT64 and device.arch >= 80:
+        return Method.TENSOR
+    return method_for(job.dtype, job.tf32, device)
+
+
+def _tilings(job: Job, device: Device) -> Iterator[tuple[Tiling, float]]:
+    method, itemsize = _method(job, device), job.dtype.itemsize
+    is_heavy = method is Method.SPLIT or job.dtype == FLOAT64
+    for tile in _PLAIN if method is Method.PLAIN else _TWO_SUMS if is_heavy else _ONE_SUM:
+        depth = STAGE_BYTES // itemsize
+        tiling = Tiling(job.dtype, method, *tile[:2], depth, *tile[2:5]).within(device.shared_bytes)
+        # A panel's rows are one half of 128 bytes, or whole ones.
+        lines = tile.rows * (not job.left_depth_last), tile.cols * (not job.right_depth_last)
+        has_panels = all(n * itemsize == 64 or n * itemsize % 128 == 0 for n in lines)
+        if has_panels and shared_bytes(tiling) <= device.shared_bytes:
+            yield tiling, tile.pace
+
+
+def _time(job: Job, device: Device, plan: Plan, pace: float) -> float:
+    """In cycles."""
+    tiling, parts = plan
+    tiles = [ceil_div(rows, tiling.rows) for rows, _ in job.products]
+    stages = [ceil_div(ceil_div(depth, tiling.depth), parts) for _, depth in job.products]
+    mean = sum(a * b for a, b in zip(tiles, stages, strict=True)) / sum(tiles)
+    blocks = sum(tiles) * ceil_div(job.cols, tiling.cols) * job.groups * parts
+    rounds = ceil_div(blocks, device.multiprocessors)
+    stage = tiling.rows * tiling.cols * pace / 18 * (3 if tiling.method is Method.SPLIT else 1)
+    time = rounds * (mean + 2) * stage * (1.2 if rounds == 1 else 1)
+    if parts > 1 or job.must_sum:
+        sums = sum(rows for rows, _ in job.products) * job.cols * job.groups
+        time += 5000 + sums * parts / 300
+    return time
+
+
+def _part_counts(job: Job, tiling: Tiling, device: Device) -> set[int]:
+    """Those that fill the device a whole number of times."""
+    depth = max(depth for _, depth in job.products)
+    stages = ceil_div(depth, tiling.depth)
+    tiles = sum(ceil_div(rows, tiling.rows) for rows, _ in job.products)
+    tiles *= ceil_div(job.cols, tiling.cols) * job.groups
+    least = min(ceil_div(depth, MOST_TERMS), job.most_parts)
+    first_round = ceil_div(least * tiles, device.multiprocessors)
+    fills = (device.multiprocessors * (first_round + n) // tiles for n in range(8))
+    counts = {least, *(min(max(count, least), job.most_parts, stages) for count in fills)}
+    return {ceil_div(stages, ceil_div(stages, count)) for count in counts}
+
+
+@lru_cache(maxsize=1024)
+def plan(job: Job, device: Device) -> Plan:
+    times = {
+        Plan(tiling, parts): _time(job, device, Plan(tiling, parts), pace)
+        for tiling, pace in _tilings(job, device)
+        for parts in sorted(_part_counts(job, tiling, device))
+    }
+    return min(times, key=times.__getitem__)

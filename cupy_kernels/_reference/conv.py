@@ -1,0 +1,93 @@
+"""Convolution in NumPy, in double precision: one matrix product for each tap."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cupy_kernels._problems.conv import IDENTITY, Convolution, Ending
+from cupy_kernels._problems.elementwise import Activation, Blend, Pass
+from cupy_kernels._problems.window import WindowAxis
+from cupy_kernels._reference.activations import activation
+from cupy_kernels._types import Array, Shape
+
+
+class _Tap(NamedTuple):
+    """Indices of a tap, of the outputs for which it meets real cells, and of those cells."""
+
+    weights: tuple[Any, ...]
+    outputs: tuple[Any, ...]
+    cells: tuple[Any, ...]
+
+
+def _meeting(axis: WindowAxis, tap: int) -> tuple[slice, slice]:
+    origin = tap * axis.dilation - axis.low
+    first = max(-(origin // axis.stride), 0)
+    stop = max(min(-((origin - axis.size) // axis.stride), axis.outputs), first)
+    cells = slice(origin + first * axis.stride, origin + stop * axis.stride, axis.stride)
+    return slice(first, stop), cells
+
+
+def _taps(problem: Convolution) -> Iterator[_Tap]:
+    for tap in np.ndindex(*(axis.window for axis in problem.axes)):
+        outputs, cells = zip(*map(_meeting, problem.axes, tap), strict=True)
+        yield _Tap((..., *tap), (..., *outputs), (..., *cells))
+
+
+def _wide(array: Array) -> Array:
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, order="C")
+
+
+def _outputs(problem: Convolution) -> Shape:
+    return tuple(axis.outputs for axis in problem.axes)
+
+
+def _as_matrices(problem: Convolution, images: Array) -> Array:
+    """(image, group, channel, pixel)."""
+    count, channels, *sizes = images.shape
+    return images.reshape(count, problem.groups, channels // problem.groups, prod(sizes))
+
+
+def _seen_by(problem: Convolution, tap: _Tap, images: Array) -> Array:
+    """What a tap meets at each output, as matrices. Padding takes part, as zeros."""
+    seen = np.zeros((*images.shape[:2], *_outputs(problem)), images.dtype)
+    seen[tap.outputs] = images[tap.cells]
+    return _as_matrices(problem, seen)
+
+
+def convolve(problem: Convolution, source: Array, w: Array, ending: Ending, target: Array) -> None:
+    source, w = _wide(source), _wide(w).conj() if problem.conjugates else _wide(w)
+    w = w.reshape(problem.groups, len(w) // problem.groups, *w.shape[1:])
+    sums = np.zeros(target.shape, source.dtype)
+    for tap in _taps(problem):
+        weights = np.ascontiguousarray(w[tap.weights])
+        if problem.is_transposed:
+            terms = weights.swapaxes(1, 2) @ _as_matrices(problem, source)
+            sums[tap.cells] += terms.reshape(*sums.shape[:2], *_outputs(problem))[tap.outputs]
+        else:
+            sums += (weights @ _seen_by(problem, tap, source)).reshape(sums.shape)
+    if ending.bias is not None:
+        sums += _wide(ending.bias).reshape(-1, *[1] * len(problem.axes))
+    if ending.activation == IDENTITY:
+        target[...] = sums
+    else:
+        activate(ending.activation, sums, None, target)
+
+
+def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> None:
+    dy, x = _wide(dy), _wide(x).conj()
+    outputs, cells = (x, dy) if problem.is_transposed else (dy, x)
+    for tap in _taps(problem):
+        sums = _as_matrices(problem, outputs) @ _seen_by(problem, tap, cells).swapaxes(2, 3)
+        dw[tap.weights] = sums.sum(0).reshape(dw.shape[:2])
+
+
+def bias_gradient(dy: Array, dbias: Array) -> None:
+    # NumPy sums pairwise only along a contiguous axis.
+    dbias[...] = _wide(dy.swapaxes(0, 1)).reshape(len(dbias), -1).sum(1)
+
+
+def activate(function: Activation, sums: Array, dy: Array | None, out: Array) -> None:
+    """The activation of `sums`, or else `dy` times its slope there."""
+    activation(function, Pass.VALUE if dy is None else Pass.SLOPE, Blend(), sums, dy, out)

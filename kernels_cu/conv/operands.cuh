@@ -1,0 +1,125 @@
+// Gathering the operands of product.cuh into shared memory, in packs of 16 bytes.
+//
+// A pack holds neighbouring terms of a line (kDepthLast), or one term of neighbouring lines. Either
+// way it must be aligned, and wholly inside or outside the padding.
+#pragma once
+#include "common/gemm/panel.cuh"
+#include "conv/product.cuh"
+
+namespace ck {
+
+// Which packs of a panel a thread copies. 8 neighbours take 128 bytes of a row, if it is as long.
+template <class Tiling, class Index, int kLines, bool kDepthLast> struct Share {
+  using T = typename Tiling::T;
+  using Panel = ck::Panel<T, kLines, Tiling::kDepth, kDepthLast>;
+  static constexpr int kAcross = Panel::kRowBytes == 64 ? 4 : 8, kWide = kAcross * Panel::kPack;
+  static constexpr int kDown = Tiling::kThreads / kAcross;
+  static constexpr int kRows = (Panel::kRows + kDown - 1) / kDown, kCols = Panel::kCols / kWide;
+  static constexpr int kOwnLines = kDepthLast ? kRows : kCols;
+  static constexpr int kOwnTerms = kDepthLast ? kCols : kRows;
+  static_assert(kRows == 1 || kRows * kDown == Panel::kRows);
+
+  static CK_DEVICE int row(int i) { return threadIdx.x / kAcross + i * kDown; }
+  static CK_DEVICE int col(int j) { return threadIdx.x % kAcross * Panel::kPack + j * kWide; }
+  static CK_DEVICE int term(int i) { return kDepthLast ? col(i) : row(i); }
+
+  // Lines past the end repeat the last ones, since their results are dropped.
+  static CK_DEVICE Index line(int i, Index first, Index count) {
+    const Index last = kDepthLast ? count - 1 : (count - 1) & -Panel::kPack;
+    return min(first + (kDepthLast ? row(i) : col(i)), last);
+  }
+
+  // `locate(line, term, source)` sets a pack's source, and says whether it is read or is zeros.
+  template <bool kThroughL1, class Locate> static CK_DEVICE void fill(Panel& panel, Locate locate) {
+    if (kDown > Panel::kRows && row(0) >= Panel::kRows) return;
+#pragma unroll
+    for (int j = 0; j < kCols; ++j) {
+      const T* sources[kRows];
+      bool is_there[kRows];
+#pragma unroll
+      for (int i = 0; i < kRows; ++i) {
+        is_there[i] = locate(kDepthLast ? i : j, kDepthLast ? j : i, sources[i]);
+      }
+      panel.template copy<kThroughL1, kDown>(sources, is_there, row(0), col(j));
+    }
+  }
+};
+
+// The image, as seen through the window.
+template <class Tiling, class Index, bool kDepthLast, bool kThroughL1> class LeftOperand {
+  using T = typename Tiling::T;
+  using Own = Share<Tiling, Index, Tiling::kRows, kDepthLast>;
+  using Word = Wrapping<Index>;
+
+ public:
+  CK_DEVICE LeftOperand(const T* image, const Phase& phase, Index first_row)
+      : image_(image), phase_(phase) {
+    const Side& rows = phase.rows;
+#pragma unroll
+    for (int i = 0; i < Own::kOwnLines; ++i) {
+      const Digits<4, Index> row(Own::line(i, first_row, rows.radix.count), rows.radix);
+      offsets_[i] = row[rows.left];
+      cells_[i] = row[rows.cell];
+    }
+  }
+
+  CK_DEVICE void fill(typename Own::Panel& panel, Index first_term) const {
+    const Side& depth = phase_.depth;
+    const T* starts[Own::kOwnTerms];
+    Word cells[Own::kOwnTerms], past_the_end[Own::kOwnTerms];
+#pragma unroll
+    for (int k = 0; k < Own::kOwnTerms; ++k) {
+      const Index index = first_term + Own::term(k);
+      const Digits<4, Index> term(index, depth.radix);
+      starts[k] = opaque(image_ + term[depth.left]);
+      cells[k] = term[depth.cell];
+      // A term past the end sees an image of no cells.
+      past_the_end[k] = cells[k] - (index < Index(depth.radix.count) ? phase_.bounds.sizes : 0);
+    }
+    Own::template fill<kThroughL1>(panel, [&](int i, int k, const T*& source) {
+      source = starts[k] + offsets_[i];
+      const Word strays = ~(cells_[i] + cells[k]) | (cells_[i] + past_the_end[k]);
+      return (strays & Word(phase_.bounds.guards)) == 0;
+    });
+  }
+
+ private:
+  const T* image_;
+  const Phase& phase_;
+  Index offsets_[Own::kOwnLines];
+  Word cells_[Own::kOwnLines];
+};
+
+// The weights, or dy.
+template <class Tiling, class Index, bool kDepthLast> class RightOperand {
+  using T = typename Tiling::T;
+  using Own = Share<Tiling, Index, Tiling::kCols, kDepthLast>;
+
+ public:
+  CK_DEVICE RightOperand(const T* matrix, const Side& depth, Index first_col, Index cols,
+                         Index pitch)
+      : matrix_(matrix), depth_(depth) {
+#pragma unroll
+    for (int j = 0; j < Own::kOwnLines; ++j) offsets_[j] = Own::line(j, first_col, cols) * pitch;
+  }
+
+  CK_DEVICE void fill(typename Own::Panel& panel, Index first_term) const {
+    const T* starts[Own::kOwnTerms];
+#pragma unroll
+    for (int k = 0; k < Own::kOwnTerms; ++k) {
+      const Digits<4, Index> term(first_term + Own::term(k), depth_.radix);
+      starts[k] = opaque(matrix_ + term[depth_.other]);
+    }
+    Own::template fill<false>(panel, [&](int j, int k, const T*& source) {
+      source = starts[k] + offsets_[j];
+      return first_term + Own::term(k) < Index(depth_.radix.count);
+    });
+  }
+
+ private:
+  const T* matrix_;
+  const Side& depth_;
+  Index offsets_[Own::kOwnLines];
+};
+
+}  // namespace ck
