@@ -9,7 +9,7 @@ from datetime import date
 from functools import partial
 from pathlib import Path
 
-from benchmarks.results import FAMILIES, STAGES, speedup, summary
+from benchmarks.results import FAMILIES, speedup, stages, summary
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -17,7 +17,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("family", choices=FAMILIES)
     parser.add_argument("--filter", default="", metavar="REGEX", help="run only matching cases")
     parser.add_argument("--no-compile", action="store_true", help="leave torch.compile out")
-    parser.add_argument("--jobs", type=int, default=1, help="processes that compile the peers")
+    parser.add_argument("--jobs", type=int, default=1, help="processes that compile ahead")
     parser.add_argument("--save", type=Path, metavar="FILE", help="write the results as JSON")
     return parser
 
@@ -49,15 +49,16 @@ def main() -> None:
         parser.error(f"no {options.family} case matches {options.filter!r}")
     if options.save and not options.save.parent.is_dir():
         parser.error(f"--save: the folder {options.save.parent} does not exist")
-    if options.jobs > 1 and not options.no_compile:
+    if options.jobs > 1:
+        ahead = partial(precompile, options.family, options.filter, not options.no_compile)
         with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
-            list(pool.map(partial(precompile, options.family, options.filter), range(len(cases))))
+            list(pool.map(ahead, range(len(cases))))
 
     rows = []
-    print(f"{'microseconds, and speed-up':46}", *(f"{stage:>15}" for stage in STAGES))
+    print("Our microseconds, and the speed-up:")
     for case in cases:
         rows.append(row := measure(case, clock, with_compile=not options.no_compile))
-        cells = (f"{row[s]['ours']:9.1f} {speedup(row, s):4.2f}x" for s in STAGES if s in row)
+        cells = (f"{s} {row[s]['ours']:7.1f} {speedup(row, s):4.2f}x " for s in stages(row))
         wrong = [f"({name} is wrong)" for name in row.get("wrong_peers", ())]
         print(f"{case.label:46}", *cells, *wrong, flush=True)
     print(summary(rows))

@@ -16,7 +16,8 @@ class Case:
     pass, the bare work that any implementation must do. `cached_peer` builds the eager peer, where
     that gains from work done ahead. A `wall_clock` case is timed with the host's share included.
     The last inputs are passed to us as `keywords`, and keep their dtype. The last `states` of them
-    have no gradient. An `is_extra` case counts in a mean of its own.
+    have no gradient. `apart` names the inputs, if each one's gradient is timed on its own. An
+    `is_extra` case counts in a mean of its own, and so does each `layout` and each `kind`.
     """
 
     name: str
@@ -31,11 +32,14 @@ class Case:
     compiles: bool = True
     keywords: tuple[str, ...] = ()
     states: int = 0
+    apart: tuple[str, ...] = ()
     is_extra: bool = False
+    layout: str = ""
+    kind: str = ""
 
     @property
     def label(self) -> str:
-        return f"{self.precision} {self.name}"
+        return " ".join(filter(None, (self.precision, self.layout, self.name)))
 
     @property
     def dtype(self) -> str:

@@ -2,8 +2,9 @@
 
 import importlib
 import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
 
 import cupy
 import torch
@@ -13,11 +14,12 @@ import torch._inductor.config
 import cupy_kernels as ck
 from benchmarks.case import Case, Function, Probe, Tensor
 from benchmarks.memory import peak_bytes
-from benchmarks.timing import DeviceClock, Work, host_time, wall_times
+from benchmarks.timing import DeviceClock, host_time, wall_times
 
 # The relative L2 error against float64 that is always allowed. So is twice eager PyTorch's,
 # unless that is plainly wrong.
 TOLERANCES = {
+    "float64": 1e-13,
     "float32": 2e-6,
     "complex64": 2e-6,
     "tf32": 1e-3,
@@ -25,13 +27,8 @@ TOLERANCES = {
     "bfloat16": 2**-7,
 }
 
-
-class Contender(NamedTuple):
-    """The passes to time. "both" returns the result followed by the gradients."""
-
-    forward: Work
-    backward: Work
-    both: Any
+# The passes to time. "both" returns the result followed by the gradients.
+Contender: TypeAlias = dict[str, Callable[[], Any]]
 
 
 def _ours(case: Case, tensors: Sequence[Tensor], dy: Tensor) -> Contender:
@@ -42,9 +39,14 @@ def _ours(case: Case, tensors: Sequence[Tensor], dy: Tensor) -> Contender:
     def both() -> tuple[Any, ...]:
         y, pullback = ck.vjp(case.function, *arrays, **options)
         gradients = pullback(upstream)
-        return (y, *gradients) if isinstance(gradients, tuple) else (y, gradients)
+        return (y, *gradients[: len(tensors)]) if isinstance(gradients, tuple) else (y, gradients)
 
-    return Contender(lambda: case.function(*arrays, **options), lambda: pullback(upstream), both)
+    apart: Contender = {f"d{name}": partial(pullback, upstream, wrt=name) for name in case.apart}
+    return {
+        "forward": lambda: case.function(*arrays, **options),
+        **(apart or {"backward": lambda: pullback(upstream)}),
+        "both": both,
+    }
 
 
 def _peer(case: Case, function: Function, tensors: Sequence[Tensor], dy: Tensor) -> Contender:
@@ -57,11 +59,13 @@ def _peer(case: Case, function: Function, tensors: Sequence[Tensor], dy: Tensor)
         y = function(*leaves, *states)
         return y.detach(), *torch.autograd.grad(y, leaves, dy)
 
-    return Contender(
-        lambda: function(*tensors),
-        lambda: torch.autograd.grad(kept, leaves, dy, retain_graph=True),
-        both,
-    )
+    backward = partial(torch.autograd.grad, kept, grad_outputs=dy, retain_graph=True)
+    apart = {f"d{name}": partial(backward, leaves[i]) for i, name in enumerate(case.apart)}
+    return {
+        "forward": lambda: function(*tensors),
+        **(apart or {"backward": partial(backward, leaves)}),
+        "both": both,
+    }
 
 
 def _widened(tensor: Tensor) -> Tensor:
@@ -73,7 +77,7 @@ def _widened(tensor: Tensor) -> Tensor:
 
 def _error(contender: Contender, exact: Sequence[Tensor]) -> float:
     """The worst relative L2 error among the result and the gradients, or NaN."""
-    pairs = zip(contender.both(), exact, strict=True)
+    pairs = zip(contender["both"](), exact, strict=True)
     errors = [(_widened(torch.from_dlpack(a)) - b).norm() / b.norm() for a, b in pairs]
     return float(torch.stack(errors).max())
 
@@ -82,7 +86,7 @@ def _set_up(case: Case) -> tuple[list[Tensor], Tensor]:
     torch.manual_seed(0)
     torch.backends.cuda.matmul.allow_tf32 = case.precision == "tf32"
     torch.backends.cudnn.allow_tf32 = case.precision == "tf32"
-    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.benchmark = False
     # A compiled backward pass may otherwise overwrite its saved state, and can then run only once.
     torch._functorch.config.donated_buffer = False
     tensors = case.inputs()
@@ -102,14 +106,18 @@ def select(family: str, pattern: str) -> list[Case | Probe]:
     return [case for case in cases if re.search(pattern, case.label)]
 
 
-def precompile(family: str, pattern: str, index: int) -> None:
-    """Fill torch.compile's disk cache. Tuning is not kept, since other processes disturb it."""
+def precompile(family: str, pattern: str, with_compile: bool, index: int) -> None:
+    """Fill both sides' disk caches. Tuning is not kept, since other processes disturb it."""
     case = select(family, pattern)[index]
-    if isinstance(case, Probe) or not case.compiles:
+    if isinstance(case, Probe):
+        return
+    tensors, dy = _set_up(case)
+    for work in _ours(case, tensors, dy).values():
+        work()
+    if not (with_compile and case.compiles):
         return
     with torch._inductor.config.patch(compile_threads=1, autotune_local_cache=False):
-        tensors, dy = _set_up(case)
-        for work in _peer(case, _compiled(case), tensors, dy):
+        for work in _peer(case, _compiled(case), tensors, dy).values():
             work()
 
 
@@ -131,7 +139,8 @@ def measure(case: Case | Probe, clock: DeviceClock, *, with_compile: bool) -> di
         return _probe(case, clock)
     tensors, dy = _set_up(case)
     eager = case.cached_peer() if case.cached_peer else case.peer
-    exact = _peer(case, eager, [_widened(tensor) for tensor in tensors], _widened(dy)).both()
+    exact = _peer(case, eager, list(map(_widened, tensors)), _widened(dy))["both"]()
+    torch.backends.cudnn.benchmark = True
     contenders = {"ours": _ours(case, tensors, dy), "eager": _peer(case, eager, tensors, dy)}
     if with_compile and case.compiles:
         contenders["compiled"] = _peer(case, _compiled(case), tensors, dy)
@@ -149,11 +158,10 @@ def measure(case: Case | Probe, clock: DeviceClock, *, with_compile: bool) -> di
         "errors": {name: float(f"{error:.2g}") for name, error in errors.items()},
         "wrong_peers": [name for name, error in errors.items() if not error <= limit],
     }
-    if case.is_extra:
-        row["is_extra"] = True
+    row |= {key: value for key in ("is_extra", "layout", "kind") if (value := getattr(case, key))}
     floors = {} if case.wall_clock else case.floors(*map(cupy.from_dlpack, tensors))
-    for stage in Contender._fields:
-        works = {name: getattr(contender, stage) for name, contender in contenders.items()}
+    for stage in contenders["ours"]:
+        works = {name: contender[stage] for name, contender in contenders.items()}
         times = wall_times(works) if case.wall_clock else {k: clock(w) for k, w in works.items()}
         if stage in floors:
             times["floor"] = clock(floors[stage])

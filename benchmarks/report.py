@@ -7,11 +7,11 @@ from matplotlib.figure import Figure
 
 from benchmarks.results import (
     FAMILIES,
-    STAGES,
     Row,
     details,
     groups,
     load,
+    passes,
     probes,
     shares,
     speedup,
@@ -60,18 +60,20 @@ def filled(text: str) -> str:
 
 def chart(rows: list[Row]) -> Figure:
     """Each case's speed-up, in one panel for each precision."""
-    panels = groups(row for row in rows if row["clock"] == "device" and not row.get("is_extra"))
+    main = (row for row in rows if row["clock"] == "device" and not row.get("is_extra"))
+    panels = groups(row | {"kind": ""} for row in main)
     names = list(dict.fromkeys(row["case"] for group in panels.values() for row in group))
     figure = Figure(figsize=(11, 1.2 + 0.3 * len(names)), layout="constrained")
     grid = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     for axes, (title, group) in zip(grid, panels.items(), strict=True):
-        for shift, stage in zip((-0.2, 0.2), STAGES[:2], strict=True):
-            places = [names.index(row["case"]) + shift for row in group]
-            axes.barh(places, [speedup(row, stage) for row in group], 0.4, label=stage)
+        height = 0.8 / len(passes(group[0]))
+        for index, stage in enumerate(passes(group[0])):
+            places = [names.index(row["case"]) - 0.4 + (index + 0.5) * height for row in group]
+            axes.barh(places, [speedup(row, stage) for row in group], height, label=stage)
         axes.axvline(1, color="black", linewidth=1)
         axes.set(title=title, xlabel="speed-up over the faster peer", ylim=(len(names) - 0.5, -0.5))
     grid[0].set_yticks(range(len(names)), names)
-    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower left", ncols=2)
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower left", ncols=3)
     return figure
 
 

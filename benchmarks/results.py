@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 Row: TypeAlias = dict[str, Any]
 
-FAMILIES = ("psa", "elementwise", "softmax", "batch_norm", "pooling", "rank")
-STAGES = ("forward", "backward", "both")
+FAMILIES = ("psa", "elementwise", "softmax", "batch_norm", "pooling", "rank", "conv")
+STAGES = ("forward", "backward", "dx", "dw", "both")
 
 
 def load(family: str) -> dict[str, Any]:
@@ -17,6 +17,15 @@ def load(family: str) -> dict[str, Any]:
     path = Path(__file__).parent / "data" / f"{family}.json"
     results: dict[str, Any] = json.loads(path.read_text())
     return results
+
+
+def stages(row: Row) -> list[str]:
+    return [stage for stage in STAGES if stage in row]
+
+
+def passes(row: Row) -> list[str]:
+    """The stages that do not overlap."""
+    return [stage for stage in stages(row) if stage != "both"]
 
 
 def best_peer(row: Row, stage: str) -> float:
@@ -32,8 +41,9 @@ def groups(rows: Iterable[Row]) -> dict[str, list[Row]]:
     """The rows with peers that share a precision and a clock."""
     grouped: dict[str, list[Row]] = {}
     for row in (row for row in rows if "errors" in row):
-        title = row["precision"] + (", wall clock" if row["clock"] == "wall" else "")
-        title += ", other cases" if row.get("is_extra") else ""
+        words = [row["precision"], row.get("kind"), row.get("layout")]
+        words += "wall clock" * (row["clock"] == "wall"), "other cases" * ("is_extra" in row)
+        title = ", ".join(filter(None, words))
         grouped.setdefault(title, []).append(row)
     return grouped
 
@@ -44,12 +54,17 @@ def _table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
 
 
 def summary(rows: Iterable[Row]) -> str:
-    def cell(group: list[Row], stage: str) -> str:
-        ratios = [speedup(row, stage) for row in group]
+    def cell(group: list[Row], column: list[str]) -> str:
+        ratios = [speedup(row, stage) for row in group for stage in column]
         return f"{geometric_mean(ratios):.2f}x ({min(ratios):.2f}x)"
 
-    lines = [[title, *(cell(group, s) for s in STAGES)] for title, group in groups(rows).items()]
-    return _table(["Mean speed-up (worst)", *STAGES], lines)
+    def line(group: list[Row]) -> dict[str, str]:
+        columns = {stage: [stage] for stage in stages(group[0])}
+        if len(apart := passes(group[0])) > 2:
+            columns = {"all three": apart} | columns
+        return {name: cell(group, column) for name, column in columns.items()}
+
+    return _pivot("Mean speed-up (worst)", {t: line(group) for t, group in groups(rows).items()})
 
 
 def _flagged(row: Row) -> str:
@@ -62,12 +77,12 @@ def details(rows: Iterable[Row]) -> str:
         return " / ".join(f"{taken:.0f}" for taken in times if taken is not None)
 
     def line(row: Row) -> list[str]:
-        host = " + ".join(f"{row[stage]['ours_host']:.0f}" for stage in STAGES[:2])
+        host = " + ".join(f"{row[stage]['ours_host']:.0f}" for stage in passes(row))
         error = f"{row['errors']['ours']:.1e} / {row['errors']['eager']:.1e}"
-        return [_flagged(row), *(cell(row, stage) for stage in STAGES), host, error]
+        return [_flagged(row), *(cell(row, stage) for stage in stages(row)), host, error]
 
     return "\n\n".join(
-        _table([title, *STAGES, "host", "error"], map(line, group))
+        _table([title, *stages(group[0]), "host", "error"], map(line, group))
         for title, group in groups(rows).items()
     )
 
@@ -82,7 +97,7 @@ def shares(rows: Iterable[Row]) -> str:
     """Each case's time, speed-up and share of its floor's speed."""
     cells: dict[str, dict[str, str]] = {}
     for row in rows:
-        for stage in STAGES[:2]:
+        for stage in passes(row):
             ours, floor = row[stage]["ours"], row[stage]["floor"]
             text = f"{ours:.0f}, {speedup(row, stage):.2f}x, {floor / ours:.0%}"
             cells.setdefault(_flagged(row), {})[f"{row['precision']} {stage}"] = text
@@ -103,7 +118,7 @@ def probes(rows: Iterable[Row], clock: str) -> str:
 
     cells: dict[str, dict[str, str]] = {}
     for row in (row for row in rows if row["clock"] == clock):
-        text = " / ".join(cell(row, stage) for stage in STAGES if stage in row)
+        text = " / ".join(cell(row, stage) for stage in stages(row))
         cells.setdefault(row["case"], {})[row["precision"]] = text
     return _pivot("forward / backward" if clock == "copy" else "call", cells)
 

@@ -10,6 +10,8 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
+from cupy_kernels._cuda.conv.gemm import Layouts
+from cupy_kernels._cuda.conv.units import Unit
 from cupy_kernels._cuda.elementwise.kernels import functor
 from cupy_kernels._cuda.pooling.stencils import Stencil
 from cupy_kernels._cuda.slices.steps import Bands, Columns, Rows, Stage
@@ -96,6 +98,32 @@ def stencil(is_backward, channels):
     return Stencil(*(Taps(*axis, is_backward) for axis in axes), 3, channels, cells, cells)
 
 
+def unit(is_backward, channels, is_channels_last, cells):
+    axes = (Taps(3, 2, 1, 1, tile, is_backward) for tile in (2, 4))
+    return Unit(*axes, *channels, is_channels_last, cells, cells)
+
+
+ENDINGS = [(F16, F16, "Gelu"), (BFLOAT16, F32, "Identity"), (F32, F32, "Relu"), (F64, F64, "Selu")]
+PRODUCTS = [
+    (
+        t,
+        out,
+        index,
+        Tiling(t, method, 64, 64, 128 // t.itemsize, 32, 32, 3),
+        Layouts(*lay),
+        function,
+    )
+    for (t, out, function), index, method, lay in [
+        (ENDINGS[0], SHORT, Method.TENSOR, (True, True, False, False, 4)),
+        (ENDINGS[1], LONG, Method.TENSOR, (False, False, True, True, 4)),
+        (ENDINGS[2], SHORT, Method.SPLIT, (False, True, False, True, 1)),
+        (ENDINGS[2], SHORT, Method.TENSOR, (True, False, False, False, 1)),
+        (ENDINGS[3], LONG, Method.TENSOR, (True, True, True, True, 2)),
+    ]
+]
+# A unit's groups, sources and targets, whether it is channels-last, and the cells in its packs.
+UNITS = [((1, 1, 1), False, 4), ((4, 1, 1), True, 1), ((1, 1, 3), False, 2), ((1, 2, 2), True, 1)]
+
 # Names that are joined by a space take their values together.
 OPTIONS = {
     ("elementwise/activation.cu", "activation"): {
@@ -146,6 +174,27 @@ OPTIONS = {
     ("rank/expand.cu", "rank_expand"): SUMMED | {"Cell kKey": [(SHORT, 0), (LONG, 1)]},
     ("rank/page_views.cu", "rank_join_page_views"): {"Id Rank": [(SHORT, LONG), (LONG, SHORT)]},
     ("rank/page_views.cu", "rank_write_table"): {"Rank": OFFSETS},
+    ("conv/implicit_gemm.cu", "conv_implicit_gemm"): {"T Out Index Tiling L Function": PRODUCTS},
+    ("conv/depthwise.cu", "conv_depthwise"): {
+        "T Out Function Index U kTransposed kSingle": [
+            (*ENDINGS[i], OFFSETS[i % 2], unit(i > 1, *UNITS[i]), i > 1, i < 2) for i in range(4)
+        ]
+    },
+    ("conv/depthwise_weights.cu", "conv_depthwise_weights"): {
+        "T Index U kSets kRagged": [
+            (ENDINGS[i][0], OFFSETS[i % 2], unit(False, *UNITS[i]), 32 ** (i % 2), i > 1)
+            for i in range(4)
+        ]
+    },
+    ("conv/direct.cu", "conv_direct"): {"T Out Function": ENDINGS, "kTransposed": FLAG},
+    ("conv/direct.cu", "conv_direct_weights"): {"T": [F16, F64]},
+    ("conv/pack.cu", "conv_pack"): {"T kPixels": [(F16, 8), (F64, 1)], "Index": OFFSETS},
+    ("conv/sum_parts.cu", "conv_sum_parts"): {
+        "T Out Function": ENDINGS,
+        "Index kTeam kWhole": [(SHORT, 1, True), (LONG, 16, False)],
+    },
+    ("conv/activate.cu", "conv_activate"): FUSED
+    | {"T Sum kWidth": [(F16, F32, 4), (F16, F16, 8), (F64, F64, 1)], "kSlope": FLAG},
     ("copy.cu", "copy_matrices"): {
         "Source Dest": STAGED + [pair[::-1] for pair in STAGED[4:]],
         "kTranspose": FLAG,

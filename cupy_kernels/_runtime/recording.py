@@ -38,13 +38,15 @@ class Recording:
         self.updated: set[int] = set()
         # Holding the allocations keeps a later one from taking the same addresses.
         self._owners = {slot: array for slot, array in enumerate(arguments) if array is not None}
+        self.most_steps, self.most_bytes = MOST_STEPS, MOST_BYTES
         self._bytes = self._largest = 0
         self._is_complete = True
 
     @property
     def is_usable(self) -> bool:
         scratch = self._bytes - self._largest
-        return self._is_complete and len(self.steps) <= MOST_STEPS and scratch <= MOST_BYTES
+        is_small = len(self.steps) <= self.most_steps and scratch <= self.most_bytes
+        return self._is_complete and is_small
 
     def abandon(self) -> None:
         self._is_complete = False
@@ -114,6 +116,13 @@ def active() -> Recording | None:
 def abandon() -> None:
     if _thread.recording is not None:
         _thread.recording.abandon()
+
+
+def allow(*, steps: int = 0, scratch_bytes: int = 0) -> None:
+    """Raise the limits, for work whose planning takes as long as even a large call runs."""
+    if notes := active():
+        notes.most_steps += steps
+        notes.most_bytes += scratch_bytes
 
 
 def note_update(argument: Array) -> None:

@@ -44,14 +44,14 @@ CK_KERNEL conv_depthwise(const T* source, const T* w, const T* bias, Out* target
   Real sums[H::kTile][W::kTile][U::kTargets] = {};
 #pragma unroll 1
   for (int d = 0; d < depth; ++d) {
-    const Index plane = source_cell<kTransposed>(stencil.depth, tile.depth, Index(d));
-    if (kTransposed && !kSingle && plane < 0) continue;
-    const Tile<Index> corner{tile.image, 0, plane, tile.row * H::kStep, tile.col * W::kStep};
+    const Index z = source_cell<kTransposed>(stencil.depth, tile.depth, Index(d));
+    if (kTransposed && !kSingle && z < 0) continue;
+    const Tile<Index> corner{tile.image, 0, z, tile.row * H::kStep, tile.col * W::kStep};
 #pragma unroll 1
     for (int channel = 0; channel < channels; channel += U::kIn) {
       const T* weights = opaque(w + (channel * depth + d) * plane_pitch);
       const Source patch(source, stencil.source, corner, group, channel);
-      for_each_row<U, Real>(patch, plane >= 0, [&](int h, int tap_row, const Row& row) {
+      for_each_row<U, Real>(patch, z >= 0, [&](int h, int tap_row, const Row& row) {
 #pragma unroll
         for (int n = 0; n < W::kWindow * U::kIn; ++n) {
           const int tap = n / U::kIn, i = n % U::kIn;

@@ -35,12 +35,13 @@ CK_KERNEL conv_implicit_gemm(const T* left, const T* right, const T* bias, Out* 
   const RightOperand<Tiling, Index, L::kRightDepthLast> right_operand(
       right + group.remainder * pitches.right_group, phase.depth, col, product.cols,
       pitches.right_col);
-  Index term = part * Index(phase.stages_in_part) * Tiling::kDepth;
-  const Index stages_left = (Index(phase.depth.radix.count) - term - 1 + Tiling::kDepth) / Tiling::kDepth;
+  const Index length = Index(phase.stages_in_part) * Tiling::kDepth;
+  Index term = part * length;
+  const Index stop = min(term + length, Index(phase.depth.radix.count));
+  const int stages = (stop - term + Tiling::kDepth - 1) / Tiling::kDepth;
 
   using Stage = Panels<Tiling, L::kLeftDepthLast, L::kRightDepthLast>;
   auto& ring = *static_cast<Stage(*)[Tiling::kStages]>(dynamic_shared_memory());
-  const int stages = min(stages_left, Index(phase.stages_in_part));
   const auto sums = multiply_stages<Tiling>(ring, stages, [&](Stage& stage) {
     left_operand.fill(stage.left, term);
     right_operand.fill(stage.right, term);

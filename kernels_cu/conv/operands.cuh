@@ -9,7 +9,7 @@
 namespace ck {
 
 // Which packs of a panel a thread copies. 8 neighbours take 128 bytes of a row, if it is as long.
-template <class Tiling, class Index, int kLines, bool kDepthLast> struct Share {
+template <class Tiling, int kLines, bool kDepthLast> struct Share {
   using T = typename Tiling::T;
   using Panel = ck::Panel<T, kLines, Tiling::kDepth, kDepthLast>;
   static constexpr int kAcross = Panel::kRowBytes == 64 ? 4 : 8, kWide = kAcross * Panel::kPack;
@@ -17,19 +17,16 @@ template <class Tiling, class Index, int kLines, bool kDepthLast> struct Share {
   static constexpr int kRows = (Panel::kRows + kDown - 1) / kDown, kCols = Panel::kCols / kWide;
   static constexpr int kOwnLines = kDepthLast ? kRows : kCols;
   static constexpr int kOwnTerms = kDepthLast ? kCols : kRows;
+  static constexpr int kLineStep = kDepthLast ? kDown : kWide;
   static_assert(kRows == 1 || kRows * kDown == Panel::kRows);
 
   static CK_DEVICE int row(int i) { return threadIdx.x / kAcross + i * kDown; }
   static CK_DEVICE int col(int j) { return threadIdx.x % kAcross * Panel::kPack + j * kWide; }
   static CK_DEVICE int term(int i) { return kDepthLast ? col(i) : row(i); }
-
-  // Lines past the end repeat the last ones, since their results are dropped.
-  static CK_DEVICE Index line(int i, Index first, Index count) {
-    const Index last = kDepthLast ? count - 1 : (count - 1) & -Panel::kPack;
-    return min(first + (kDepthLast ? row(i) : col(i)), last);
-  }
+  static CK_DEVICE int line(int i) { return kDepthLast ? row(i) : col(i); }
 
   // `locate(line, term, source)` sets a pack's source, and says whether it is read or is zeros.
+  // It meets each term's lines in order.
   template <bool kThroughL1, class Locate> static CK_DEVICE void fill(Panel& panel, Locate locate) {
     if (kDown > Panel::kRows && row(0) >= Panel::kRows) return;
 #pragma unroll
@@ -48,16 +45,18 @@ template <class Tiling, class Index, int kLines, bool kDepthLast> struct Share {
 // The image, as seen through the window.
 template <class Tiling, class Index, bool kDepthLast, bool kThroughL1> class LeftOperand {
   using T = typename Tiling::T;
-  using Own = Share<Tiling, Index, Tiling::kRows, kDepthLast>;
+  using Own = Share<Tiling, Tiling::kRows, kDepthLast>;
   using Word = Wrapping<Index>;
 
  public:
   CK_DEVICE LeftOperand(const T* image, const Phase& phase, Index first_row)
       : image_(image), phase_(phase) {
     const Side& rows = phase.rows;
+    // Rows past the end repeat the last ones, since their results are dropped.
+    const Index last = (rows.radix.count - 1) & (kDepthLast ? -1 : -Own::Panel::kPack);
 #pragma unroll
     for (int i = 0; i < Own::kOwnLines; ++i) {
-      const Digits<4, Index> row(Own::line(i, first_row, rows.radix.count), rows.radix);
+      const Digits<4, Index> row(min(first_row + Own::line(i), last), rows.radix);
       offsets_[i] = row[rows.left];
       cells_[i] = row[rows.cell];
     }
@@ -93,33 +92,35 @@ template <class Tiling, class Index, bool kDepthLast, bool kThroughL1> class Lef
 // The weights, or dy.
 template <class Tiling, class Index, bool kDepthLast> class RightOperand {
   using T = typename Tiling::T;
-  using Own = Share<Tiling, Index, Tiling::kCols, kDepthLast>;
+  using Own = Share<Tiling, Tiling::kCols, kDepthLast>;
 
  public:
   CK_DEVICE RightOperand(const T* matrix, const Side& depth, Index first_col, Index cols,
                          Index pitch)
-      : matrix_(matrix), depth_(depth) {
-#pragma unroll
-    for (int j = 0; j < Own::kOwnLines; ++j) offsets_[j] = Own::line(j, first_col, cols) * pitch;
+      : depth_(depth), pitch_(pitch), cols_left_(cols - first_col - Own::line(0)) {
+    first_ = opaque(matrix + int64(first_col + Own::line(0)) * pitch);
   }
 
   CK_DEVICE void fill(typename Own::Panel& panel, Index first_term) const {
     const T* starts[Own::kOwnTerms];
+    Index cols_left[Own::kOwnTerms];
 #pragma unroll
     for (int k = 0; k < Own::kOwnTerms; ++k) {
-      const Digits<4, Index> term(first_term + Own::term(k), depth_.radix);
-      starts[k] = opaque(matrix_ + term[depth_.other]);
+      const Index index = first_term + Own::term(k);
+      starts[k] = opaque(first_ + Digits<4, Index>(index, depth_.radix)[depth_.other]);
+      cols_left[k] = index < Index(depth_.radix.count) ? cols_left_ : 0;
     }
     Own::template fill<false>(panel, [&](int j, int k, const T*& source) {
-      source = starts[k] + offsets_[j];
-      return first_term + Own::term(k) < Index(depth_.radix.count);
+      source = starts[k];
+      starts[k] = kDepthLast ? opaque(source + Own::kLineStep * pitch_) : source + Own::kLineStep;
+      return j * Own::kLineStep < cols_left[k];
     });
   }
 
  private:
-  const T* matrix_;
   const Side& depth_;
-  Index offsets_[Own::kOwnLines];
+  Index pitch_, cols_left_;
+  const T* first_;
 };
 
 }  // namespace ck

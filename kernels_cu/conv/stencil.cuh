@@ -76,7 +76,8 @@ template <class T, class Index, int kChannels, bool kChannelsLast, int kPack> cl
     const Strides& strides = image.strides;
     const Index plane = corner.image * Index(strides.outer[0]) + group * Index(strides.outer[1]) +
                         channel * Index(strides.outer[2]) + corner.depth * Index(strides.cells[0]);
-    corner_ = const_cast<T*>(data) + (plane + row_ * Index(strides.cells[1]) + along(col_));
+    const Index along = kChannelsLast ? col_ * Index(strides.cells[2]) : col_;
+    corner_ = opaque(const_cast<T*>(data) + (plane + row_ * Index(strides.cells[1]) + along));
   }
 
   CK_DEVICE bool has_row(int h) const { return wrapping(row_ + h) < Wrapping<Index>(image_.rows); }
@@ -108,16 +109,16 @@ template <class T, class Index, int kChannels, bool kChannelsLast, int kPack> cl
   // The channels in one access, and the accesses that a cell needs.
   static constexpr int kTogether = kChannelsLast ? kChannels : 1, kAccesses = kChannels / kTogether;
 
-  CK_DEVICE Index along(Index w) const {
-    return kChannelsLast ? w * Index(image_.strides.cells[2]) : w;
+  static CK_DEVICE T* moved(T* start, int count, int64 stride) {
+    return start + count * Index(stride);
   }
 
-  CK_DEVICE T* row_start(int h) const {
-    return opaque(corner_ + h * Index(image_.strides.cells[1]));
-  }
+  CK_DEVICE T* row_start(int h) const { return opaque(moved(corner_, h, image_.strides.cells[1])); }
 
   CK_DEVICE T* address(T* start, int w, int channel) const {
-    return start + channel * Index(image_.strides.outer[2]) + along(w);
+    const Strides& strides = image_.strides;
+    if (kChannelsLast) return moved(start, w, strides.cells[2]);
+    return moved(start, channel, strides.outer[2]) + w;
   }
 
   template <int kFirst, int kAt, int kCount, class Real>

@@ -40,6 +40,10 @@ class Axis(NamedTuple):
         return np.where((cells >= 0) & (cells < self.size), cells, self.size)
 
 
+def square(size, window, stride=1):
+    return (Axis(size, window, stride, window // 2, window // 2),) * 2
+
+
 def wide(array):
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
 

@@ -11,11 +11,12 @@ def assert_agrees_with_torch(backend, ours, theirs, arrays, **options):
     torch = pytest.importorskip("torch")
     leaves = [torch.tensor(array).contiguous().requires_grad_() for array in arrays.values()]
     result = theirs(*leaves)
-    dy = np.random.default_rng(0).normal(size=result.shape)
+    dy = np.random.default_rng(0).normal(size=(2, *result.shape))
+    dy = dy[0] + 1j * dy[1] if result.is_complex() else dy[0, ...]
     expected = [result.detach(), *torch.autograd.grad(result, leaves, torch.tensor(dy))]
     y, pullback = ck.vjp(ours, **{name: backend.put(a) for name, a in arrays.items()}, **options)
     gradients = backend.call(pullback, dy)
     got = [backend.get(y), *(gradients if len(arrays) > 1 else [gradients])]
     for values, tensor in zip(got, expected, strict=True):
         assert values.shape == tensor.shape
-        np.testing.assert_allclose(values, tensor.numpy(), 1e-10, 1e-11)
+        np.testing.assert_allclose(values, tensor.resolve_conj().numpy(), 1e-10, 1e-11)

@@ -10,6 +10,7 @@ from cupy_kernels._cuda.conv.product import PHASES_IN_LAUNCH, Phase, Pitches, Pr
 from cupy_kernels._cuda.conv.views import View
 from cupy_kernels._cuda.divisor import Divisor, ceil_div, index_type
 from cupy_kernels._problems.conv import Convolution, Ending
+from cupy_kernels._runtime import recording
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._runtime.kernel import MAX_BLOCKS, Kernel
@@ -77,9 +78,10 @@ class _Pass(NamedTuple):
             is_whole = phases.pixels_of(self.phases[0]) == out.pixels
             width = width if is_whole and out.has_pixel_packs(width) else 1
         source, right = (view.has_channel_packs(view.pack) for view in (self.source, self.right))
-        is_one_pack = self.source.channels <= self.source.pack
+        # Neighbouring taps then share lines of the cache.
+        is_narrow = self.source.channels <= 4 * self.source.pack
         return Layouts(
-            source != is_for_weights, right != is_for_weights, is_one_pack, rows_first, width
+            source != is_for_weights, right != is_for_weights, is_narrow, rows_first, width
         )
 
 
@@ -125,12 +127,14 @@ def _multiply(work: _Pass, plan: tilings.Plan, cols: int, ending: Ending) -> Non
         "conv/implicit_gemm.cu",
         "conv_implicit_gemm",
         tiling.threads,
+        plan.tile.blocks,
         **ending_template(ending, source.dtype, out.dtype),
         Index=work.index_type,
         Tiling=tiling,
         L=work.layouts(),
     )
     groups, col_tiles = work.source.shape[1], ceil_div(cols, tiling.cols)
+    recording.allow(steps=len(work.phases))
     for first in range(0, len(work.phases), PHASES_IN_LAUNCH):
         batch = []
         for phase in work.phases[first : first + PHASES_IN_LAUNCH]:
@@ -145,7 +149,7 @@ def _multiply(work: _Pass, plan: tilings.Plan, cols: int, ending: Ending) -> Non
             device_of(out),
             prod(counts) * plan.parts,
             tiling.threads,
-            plan.shared_bytes,
+            tilings.shared_bytes(tiling),
             product=Product(listed, _pitches(work), cols, *map(Divisor.of, counts)),
             **ending_values(ending),
         )(source, work.right.array, ending.bias, out)

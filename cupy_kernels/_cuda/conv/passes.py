@@ -8,7 +8,7 @@ from cupy_kernels._cuda.conv.views import View
 from cupy_kernels._cuda.slices import sum_over
 from cupy_kernels._problems.conv import Convolution, Ending
 from cupy_kernels._problems.window import in_three_axes
-from cupy_kernels._runtime import memory
+from cupy_kernels._runtime import memory, recording
 from cupy_kernels._types import Array
 
 # Up to this many weights for each group and tap, padding them for tensor cores does not pay.
@@ -57,6 +57,7 @@ def convolve(problem: Convolution, source: Array, w: Array, ending: Ending, targ
     if source.size == 0:
         relayout.fill(ending, View.of_images(target, 1))
         return
+    recording.allow(scratch_bytes=2 * (source.nbytes + target.nbytes))
     sources, targets = source.shape[1] // problem.groups, target.shape[1] // problem.groups
     is_thin = targets <= MOST_THIN_CHANNELS and dense.image_order(source)[-1] != 1
     arguments = problem._replace(axes=in_three_axes(problem.axes)), _read(source), _read(w)
@@ -73,6 +74,7 @@ def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> Non
     if dy.size == 0 or x.size == 0:
         memory.fill(dw, 0)
         return
+    recording.allow(scratch_bytes=2 * (dy.nbytes + x.nbytes))
     outputs, cells = map(_read, (x, dy) if problem.is_transposed else (dy, x))
     problem = problem._replace(axes=in_three_axes(problem.axes), is_transposed=False)
     for kind in _kinds(problem, dw.shape[1], dw.shape[0] // problem.groups, is_thin=False):

@@ -16,7 +16,7 @@ from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._runtime.together import Work, launch
-from cupy_kernels._types import Array, DType, Shape, compute_dtype
+from cupy_kernels._types import DType, Shape, compute_dtype
 
 # Where channels lie far apart, this many packs of them go to neighbouring threads.
 PACKING_LANES = 8
@@ -56,8 +56,8 @@ class _Walk(NamedTuple):
         outer = *self.view.shape[:2], self.view.pixels // self.pixels
         return self._in_digits(outer, ceil_div(packs, lanes), lanes)
 
-    def linear(self, first: int, second: int, channel: int, pixel: int) -> Linear:
-        """From the steps along the view's axes."""
+    def linear(self, steps: Shape) -> Linear:
+        first, second, channel, pixel = steps
         step, outer = channel * self.pack, (first, second, pixel * self.pixels)
         return Linear.of(self.bases, self._in_digits(outer, step * self.bases[-1], step))
 
@@ -65,9 +65,9 @@ class _Walk(NamedTuple):
         view = self.view
         return Relayout(
             Radix.of(self.bases),
-            self.linear(*view.steps[:3], self._outer_steps[2]),
-            self.linear(*twin_steps[:3], twin_steps[5]),
-            self.linear(0, 0, 1, 0),
+            self.linear((*view.steps[:3], self._outer_steps[2])),
+            self.linear((*twin_steps[:3], twin_steps[5])),
+            self.linear((0, 0, 1, 0)),
             view.channels,
             view.steps[2],
         )
@@ -152,7 +152,7 @@ def _sum(partials: View | None, ending: Ending, target: View, bias_steps: Shape)
         ceil_div(prod(walk.bases) * team, THREADS),
         THREADS,
         walk=walk.struct((0,) * 6 if partials is None else partials.steps),
-        bias_index=walk.linear(*bias_steps),
+        bias_index=walk.linear(bias_steps),
         bias_stride=bias_steps[2],
         parts=parts,
         part_size=part_size,

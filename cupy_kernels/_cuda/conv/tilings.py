@@ -1,4 +1,4 @@
-"""Choosing an implicit GEMM's tile, and into how many parts its depth is cut, by a model of time."""
+"""Choosing an implicit GEMM's tile, and the parts of its depth, by a model of time."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -11,7 +11,6 @@ from cupy_kernels._types import FLOAT64, DType, compute_dtype
 
 # Rounding errors grow along one chain of sums, and tensor cores all round in one direction.
 MOST_TERMS = 16384
-STAGE_BYTES = 128
 
 
 class Job(NamedTuple):
@@ -31,40 +30,45 @@ class Job(NamedTuple):
     must_sum: bool
 
 
-class Plan(NamedTuple):
-    tiling: Tiling
-    parts: int
-
-    @property
-    def shared_bytes(self) -> int:
-        return shared_bytes(self.tiling)
-
-
 class Tile(NamedTuple):
-    """`pace` is its time for each product, where the best is 1."""
+    """`blocks` fit on a multiprocessor at once. `pace` is its time for each product."""
 
     rows: int
     cols: int
     warp_rows: int
     warp_cols: int
     stages: int
+    stage_bytes: int
+    blocks: int
     pace: float
 
 
-_ONE_SUM = [
-    Tile(128, 128, 64, 64, 3, 1.0),
-    Tile(128, 64, 64, 32, 3, 1.3),
-    Tile(64, 64, 32, 32, 4, 1.8),
-    Tile(128, 32, 32, 32, 3, 2.2),
-    Tile(128, 16, 32, 16, 3, 4.0),
+class Plan(NamedTuple):
+    tile: Tile
+    tiling: Tiling
+    parts: int
+
+
+ONE_SUM = [
+    Tile(128, 128, 64, 64, 3, 128, 2, 1.0),
+    Tile(192, 128, 48, 64, 3, 128, 1, 1.0),
+    Tile(96, 128, 48, 64, 3, 128, 2, 1.05),
+    Tile(256, 64, 64, 64, 4, 64, 2, 1.15),
+    Tile(192, 64, 48, 64, 3, 128, 2, 1.12),
+    Tile(128, 64, 64, 32, 3, 128, 3, 1.18),
+    Tile(64, 64, 32, 32, 3, 128, 4, 1.4),
+    Tile(256, 32, 64, 32, 3, 64, 3, 1.6),
+    Tile(128, 32, 32, 32, 3, 128, 3, 1.8),
+    Tile(128, 16, 32, 16, 3, 128, 4, 3.5),
 ]
-_TWO_SUMS = [
-    Tile(128, 64, 32, 64, 3, 1.0),
-    Tile(64, 64, 32, 32, 4, 1.2),
-    Tile(128, 32, 32, 32, 3, 1.2),
-    Tile(128, 16, 32, 16, 3, 1.7),
+TWO_SUMS = [
+    Tile(192, 64, 48, 32, 3, 128, 1, 1.0),
+    Tile(96, 64, 48, 32, 3, 128, 2, 1.0),
+    Tile(64, 64, 32, 32, 3, 128, 3, 1.05),
+    Tile(128, 32, 32, 32, 3, 128, 3, 1.15),
+    Tile(128, 16, 32, 16, 3, 128, 4, 1.7),
 ]
-_PLAIN = [Tile(64, 64, 32, 32, 3, 1.0), Tile(64, 32, 16, 32, 3, 1.5)]
+PLAIN = [Tile(64, 64, 32, 32, 3, 128, 1, 1.0), Tile(64, 32, 16, 32, 3, 128, 1, 1.5)]
 
 
 def shared_bytes(tiling: Tiling) -> int:
@@ -79,28 +83,36 @@ def _method(job: Job, device: Device) -> Method:
     return method_for(job.dtype, job.tf32, device)
 
 
-def _tilings(job: Job, device: Device) -> Iterator[tuple[Tiling, float]]:
+def _tilings(job: Job, device: Device) -> Iterator[tuple[Tile, Tiling]]:
     method, itemsize = _method(job, device), job.dtype.itemsize
     is_heavy = method is Method.SPLIT or job.dtype == FLOAT64
-    for tile in _PLAIN if method is Method.PLAIN else _TWO_SUMS if is_heavy else _ONE_SUM:
-        depth = STAGE_BYTES // itemsize
+    for tile in PLAIN if method is Method.PLAIN else TWO_SUMS if is_heavy else ONE_SUM:
+        depth = tile.stage_bytes // itemsize
         tiling = Tiling(job.dtype, method, *tile[:2], depth, *tile[2:5]).within(device.shared_bytes)
         # A panel's rows are one half of 128 bytes, or whole ones.
         lines = tile.rows * (not job.left_depth_last), tile.cols * (not job.right_depth_last)
         has_panels = all(n * itemsize == 64 or n * itemsize % 128 == 0 for n in lines)
         if has_panels and shared_bytes(tiling) <= device.shared_bytes:
-            yield tiling, tile.pace
+            yield tile, tiling
 
 
-def _time(job: Job, device: Device, plan: Plan, pace: float) -> float:
+def _time(job: Job, device: Device, plan: Plan) -> float:
     """In cycles."""
-    tiling, parts = plan
+    tile, tiling, parts = plan
     tiles = [ceil_div(rows, tiling.rows) for rows, _ in job.products]
     stages = [ceil_div(ceil_div(depth, tiling.depth), parts) for _, depth in job.products]
     mean = sum(a * b for a, b in zip(tiles, stages, strict=True)) / sum(tiles)
     blocks = sum(tiles) * ceil_div(job.cols, tiling.cols) * job.groups * parts
     rounds = ceil_div(blocks, device.multiprocessors)
-    stage = tiling.rows * tiling.cols * pace / 18 * (3 if tiling.method is Method.SPLIT else 1)
+    stage = (
+        tiling.rows
+        * tiling.cols
+        * tile.pace
+        * tile.stage_bytes
+        / 128
+        / 18
+        * (3 if tiling.method is Method.SPLIT else 1)
+    )
     time = rounds * (mean + 2) * stage * (1.2 if rounds == 1 else 1)
     if parts > 1 or job.must_sum:
         sums = sum(rows for rows, _ in job.products) * job.cols * job.groups
@@ -123,9 +135,9 @@ def _part_counts(job: Job, tiling: Tiling, device: Device) -> set[int]:
 
 @lru_cache(maxsize=1024)
 def plan(job: Job, device: Device) -> Plan:
-    times = {
-        Plan(tiling, parts): _time(job, device, Plan(tiling, parts), pace)
-        for tiling, pace in _tilings(job, device)
+    plans = (
+        Plan(tile, tiling, parts)
+        for tile, tiling in _tilings(job, device)
         for parts in sorted(_part_counts(job, tiling, device))
-    }
-    return min(times, key=times.__getitem__)
+    )
+    return min(plans, key=lambda plan: _time(job, device, plan))

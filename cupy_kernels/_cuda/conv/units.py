@@ -51,7 +51,7 @@ class Unit(Instance):
 
 
 class Job(NamedTuple):
-    """`sources` and `targets` are the channels in a group, and `planes` counts those of one channel.
+    """`sources` and `targets` are the channels in a group, and each channel has `planes`.
 
     The packs are the most elements in an access that each array's address allows.
     """

@@ -10,28 +10,29 @@ template <class Real> struct Square {
   Real sums[2][4] = {};
 };
 
-// A lane's share of 16 lines, 32 bytes deep, in the order that mma takes a left or right operand.
+// A lane's share of 16 lines from `first + shift` on, 32 bytes deep from `k` on, in the order that
+// mma takes a left or right operand. Only `first` should differ between warps.
 template <bool kIsLeft, class T, int kLines, int kDepth, bool kDepthLast>
-CK_DEVICE void load_fragment(unsigned (&words)[4],
-                             const Panel<T, kLines, kDepth, kDepthLast>& panel, int line, int k) {
-  const auto line_of = [=](int word) { return line + (kIsLeft ? word % 2 : word / 2) * 8; };
-  const auto k_of = [=](int word) { return k + (kIsLeft ? word / 2 : word % 2) * 16 / sizeof(T); };
+CK_DEVICE void load_fragment(unsigned (&words)[4], const Panel<T, kLines, kDepth, kDepthLast>& panel,
+                             int first, int shift, int k) {
+  const auto at = [&](int word, int line, int term) {
+    const int down = kIsLeft ? word % 2 : word / 2, deep = kIsLeft ? word / 2 : word % 2;
+    return panel.at(first + down * 8 + line, deep * 16 / sizeof(T) + term, shift, k);
+  };
   const int word = threadIdx.x % 32 / 8, row = threadIdx.x % 8;
   if constexpr (sizeof(T) == 8) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const T number = *panel.at(line + 8 * half + quad_index(), k + index_in_quad());
+      const T number = *panel.at(first + quad_index(), index_in_quad(), shift + 8 * half, k);
       memcpy(words + 2 * half, &number, sizeof number);
     }
   } else if constexpr (kDepthLast) {
-    load_matrices<false>(words, panel.at(line_of(word) + row, k_of(word)));
+    load_matrices<false>(words, at(word, row, 0));
   } else if constexpr (sizeof(T) == 2) {
-    load_matrices<true>(words, panel.at(line_of(word), k_of(word) + row));
+    load_matrices<true>(words, at(word, 0, row));
   } else {
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      words[i] = __float_as_uint(*panel.at(line_of(i) + quad_index(), k_of(i) + index_in_quad()));
-    }
+    for (int i = 0; i < 4; ++i) words[i] = __float_as_uint(*at(i, quad_index(), index_in_quad()));
   }
 }
 
@@ -67,10 +68,10 @@ template <class Tiling, bool kIsLeft> struct Strip {
   static constexpr int kStepDepth = 32 / sizeof(T), kSteps = Tiling::kDepth / kStepDepth;
   unsigned high[kSteps][4], low[kSteps][4];
 
-  template <class Panel> CK_DEVICE void load(const Panel& panel, int line) {
+  template <class Panel> CK_DEVICE void load(const Panel& panel, int first, int shift) {
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      load_fragment<kIsLeft>(high[step], panel, line, step * kStepDepth);
+      load_fragment<kIsLeft>(high[step], panel, first, shift, step * kStepDepth);
       prepare<Tiling>(high[step], low[step]);
     }
   }

@@ -17,11 +17,11 @@ template <class Tiling> struct Fragments {
   template <class Panels> CK_DEVICE void load(const Panels& panels, int step) {
 #pragma unroll
     for (int i = 0; i < kDown; ++i) {
-      load_fragment<true>(left[i], panels.left, Tiling::warp_row() + 16 * i, step * kDepth);
+      load_fragment<true>(left[i], panels.left, Tiling::warp_row(), 16 * i, step * kDepth);
     }
 #pragma unroll
     for (int j = 0; j < kAcross; ++j) {
-      load_fragment<false>(right[j], panels.right, Tiling::warp_col() + 16 * j, step * kDepth);
+      load_fragment<false>(right[j], panels.right, Tiling::warp_col(), 16 * j, step * kDepth);
     }
   }
 };
@@ -87,20 +87,19 @@ CK_DEVICE TensorSums<Tiling> multiply_on_tensor_cores(Panels (&ring)[Tiling::kSt
                                                       Fill fill) {
   constexpr int kSteps = Fragments<Tiling>::kInStage;
   static_assert(kSteps % 2 == 0);
-  const auto start_filling = [&](int place, bool is_needed) {
-    if (is_needed) fill(ring[place]);
-    close_copy_group();
-  };
 #pragma unroll 1
-  for (int place = 0; place < Tiling::kStages; ++place) start_filling(place, place < stages);
+  for (int place = 0; place < Tiling::kStages; ++place) {
+    if (place < stages) fill(ring[place]);
+    close_copy_group();
+  }
   wait_for_copies(Tiling::kStages - 1);
   __syncthreads();
 
   TensorSums<Tiling> sums;
   Fragments<Tiling> fragments[2];
   fragments[0].load(ring[0], 0);
-#pragma unroll 1
-  for (int place = 0; stages > 0; --stages) {
+  int place = 0;
+  const auto take_stage = [&](bool fills_early, bool fills_late) {
 #pragma unroll
     for (int step = 0; step < kSteps - 1; ++step) {
       fragments[(step + 1) % 2].load(ring[place], step + 1);
@@ -108,12 +107,21 @@ CK_DEVICE TensorSums<Tiling> multiply_on_tensor_cores(Panels (&ring)[Tiling::kSt
     }
     wait_for_copies(Tiling::kStages - 2);
     __syncthreads();
-    const int used = place;
+    Panels& used = ring[place];
     place = place + 1 < Tiling::kStages ? place + 1 : 0;
     fragments[0].load(ring[place], 0);
+    if (fills_early) fill(used);
     sums.add(fragments[1]);
-    start_filling(used, stages > Tiling::kStages);
-  }
+    if (fills_late) fill(used);
+    close_copy_group();
+  };
+  // With no branch around them, the copies mix with the products. That takes spare registers.
+  constexpr int kSumBytes = Tiling::kWarpRows * Tiling::kWarpCols / 32 * sizeof(Compute<typename Tiling::T>);
+  constexpr bool kMixes = Tiling::kMethod == Method::kTensor && kSumBytes <= 96 * 4;
+#pragma unroll 1
+  for (; kMixes && stages > Tiling::kStages; --stages) take_stage(true, false);
+#pragma unroll 1
+  for (; stages > 0; --stages) take_stage(false, !kMixes && stages > Tiling::kStages);
   return sums;
 }
 

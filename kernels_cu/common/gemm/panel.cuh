@@ -16,6 +16,12 @@ template <class T, int kLines, int kDepth, bool kDepthLast> class alignas(16) Pa
     return advance_bytes(cells_, kDepthLast ? offset(line, k) : offset(k, line));
   }
 
+  // The same, a whole number of fragments further on. Their rows become part of the instruction.
+  CK_DEVICE const T* at(unsigned line, unsigned k, int more_lines, int more_terms) const {
+    const T* first = kDepthLast ? at(line, k + more_terms) : at(line + more_lines, k);
+    return first + (kDepthLast ? more_lines : more_terms) * kCols;
+  }
+
   // Row r starts at column `first_col` of row `row_of(r)`. Whatever is outside the matrix is zero.
   template <int kThreads, bool kRowsMayRepeat = false, class RowOf>
   CK_DEVICE void fill(Matrix<const T> matrix, int first_col, RowOf row_of) {

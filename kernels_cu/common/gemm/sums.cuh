@@ -25,11 +25,11 @@ template <class Tiling> class Sums {
     } else {
       Strip<Tiling, true> left[kDown];
 #pragma unroll
-      for (int i = 0; i < kDown; ++i) left[i].load(panels.left, Tiling::warp_row() + 16 * i);
+      for (int i = 0; i < kDown; ++i) left[i].load(panels.left, Tiling::warp_row(), 16 * i);
 #pragma unroll
       for (int j = 0; j < kAcross; ++j) {
         Strip<Tiling, false> right;
-        right.load(panels.right, Tiling::warp_col() + 16 * j);
+        right.load(panels.right, Tiling::warp_col(), 16 * j);
 #pragma unroll
         for (int i = 0; i < kDown; ++i) add_square(multiply(left[i], right), i, j, rows);
       }
