@@ -73,14 +73,16 @@ TILES = [
     *((F16, tile) for tile in tilings.ONE_SUM),
     *((F32, tile) for tile in tilings.TWO_SUMS),
     (BF16, tilings.ONE_SUM[0]),
-    (F64, tilings.TWO_SUMS[1]),
+    (F64, tilings.TWO_SUMS[0]),
 ]
 
 
 @pytest.mark.parametrize(("dtype", "tile"), TILES, ids=[f"{d} {t[0]}x{t[1]}" for d, t in TILES])
 def test_each_plan_of_tiles(device, launches, monkeypatch, dtype, tile):
     """Two tiles each way, with more stages than the ring holds."""
-    fallback = tile._replace(rows=64, cols=64, warp_rows=32, warp_cols=32, pace=1e9)
+    fallback = tile._replace(
+        rows=64, cols=64, warp_rows=32, warp_cols=32, pace=1e9, weights_pace=1e9
+    )
     monkeypatch.setattr(tilings, "ONE_SUM", [tile, fallback])
     monkeypatch.setattr(tilings, "TWO_SUMS", [tile, fallback])
     monkeypatch.setattr(tilings, "plan", tilings.plan.__wrapped__)
@@ -132,7 +134,9 @@ def test_plans_fit_shared_memory(arch, shared_bytes, dtype):
     card = Device(ck, 0, "card", arch, shared_bytes, 40)
     for rows, cols, depth in (10**6, 512, 4608), (49, 3, 64), (576, 64, 10**6):
         for is_last in False, True:
-            job = tilings.Job(((rows, depth),), cols, 1, dtype, False, is_last, is_last, 99, False)
+            job = tilings.Job(
+                ((rows, depth),), cols, 1, dtype, False, False, is_last, is_last, 99, False
+            )
             assert tilings.shared_bytes(tilings.plan(job, card).tiling) <= shared_bytes
 
 

@@ -19,9 +19,8 @@ from cupy_kernels._types import Array, DType, compute_dtype
 # Rounding errors grow along one chain of sums.
 MOST_TERMS = 4096
 MOST_WEIGHT_TERMS = 512
-MIN_BLOCKS = 3
-# Blocks of the weight gradient for each multiprocessor.
-WEIGHT_BLOCKS = 6
+# On a multiprocessor, which leaves a thread 128 registers.
+MIN_BLOCKS = 4
 
 
 class Image(NamedTuple):
@@ -171,6 +170,22 @@ def _sets_in_block(sets: int, is_channels_last: bool) -> int:
     return next((n for n in choices if -sets % n <= sets // 8), fewest)
 
 
+def _parts(unit: units.Unit, rounds: int, set_blocks: int, resident: int) -> int:
+    """Into how many parts to cut the `rounds` tiles of each thread, so that blocks fill whole waves."""
+    fewest = ceil_div(rounds, max(MOST_WEIGHT_TERMS // (unit.height.tile * unit.width.tile), 1))
+    first = ceil_div(fewest * set_blocks, resident)
+    fills = (
+        min(max(waves * resident // set_blocks, fewest), rounds)
+        for waves in range(first, first + 6)
+    )
+
+    def time(parts: int) -> float:
+        # Merging a block's sums takes about half as long as a tile.
+        return ceil_div(parts * set_blocks, resident) * (ceil_div(rounds, parts) + 0.5)
+
+    return min(fills, key=time)
+
+
 def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> bool:
     order = dense.image_order(dy if x.shape[1] == 1 else x)
     plan = _plan(problem, x, dy, order, is_for_weights=True)
@@ -182,11 +197,9 @@ def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> boo
     sets = job.units(unit) * chunks * depth.window
     in_block = _sets_in_block(sets, job.is_channels_last)
     set_blocks, rounds = ceil_div(sets, in_block), ceil_div(stencil.count, THREADS // in_block)
-    tiles_each = min(
-        ceil_div(rounds * set_blocks, WEIGHT_BLOCKS * device.multiprocessors),
-        max(MOST_WEIGHT_TERMS // (unit.height.tile * unit.width.tile), 1),
-    )
-    parts = ceil_div(rounds, tiles_each)
+    # There, addresses take more registers.
+    min_blocks = MIN_BLOCKS - job.is_channels_last
+    parts = _parts(unit, rounds, set_blocks, min_blocks * device.multiprocessors)
 
     # Partial sums are packed along the longest of the three kinds of channel.
     weights = View.of_weights(dw, problem.groups)
@@ -197,7 +210,7 @@ def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> boo
         "conv/depthwise_weights.cu",
         "conv_depthwise_weights",
         THREADS,
-        MIN_BLOCKS,
+        min_blocks,
         T=dw.dtype,
         Index=_index_type(problem, x, dy, dw),
         U=unit,

@@ -105,6 +105,7 @@ def _plan(work: _Pass, tf32: bool, cols: int, may_sum: bool, must_sum: bool) -> 
         source.shape[1],
         source.array.dtype,
         tf32,
+        work.is_for_weights,
         layouts.left_depth_last,
         layouts.right_depth_last,
         max(most_parts, 1) if may_sum else 1,

@@ -20,7 +20,7 @@ from cupy_kernels._types import DType, Shape, compute_dtype
 
 # Where channels lie far apart, this many packs of them go to neighbouring threads.
 PACKING_LANES = 8
-SUMMING_LANES = 2
+SUMMING_LANES = 4
 
 
 class Relayout(NamedTuple):

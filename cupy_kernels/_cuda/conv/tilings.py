@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from statistics import fmean
 from typing import NamedTuple
 
 from cupy_kernels._cuda.divisor import ceil_div
@@ -24,14 +25,20 @@ class Job(NamedTuple):
     groups: int
     dtype: DType
     tf32: bool
+    is_for_weights: bool
     left_depth_last: bool
     right_depth_last: bool
     most_parts: int
     must_sum: bool
 
+    def tiles(self, tiling: Tiling) -> list[int]:
+        """Of each phase."""
+        across = ceil_div(self.cols, tiling.cols) * self.groups
+        return [ceil_div(rows, tiling.rows) * across for rows, _ in self.products]
+
 
 class Tile(NamedTuple):
-    """`blocks` fit on a multiprocessor at once. `pace` is its time for each product."""
+    """`blocks` fit on a multiprocessor at once. The paces are its measured times for a product."""
 
     rows: int
     cols: int
@@ -41,6 +48,7 @@ class Tile(NamedTuple):
     stage_bytes: int
     blocks: int
     pace: float
+    weights_pace: float
 
 
 class Plan(NamedTuple):
@@ -50,25 +58,31 @@ class Plan(NamedTuple):
 
 
 ONE_SUM = [
-    Tile(128, 128, 64, 64, 3, 128, 2, 1.0),
-    Tile(192, 128, 48, 64, 3, 128, 1, 1.0),
-    Tile(96, 128, 48, 64, 3, 128, 2, 1.05),
-    Tile(256, 64, 64, 64, 4, 64, 2, 1.15),
-    Tile(192, 64, 48, 64, 3, 128, 2, 1.12),
-    Tile(128, 64, 64, 32, 3, 128, 3, 1.18),
-    Tile(64, 64, 32, 32, 3, 128, 4, 1.4),
-    Tile(256, 32, 64, 32, 3, 64, 3, 1.6),
-    Tile(128, 32, 32, 32, 3, 128, 3, 1.8),
-    Tile(128, 16, 32, 16, 3, 128, 4, 3.5),
+    Tile(128, 128, 64, 64, 3, 128, 2, 1.0, 1.07),
+    Tile(192, 128, 48, 64, 3, 128, 1, 1.06, 1.1),
+    Tile(96, 128, 48, 64, 3, 128, 2, 1.02, 1.21),
+    Tile(256, 64, 64, 64, 4, 64, 2, 1.24, 1.24),
+    Tile(192, 64, 48, 64, 3, 128, 2, 1.11, 1.24),
+    Tile(128, 64, 64, 32, 3, 128, 3, 1.14, 1.35),
+    Tile(64, 64, 32, 32, 3, 128, 4, 1.33, 1.65),
+    Tile(256, 32, 64, 32, 3, 64, 3, 1.6, 3.2),
+    Tile(128, 32, 32, 32, 3, 128, 3, 1.77, 2.2),
+    Tile(128, 16, 32, 16, 3, 128, 4, 3.1, 4.0),
 ]
+# Split float32 keeps two sums for each result, and a float64 one takes two registers.
 TWO_SUMS = [
-    Tile(192, 64, 48, 32, 3, 128, 1, 1.0),
-    Tile(96, 64, 48, 32, 3, 128, 2, 1.0),
-    Tile(64, 64, 32, 32, 3, 128, 3, 1.05),
-    Tile(128, 32, 32, 32, 3, 128, 3, 1.15),
-    Tile(128, 16, 32, 16, 3, 128, 4, 1.7),
+    Tile(96, 64, 48, 32, 3, 128, 2, 0.98, 1.0),
+    Tile(64, 64, 32, 32, 3, 128, 3, 1.02, 1.08),
+    Tile(128, 32, 32, 32, 3, 128, 3, 1.06, 1.35),
+    Tile(128, 16, 32, 16, 3, 128, 4, 1.47, 1.66),
 ]
-PLAIN = [Tile(64, 64, 32, 32, 3, 128, 1, 1.0), Tile(64, 32, 16, 32, 3, 128, 1, 1.5)]
+PLAIN = [Tile(64, 64, 32, 32, 3, 128, 1, 1.0, 1.0), Tile(64, 32, 16, 32, 3, 128, 1, 1.5, 1.5)]
+
+# In microseconds, fitted to an H100. The first is for one result and 128 bytes of depth.
+PRODUCT_TIME = 4e-5
+WAVE_TIME = 1.2
+SUMMING_TIME = 3.2
+PARTIAL_SUM_TIME = 1.3e-6
 
 
 def shared_bytes(tiling: Tiling) -> int:
@@ -97,35 +111,37 @@ def _tilings(job: Job, device: Device) -> Iterator[tuple[Tile, Tiling]]:
 
 
 def _time(job: Job, device: Device, plan: Plan) -> float:
-    """In cycles."""
+    """That of the busiest multiprocessor."""
     tile, tiling, parts = plan
-    tiles = [ceil_div(rows, tiling.rows) for rows, _ in job.products]
+    tiles = job.tiles(tiling)
     stages = [ceil_div(ceil_div(depth, tiling.depth), parts) for _, depth in job.products]
-    mean = sum(a * b for a, b in zip(tiles, stages, strict=True)) / sum(tiles)
-    blocks = sum(tiles) * ceil_div(job.cols, tiling.cols) * job.groups * parts
-    rounds = ceil_div(blocks, device.multiprocessors)
-    stage = (
-        tiling.rows
-        * tiling.cols
-        * tile.pace
-        * tile.stage_bytes
-        / 128
-        / 18
-        * (3 if tiling.method is Method.SPLIT else 1)
+    length = fmean(stages, tiles) * tile.stage_bytes / 128
+    # The start and the end of a block take about as long as a stage.
+    work = (
+        tile.rows
+        * tile.cols
+        * (length * (tile.weights_pace if job.is_for_weights else tile.pace) + 0.77)
     )
-    time = rounds * (mean + 2) * stage * (1.2 if rounds == 1 else 1)
-    if parts > 1 or job.must_sum:
-        sums = sum(rows for rows, _ in job.products) * job.cols * job.groups
-        time += 5000 + sums * parts / 300
-    return time
+    slowness = {Method.PLAIN: 15, Method.SPLIT: 3.3}.get(
+        tiling.method, 1.8 if job.dtype == FLOAT64 else 1
+    )
+    blocks = ceil_div(sum(tiles) * parts, device.multiprocessors)
+    # A block that runs alone has no other to hide its waits.
+    alone = 0.17 * (blocks % tile.blocks == 1)
+    time = (blocks + alone) * work * slowness * PRODUCT_TIME + ceil_div(
+        blocks, tile.blocks
+    ) * WAVE_TIME
+    if parts == 1 and not job.must_sum:
+        return time
+    sums = sum(rows for rows, _ in job.products) * job.cols * job.groups
+    return time + SUMMING_TIME + sums * parts * PARTIAL_SUM_TIME
 
 
 def _part_counts(job: Job, tiling: Tiling, device: Device) -> set[int]:
     """Those that fill the device a whole number of times."""
     depth = max(depth for _, depth in job.products)
     stages = ceil_div(depth, tiling.depth)
-    tiles = sum(ceil_div(rows, tiling.rows) for rows, _ in job.products)
-    tiles *= ceil_div(job.cols, tiling.cols) * job.groups
+    tiles = sum(job.tiles(tiling))
     least = min(ceil_div(depth, MOST_TERMS), job.most_parts)
     first_round = ceil_div(least * tiles, device.multiprocessors)
     fills = (device.multiprocessors * (first_round + n) // tiles for n in range(8))

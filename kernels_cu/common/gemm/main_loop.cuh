@@ -116,8 +116,7 @@ CK_DEVICE TensorSums<Tiling> multiply_on_tensor_cores(Panels (&ring)[Tiling::kSt
     close_copy_group();
   };
   // With no branch around them, the copies mix with the products. That takes spare registers.
-  constexpr int kSumBytes = Tiling::kWarpRows * Tiling::kWarpCols / 32 * sizeof(Compute<typename Tiling::T>);
-  constexpr bool kMixes = Tiling::kMethod == Method::kTensor && kSumBytes <= 96 * 4;
+  constexpr bool kMixes = Tiling::kMethod == Method::kTensor && Tiling::kWarpRows < 64;
 #pragma unroll 1
   for (; kMixes && stages > Tiling::kStages; --stages) take_stage(true, false);
 #pragma unroll 1
