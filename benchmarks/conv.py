@@ -47,7 +47,7 @@ DEPTHWISE = [
     Layer((64, 144, 56, 56), (144, 1, 3, 3), 1, 1),
     Layer((64, 96, 56, 56), (96, 1, 7, 7), 1, 3),
 ]
-# Batch 1, odd channels, small groups, a strided 1x1 kernel, and depthwise on small maps.
+# Batch 1, odd channels, small groups, a strided 1x1 kernel, patches, and other depthwise layers.
 EXTRA = [
     Layer((1, 64, 56, 56), (64, 64, 3, 3), 1, 1),
     Layer((1, 512, 7, 7), (512, 512, 3, 3), 1, 1),
@@ -55,6 +55,7 @@ EXTRA = [
     Layer((64, 128, 56, 56), (128, 4, 3, 3), 1, 1),
     Layer((64, 512, 14, 14), (512, 16, 3, 3), 1, 1),
     Layer((64, 256, 56, 56), (512, 256, 1, 1), 2),
+    Layer((64, 3, 224, 224), (768, 3, 16, 16), 16),
     Layer((64, 96, 112, 112), (96, 1, 3, 3), 2, 1),
     Layer((128, 576, 14, 14), (576, 1, 5, 5), 1, 2),
 ]

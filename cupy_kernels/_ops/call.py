@@ -9,7 +9,7 @@ import numpy as np
 from cupy_kernels._ops.layout import overlaps_itself
 from cupy_kernels._runtime import memory, recording
 from cupy_kernels._runtime.device import Device, device_of, is_device_array
-from cupy_kernels._runtime.extent import allocate_in_order, is_aligned, may_overlap, memory_order
+from cupy_kernels._runtime.extent import allocate_in_order, is_aligned, may_overlap, result_order
 from cupy_kernels._types import FLOAT32, FLOAT64, INT32, Array, DType, Shape, compute_dtype, name_of
 
 _Result = TypeVar("_Result")
@@ -170,7 +170,7 @@ class Call:
         """A dense array whose axes lie in memory in the same order as those of `like`."""
         allocate = np.empty if self.device is None else self.device.empty
         dtype = self.dtype if dtype is None else dtype
-        order = None if like is None else memory_order(like.shape, like.strides)
+        order = None if like is None else result_order(like.shape, like.strides, like.itemsize)
         if order is None:
             return allocate(shape, dtype)
         return allocate_in_order(allocate, shape, dtype, order)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from math import gcd
+from math import gcd, prod
 
 from cupy_kernels._types import Array, DType, Shape
 
@@ -27,6 +27,19 @@ def memory_order(shape: Shape, strides: tuple[int, ...]) -> tuple[int, ...] | No
         return None
     moved = dict(zip(telling, ranked, strict=True))
     return tuple(moved.get(axis, axis) for axis in range(len(shape)))
+
+
+def result_order(shape: Shape, strides: tuple[int, ...], itemsize: int) -> tuple[int, ...] | None:
+    """`memory_order`, for a result in which axes of length 1 may be longer.
+
+    Their strides still show whether the array was made as channels-last.
+    """
+    if len(shape) > 2 and 1 in shape[1:]:
+        last = 0, *range(2, len(shape)), 1
+        dense = {a: itemsize * prod(shape[b] for b in last[i + 1 :]) for i, a in enumerate(last)}
+        if prod(shape[1:]) > 1 and all(strides[axis] == dense[axis] for axis in last[1:]):
+            return last
+    return memory_order(shape, strides)
 
 
 def allocate_in_order(

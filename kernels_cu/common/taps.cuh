@@ -31,7 +31,9 @@ template <int kTaps, int kStride, int kDilation, int kPad, int kCells, bool kBac
     return kBackward ? (target - shift) / kStride : target * kStride + shift;
   }
 
-  static CK_DEVICE bool has_source(int target, int k) { return tap(target, source(target, k)) == k; }
+  static CK_DEVICE bool has_source(int target, int k) {
+    return tap(target, source(target, k)) == k;
+  }
 
   // How many of an output's taps lie before a cell.
   template <class Index> static CK_DEVICE int taps_before(Index output, Index cell) {

@@ -1,4 +1,4 @@
-// y or dx of a depthwise convolution, or of one with small groups. stencil.cuh lays out the threads.
+// y or dx of a depthwise convolution, or one of small groups. stencil.cuh lays out the threads.
 //
 // `w` is dense, with a unit's target channels last. Its other axes are (unit, source channel,
 // taps...) in C order and (source channel, taps..., unit) for channels-last, where lanes are units.
@@ -75,7 +75,9 @@ CK_KERNEL conv_depthwise(const T* source, const T* w, const T* bias, Out* target
       target, stencil.target, corner, group, chunk.remainder * U::kOut);
   Real biases[U::kTargets];
 #pragma unroll
-  for (int t = 0; t < U::kTargets; ++t) biases[t] = bias ? widen(bias[tile.unit * U::kTargets + t]) : 0;
+  for (int t = 0; t < U::kTargets; ++t) {
+    biases[t] = bias ? widen(bias[tile.unit * U::kTargets + t]) : 0;
+  }
 #pragma unroll
   for (int h = 0; h < H::kTile; ++h) {
 #pragma unroll

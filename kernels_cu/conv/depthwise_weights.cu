@@ -22,6 +22,7 @@ struct WeightSets {
 // Shared memory holds kCount sums for each set and warp.
 template <int kSets, int kCount, class Real, class Write>
 CK_DEVICE void merge_sets(Real (&sums)[kCount], Write write) {
+  const int set = threadIdx.x % kSets;
   const auto shared = static_cast<Real(*)[kCount][kSets]>(dynamic_shared_memory());
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
@@ -29,12 +30,12 @@ CK_DEVICE void merge_sets(Real (&sums)[kCount], Write write) {
     for (int distance = 16; distance >= kSets; distance /= 2) {
       sums[i] += __shfl_xor_sync(~0u, sums[i], distance);
     }
-    if (threadIdx.x % 32 < kSets) shared[threadIdx.x / 32][i][threadIdx.x % kSets] = sums[i];
+    if (threadIdx.x % 32 < kSets) shared[threadIdx.x / 32][i][set] = sums[i];
   }
   __syncthreads();
   for (int i = threadIdx.x / kSets; i < kCount; i += blockDim.x / kSets) {
     Real total = 0;
-    for (int warp = 0; warp < blockDim.x / 32; ++warp) total += shared[warp][i][threadIdx.x % kSets];
+    for (int warp = 0; warp < blockDim.x / 32; ++warp) total += shared[warp][i][set];
     write(i, total);
   }
 }

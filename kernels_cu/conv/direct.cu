@@ -104,7 +104,8 @@ CK_KERNEL conv_direct_weights(const T* x, const T* dy, Compute<T>* partials, con
       sum.add((cell ? widen(*cell) : 0) * widen(dy[at.offset(direct.target_strides)]));
     }
     const auto total = reduce_lanes<32>(sum.total, Plus{});
-    if (threadIdx.x % 32 == 0) partials[part * part_size + weight.offset(direct.weight_strides)] = total;
+    const int64 offset = part * part_size + weight.offset(direct.weight_strides);
+    if (threadIdx.x % 32 == 0) partials[offset] = total;
   }
 }
 

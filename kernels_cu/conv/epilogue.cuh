@@ -61,7 +61,9 @@ template <class Tiling, class Index, bool kRowsFirst, int kWidth> class Epilogue
         const auto sums = load_whole<Pack<Real, kWidth>>(&sums_[line][along]);
         Pack<Out, kWidth> pack;
 #pragma unroll
-        for (int i = 0; i < kWidth; ++i) pack.values[i] = narrow<Out>(function.value(sums.values[i]));
+        for (int i = 0; i < kWidth; ++i) {
+          pack.values[i] = narrow<Out>(function.value(sums.values[i]));
+        }
         store_whole(start + offset(!kRowsFirst, line), pack);
       }
     }

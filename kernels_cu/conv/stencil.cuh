@@ -39,7 +39,6 @@ struct Stencil {
   Image target;
   Slide depth;
   int64 source_channels;  // In a group.
-  int64 target_channels;
   Divisor target_chunks;  // Units that share a group.
   Divisor units;
   Divisor tiles[3];  // Along the target's depth, height and width.

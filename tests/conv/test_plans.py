@@ -45,7 +45,8 @@ CHOICES = {
     "channels-last": (Layer(square(4, 3), 16, 16), LAST, f"{GEMM} {PACKED} {GEMM}"),
     "1x1": (Layer(square(4, 1), 16, 16), FIRST, f"{GEMM} {PACKED} {GEMM}"),
     "odd": (Layer(square(3, 3), 11, 9), LAST, f"{PACKED} {PACKED} {PACKED} sum_parts"),
-    "stem": (Layer(square(9, 7, 2), 3, 24), FIRST, f"{PACKED} depthwise {PACKED} sum_parts"),
+    "stem": (Layer(square(64, 7, 2), 3, 24), FIRST, f"{PACKED} depthwise {PACKED} sum_parts"),
+    "patches": (Layer((Axis(16, 8, 8),) * 2, 3, 16), LAST, f"{GEMM} {PACKED} {GEMM} {GEMM}"),
     "batch 1": (Layer(square(2, 3), 512, 8, images=1), LAST, f"{GEMM} sum_parts {PACKED} {GEMM}"),
     "strided 1x1": (Layer(square(4, 1, 2), 16, 16), LAST, f"{GEMM} sum_parts {PACKED} {GEMM}"),
     "nine phases": (Layer(square(7, 3, 3), 8, 16), LAST, f"{GEMM} {PACKED} {GEMM} {GEMM} {GEMM}"),
@@ -142,7 +143,7 @@ def test_plans_fit_shared_memory(arch, shared_bytes, dtype):
 
 def test_calls_with_many_phases_or_much_scratch_are_replayed(device, launches, monkeypatch):
     monkeypatch.setattr(recording, "MOST_BYTES", 0)
-    layer = Layer((Axis(600, 300, 300),), 8, 9, images=1)
+    layer = Layer((Axis(600, 300, 300),), 9, 9, images=1)
     x, w, dy = device.put_all(*layer.arrays(np.random.default_rng(0), F32))
     first = device.get(ck.conv_backward_input(dy, w, x.shape, stride=300))
     assert len(launches) > recording.MOST_STEPS

@@ -21,7 +21,7 @@ from tests.conv.oracle import (
     results,
     wide,
 )
-from tests.support.arrays import FLOATS, generators, layouts, writable_layouts
+from tests.support.arrays import FLOATS, generators, laid_out, layouts, writable_layouts
 from tests.support.compare import assert_accurate_overall, assert_same, relative_error
 
 F32, F64, F16, _ = FLOATS
@@ -52,6 +52,18 @@ def test_any_transposed_geometry(backend, layer, dtype, order, algo, random):
 def test_any_depthwise_geometry(device, layer, dtype, order, random):
     x, w, dy = layer.arrays(random, dtype, [order] * 3)
     check(device, layer, x, w, dy, bias_for(random, dy))
+
+
+@given(layers(channels=(1, 3, 4), groups=(1,)), st.sampled_from([2, 4, 5]), st.data(), generators)
+def test_any_patches(backend, layer, n, data, random):
+    """Windows that start and end at multiples of n cells, which the GPU folds into channels."""
+    size, window, stride, low, high, _ = layer.axes[-1]
+    spare = data.draw(st.sampled_from([0, 0, 1]))
+    last = Axis(n * size + spare, n * window, n * stride, n * low, n * high)
+    layer = layer._replace(axes=(*layer.axes[:-1], last), targets=9)
+    x, w, dy = layer.arrays(random, data.draw(st.sampled_from([F16, F32])), [data.draw(orders)] * 3)
+    check(backend, layer, x, w, dy, bias_for(random, dy))
+    check_transpose(backend, layer, x, w, dy, bias_for(random, x))
 
 
 KINDS = {
@@ -157,6 +169,14 @@ def test_results_have_their_arguments_layouts(backend, layer, algo, dtype):
         for got, like in zip((*pullback(backend.put(dy))[:2], y), (x, w, dy), strict=True):
             telling = np.array(like.shape) > 1
             assert (np.equal(got.strides, like.strides) | ~telling).all()
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 4, 5), (2, 3, 1, 5), (1, 3, 1, 1)], ids=str)
+def test_axes_of_length_1_do_not_hide_the_layout(backend, shape):
+    w = backend.put(np.ones((4, shape[1], 1, 1)))
+    for layout in "contiguous", "channels_last":
+        y = ck.conv(backend.put(laid_out(np.ones(shape), layout)), w, padding=1)
+        assert y.strides == laid_out(np.ones(y.shape), layout).strides
 
 
 @pytest.mark.parametrize("algo", ALGOS)

@@ -46,8 +46,8 @@ def _written(images: Array) -> Iterator[Array]:
 
 def _blocks(w: Array) -> tuple[Array, list[list[Array]]]:
     """New real weights, channels-last, and the view of each corner of their blocks."""
-    shape, order = (2 * w.shape[0], 2 * w.shape[1], *w.shape[2:]), [0, *range(2, w.ndim), 1]
-    blocks = dense.empty(w, shape, compute_dtype(w.dtype), order)
+    shape = 2 * w.shape[0], 2 * w.shape[1], *w.shape[2:]
+    blocks = dense.empty(w, shape, compute_dtype(w.dtype), dense.channels_last(w))
     return blocks, [[blocks[row::2, col::2] for col in (0, 1)] for row in (0, 1)]
 
 

@@ -19,8 +19,6 @@ from cupy_kernels._types import Array, DType, compute_dtype
 # Rounding errors grow along one chain of sums.
 MOST_TERMS = 4096
 MOST_WEIGHT_TERMS = 512
-# On a multiprocessor, which leaves a thread 128 registers.
-MIN_BLOCKS = 4
 
 
 class Image(NamedTuple):
@@ -34,7 +32,6 @@ class Stencil(NamedTuple):
     target: Image
     depth: Slide
     source_channels: int
-    target_channels: int
     target_chunks: Divisor
     units: Divisor
     tiles: list[Divisor]
@@ -70,7 +67,6 @@ class _Plan(NamedTuple):
             Image(views[1].strides, *views[1].shape[4:]),
             Slide.of(self.depth, job.is_transposed),
             job.sources,
-            job.targets,
             Divisor.of(job.targets // unit.targets),
             Divisor.of(job.units(unit)),
             list(map(Divisor.of, tiles)),
@@ -149,7 +145,7 @@ def convolve(problem: Convolution, source: Array, w: Array, ending: Ending, targ
             "conv/depthwise.cu",
             "conv_depthwise",
             THREADS,
-            MIN_BLOCKS,
+            units.min_blocks(job, unit),
             **ending_template(ending, source.dtype, target.dtype),
             Index=_index_type(problem, source, target, w),
             U=unit,
@@ -171,7 +167,7 @@ def _sets_in_block(sets: int, is_channels_last: bool) -> int:
 
 
 def _parts(unit: units.Unit, rounds: int, set_blocks: int, resident: int) -> int:
-    """Into how many parts to cut the `rounds` tiles of each thread, so that blocks fill whole waves."""
+    """Into how many parts to cut each thread's `rounds` tiles, so that blocks fill whole waves."""
     fewest = ceil_div(rounds, max(MOST_WEIGHT_TERMS // (unit.height.tile * unit.width.tile), 1))
     first = ceil_div(fewest * set_blocks, resident)
     fills = (
@@ -197,8 +193,7 @@ def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> boo
     sets = job.units(unit) * chunks * depth.window
     in_block = _sets_in_block(sets, job.is_channels_last)
     set_blocks, rounds = ceil_div(sets, in_block), ceil_div(stencil.count, THREADS // in_block)
-    # There, addresses take more registers.
-    min_blocks = MIN_BLOCKS - job.is_channels_last
+    min_blocks = units.min_blocks(job, unit)
     parts = _parts(unit, rounds, set_blocks, min_blocks * device.multiprocessors)
 
     # Partial sums are packed along the longest of the three kinds of channel.

@@ -20,8 +20,6 @@ from cupy_kernels._types import Array, DType, compute_dtype
 # Partial sums take at most this many times the bytes of the operands, or else this many bytes.
 WORKSPACE_SHARE = 2
 SMALL_WORKSPACE = 2**23
-# The fewest results in a tile.
-LEAST_TILE = 16
 
 
 @dataclass(frozen=True)
@@ -85,9 +83,10 @@ class _Pass(NamedTuple):
         )
 
 
-def _can_take(all_phases: list[phases.Phase], result: Array) -> bool:
-    bits = max(map(phases.cell_bits, all_phases), default=0)
-    return bits <= 64 and result.size < MAX_BLOCKS * LEAST_TILE
+def _can_take(all_phases: list[phases.Phase], groups: int, rows: int, cols: int) -> bool:
+    """Whether a cell fits a word, and the smallest tiles fit a grid."""
+    blocks = groups * PHASES_IN_LAUNCH * ceil_div(rows, 64) * ceil_div(cols, 16)
+    return blocks <= MAX_BLOCKS and max(map(phases.cell_bits, all_phases), default=0) <= 64
 
 
 def _plan(work: _Pass, tf32: bool, cols: int, may_sum: bool, must_sum: bool) -> tilings.Plan:
@@ -173,7 +172,7 @@ def _run(work: _Pass, tf32: bool, ending: Ending, may_sum: bool, must_sum: bool)
 
 def convolve(problem: Convolution, source: Array, w: Array, ending: Ending, target: Array) -> bool:
     all_phases, out = phases.phases_of(problem), View.of_images(target, problem.groups)
-    if not _can_take(all_phases, target):
+    if not _can_take(all_phases, problem.groups, len(target) * out.pixels, out.channels):
         return False
     is_covered = sum(map(phases.pixels_of, all_phases)) == out.pixels
     if not is_covered:
@@ -190,7 +189,7 @@ def convolve(problem: Convolution, source: Array, w: Array, ending: Ending, targ
 
 def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> bool:
     all_phases, out = phases.phases_of(problem), View.of_weights(dw, problem.groups)
-    if not _can_take(all_phases, dw):
+    if not _can_take(all_phases, problem.groups, (out.channels + 7) * out.pixels, out.shape[1]):
         return False
     left, right = relayout.with_packs(
         (View.of_images(x, problem.groups), phases.is_pointwise(problem)),

@@ -3,19 +3,20 @@
 from typing import Protocol
 
 from cupy_kernels._cuda import dense
-from cupy_kernels._cuda.conv import depthwise, direct, gemm, relayout
+from cupy_kernels._cuda.conv import depthwise, direct, folding, gemm, relayout
 from cupy_kernels._cuda.conv.views import View
 from cupy_kernels._cuda.slices import sum_over
 from cupy_kernels._problems.conv import Convolution, Ending
 from cupy_kernels._problems.window import in_three_axes
 from cupy_kernels._runtime import memory, recording
+from cupy_kernels._runtime.device import device_of
 from cupy_kernels._types import Array
 
 # Up to this many weights for each group and tap, padding them for tensor cores does not pay.
 MOST_DEPTHWISE_PAIRS = 64
 MOST_DIRECT_PAIRS = 2
-# Nor does it for so few channels on one side, whose other side would be read again for each tap.
-MOST_THIN_CHANNELS = 4
+# For each multiprocessor. A depthwise thread goes through all of a group's channels on its own.
+LEAST_THIN_PIXELS = 2048
 
 
 class Kind(Protocol):
@@ -26,6 +27,16 @@ class Kind(Protocol):
     ) -> bool: ...
 
     def weight_gradient(self, problem: Convolution, dy: Array, x: Array, dw: Array) -> bool: ...
+
+
+def _is_thin(problem: Convolution, source: Array, target: Array) -> bool:
+    """Whether a GEMM would read the source once for each tap, and for only a few results."""
+    return (
+        problem.taps > 1
+        and target.shape[1] // problem.groups <= (4 if source.itemsize == 2 else 8)
+        and dense.image_order(source)[-1] != 1
+        and target.size // target.shape[1] >= LEAST_THIN_PIXELS * device_of(source).multiprocessors
+    )
 
 
 def _kinds(problem: Convolution, sources: int, targets: int, is_thin: bool) -> list[Kind]:
@@ -48,6 +59,25 @@ def _read(array: Array) -> Array:
     return array if (order := _order(array)) is None else dense.read(array, order)
 
 
+def _read_folded(array: Array, n: int) -> Array:
+    whole = array[..., : array.shape[-1] // n * n]
+    return folding.of_array(dense.read(whole, dense.channels_last(array)), n)
+
+
+def _convolve_folded(
+    problem: Convolution, n: int, source: Array, w: Array, ending: Ending, target: Array
+) -> None:
+    problem, w = folding.of_problem(problem, n), _read_folded(w, n)
+    if not problem.is_transposed:
+        convolve(problem, _read_folded(source, n), w, ending, target)
+        return
+    if (bias := ending.bias) is not None:
+        dense.copy(bias, repeated := device_of(bias).empty((n, len(bias)), bias.dtype))
+        ending = ending._replace(bias=repeated.reshape(-1))
+    with dense.written(target, dense.channels_last(target)) as result:
+        convolve(problem, source, w, ending, folding.of_array(result, n))
+
+
 def convolve(problem: Convolution, source: Array, w: Array, ending: Ending, target: Array) -> None:
     if order := _order(target):
         with dense.written(target, order) as result:
@@ -58,10 +88,13 @@ def convolve(problem: Convolution, source: Array, w: Array, ending: Ending, targ
         relayout.fill(ending, View.of_images(target, 1))
         return
     recording.allow(scratch_bytes=2 * (source.nbytes + target.nbytes))
+    cells = target if problem.is_transposed else source
+    if (n := folding.factor(problem, cells, problem.is_transposed)) > 1:
+        _convolve_folded(problem, n, source, w, ending, target)
+        return
     sources, targets = source.shape[1] // problem.groups, target.shape[1] // problem.groups
-    is_thin = targets <= MOST_THIN_CHANNELS and dense.image_order(source)[-1] != 1
     arguments = problem._replace(axes=in_three_axes(problem.axes)), _read(source), _read(w)
-    for kind in _kinds(problem, sources, targets, is_thin):
+    for kind in _kinds(problem, sources, targets, _is_thin(problem, source, target)):
         if kind.convolve(*arguments, ending, target):
             break
 
@@ -75,10 +108,16 @@ def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> Non
         memory.fill(dw, 0)
         return
     recording.allow(scratch_bytes=2 * (dy.nbytes + x.nbytes))
-    outputs, cells = map(_read, (x, dy) if problem.is_transposed else (dy, x))
-    problem = problem._replace(axes=in_three_axes(problem.axes), is_transposed=False)
+    outputs, cells = (x, dy) if problem.is_transposed else (dy, x)
+    problem = problem._replace(is_transposed=False)
+    if (n := folding.factor(problem, cells, is_written=False)) > 1:
+        with dense.written(dw, dense.channels_last(dw)) as result:
+            folded = _read_folded(cells, n), folding.of_array(result, n)
+            weight_gradient(folding.of_problem(problem, n), outputs, *folded)
+        return
+    arguments = problem._replace(axes=in_three_axes(problem.axes)), _read(outputs), _read(cells)
     for kind in _kinds(problem, dw.shape[1], dw.shape[0] // problem.groups, is_thin=False):
-        if kind.weight_gradient(problem, outputs, cells, dw):
+        if kind.weight_gradient(*arguments, dw):
             break
 
 

@@ -126,6 +126,12 @@ def _registers(job: Job, unit: Unit) -> int:
     return (unit.results + row + weights) * max(job.itemsize // 4, 1)
 
 
+def min_blocks(job: Job, unit: Unit) -> int:
+    """On a multiprocessor, which leaves a thread 128 registers or 168."""
+    has_many_addresses = job.is_for_weights and job.is_channels_last
+    return 3 if has_many_addresses or _registers(job, unit) > 100 else 4
+
+
 def _fits(job: Job, unit: Unit) -> bool:
     axes = unit.height, unit.width
     return (

@@ -13,8 +13,9 @@ template <class Real> struct Square {
 // A lane's share of 16 lines from `first + shift` on, 32 bytes deep from `k` on, in the order that
 // mma takes a left or right operand. Only `first` should differ between warps.
 template <bool kIsLeft, class T, int kLines, int kDepth, bool kDepthLast>
-CK_DEVICE void load_fragment(unsigned (&words)[4], const Panel<T, kLines, kDepth, kDepthLast>& panel,
-                             int first, int shift, int k) {
+CK_DEVICE void load_fragment(unsigned (&words)[4],
+                             const Panel<T, kLines, kDepth, kDepthLast>& panel, int first,
+                             int shift, int k) {
   const auto at = [&](int word, int line, int term) {
     const int down = kIsLeft ? word % 2 : word / 2, deep = kIsLeft ? word / 2 : word % 2;
     return panel.at(first + down * 8 + line, deep * 16 / sizeof(T) + term, shift, k);
