@@ -10,7 +10,7 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
-from cupy_kernels._cuda.conv.gemm import Layouts
+from cupy_kernels._cuda.conv.roles import Layouts
 from cupy_kernels._cuda.conv.units import Unit
 from cupy_kernels._cuda.elementwise.kernels import functor
 from cupy_kernels._cuda.pooling.stencils import Stencil

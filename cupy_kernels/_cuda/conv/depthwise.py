@@ -4,38 +4,19 @@ from math import prod
 from typing import NamedTuple
 
 from cupy_kernels._cuda import dense
-from cupy_kernels._cuda.conv import relayout, units
+from cupy_kernels._cuda.conv import relayout, stencils, units
 from cupy_kernels._cuda.conv.activation import ending_template, ending_values
-from cupy_kernels._cuda.conv.geometry import Slide
 from cupy_kernels._cuda.conv.views import THREADS, Strides, View
-from cupy_kernels._cuda.divisor import Divisor, ceil_div, ceil_power_of_two, index_type
+from cupy_kernels._cuda.divisor import Divisor, ceil_div, ceil_power_of_two
 from cupy_kernels._problems.conv import Convolution, Ending
-from cupy_kernels._problems.window import UNIT_AXIS, WindowAxis
+from cupy_kernels._problems.window import UNIT_AXIS
 from cupy_kernels._runtime.device import device_of
-from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._runtime.kernel import Kernel
-from cupy_kernels._types import Array, DType, compute_dtype
+from cupy_kernels._types import Array, compute_dtype
 
 # Rounding errors grow along one chain of sums.
 MOST_TERMS = 4096
 MOST_WEIGHT_TERMS = 512
-
-
-class Image(NamedTuple):
-    strides: Strides
-    rows: int
-    cols: int
-
-
-class Stencil(NamedTuple):
-    source: Image
-    target: Image
-    depth: Slide
-    source_channels: int
-    target_chunks: Divisor
-    units: Divisor
-    tiles: list[Divisor]
-    count: int  # type: ignore[assignment]
 
 
 class WeightSets(NamedTuple):
@@ -47,80 +28,12 @@ class WeightSets(NamedTuple):
     tiles_each: int
 
 
-class _Plan(NamedTuple):
-    """With `is_upright`, the rows of a large 2-D window are walked as its depth, not unrolled."""
-
-    job: units.Job
-    unit: units.Unit
-    depth: WindowAxis
-    is_upright: bool
-
-    def turned(self, view: View) -> View:
-        return view.swapped(3, 4) if self.is_upright else view
-
-    def stencil(self, source: Array, target: Array) -> Stencil:
-        job, unit = self.job, self.unit
-        views = [self.turned(View.of_images(array, job.groups)) for array in (source, target)]
-        tiles = views[1].shape[3], *job.tiles(unit)
-        return Stencil(
-            Image(views[0].strides, *views[0].shape[4:]),
-            Image(views[1].strides, *views[1].shape[4:]),
-            Slide.of(self.depth, job.is_transposed),
-            job.sources,
-            Divisor.of(job.targets // unit.targets),
-            Divisor.of(job.units(unit)),
-            list(map(Divisor.of, tiles)),
-            len(target) * prod(tiles) * (1 if job.is_for_weights else job.units(unit)),
-        )
-
-
-def _index_type(problem: Convolution, *arrays: Array) -> DType:
-    """Threads also work out where padding would lie."""
-    padded = prod(a.low + a.size + a.span + 8 * a.stride for a in problem.axes)
-    return index_type(max(array.size + padded * array.shape[1] for array in arrays))
-
-
-def _pack(array: Array, order: list[int]) -> int:
-    """That of the array, or of its stand-in."""
-    is_kept = dense.is_dense(array, order)
-    return dense.widest_pack(array) if is_kept else PACK_BYTES // int(array.itemsize)
-
-
-def _plan(
-    problem: Convolution, source: Array, target: Array, order: list[int], is_for_weights: bool
-) -> _Plan | None:
-    for is_upright in (False, True)[: 1 + (problem.axes[0] == UNIT_AXIS)]:
-        depth, height, width = problem.axes
-        depth, height = (height, depth) if is_upright else (depth, height)
-        job = units.Job(
-            height,
-            width,
-            problem.is_transposed,
-            is_for_weights,
-            len(target) * (depth.size if problem.is_transposed else depth.outputs),
-            problem.groups,
-            source.shape[1] // problem.groups,
-            target.shape[1] // problem.groups,
-            order[-1] == 1,
-            _pack(source, order),
-            _pack(target, order),
-            source.itemsize,
-        )
-        if unit := units.best_unit(job, device_of(source).multiprocessors):
-            return _Plan(job, unit, depth, is_upright)
-    return None
-
-
 def _arranged(weights: View, unit: units.Unit) -> Array:
     """In the order that depthwise.cu reads."""
-    (groups, targets, sources, *taps), (group, target, source, *tap) = weights[1:]
+    w, (groups, targets, sources, *taps), (group, target, source, *tap) = weights
     shape = groups, targets // unit.targets, unit.targets, sources, *taps
-    strides = [
-        n * weights.array.itemsize for n in (group, target * unit.targets, target, source, *tap)
-    ]
-    w = device_of(weights.array).cupy.ndarray(
-        shape, weights.array.dtype, weights.array.data, strides
-    )
+    steps = group, target * unit.targets, target, source, *tap
+    w = device_of(w).cupy.ndarray(shape, w.dtype, w.data, [step * w.itemsize for step in steps])
     order = [3, 4, 5, 6, 0, 1, 2] if unit.is_channels_last else [0, 1, 3, 4, 5, 6, 2]
     if dense.is_dense(w, order) and dense.widest_pack(w) >= unit.groups * unit.targets:
         return w
@@ -130,7 +43,7 @@ def _arranged(weights: View, unit: units.Unit) -> Array:
 
 def convolve(problem: Convolution, source: Array, w: Array, ending: Ending, target: Array) -> bool:
     order = dense.image_order(target if source.shape[1] == 1 else source)
-    plan = _plan(problem, source, target, order, is_for_weights=False)
+    plan = stencils.plan(problem, source, target, order, is_for_weights=False)
     if plan is None:
         return False
     job, unit, depth, _ = plan
@@ -147,15 +60,14 @@ def convolve(problem: Convolution, source: Array, w: Array, ending: Ending, targ
             THREADS,
             units.min_blocks(job, unit),
             **ending_template(ending, source.dtype, target.dtype),
-            Index=_index_type(problem, source, target, w),
+            Index=stencils.index_type_for(problem, source, target, w),
             U=unit,
             kTransposed=problem.is_transposed,
             kSingle=job.sources == unit.sources and depth == UNIT_AXIS,
         )
-        blocks = ceil_div(stencil.count, THREADS)
-        kernel.bind(device_of(target), blocks, THREADS, stencil=stencil, **ending_values(ending))(
-            source, weights, ending.bias, result
-        )
+        blocks, values = ceil_div(stencil.count, THREADS), ending_values(ending)
+        launch = kernel.bind(device_of(target), blocks, THREADS, stencil=stencil, **values)
+        launch(source, weights, ending.bias, result)
     return True
 
 
@@ -184,7 +96,7 @@ def _parts(unit: units.Unit, rounds: int, set_blocks: int, resident: int) -> int
 
 def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> bool:
     order = dense.image_order(dy if x.shape[1] == 1 else x)
-    plan = _plan(problem, x, dy, order, is_for_weights=True)
+    plan = stencils.plan(problem, x, dy, order, is_for_weights=True)
     if plan is None:
         return False
     job, unit, depth, _ = plan
@@ -207,7 +119,7 @@ def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> boo
         THREADS,
         min_blocks,
         T=dw.dtype,
-        Index=_index_type(problem, x, dy, dw),
+        Index=stencils.index_type_for(problem, x, dy, dw),
         U=unit,
         kSets=in_block,
         kRagged=bool(job.height.outputs % unit.height.tile or job.width.outputs % unit.width.tile),

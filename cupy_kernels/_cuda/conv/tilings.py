@@ -83,6 +83,11 @@ PRODUCT_TIME = 4e-5
 WAVE_TIME = 1.2
 SUMMING_TIME = 3.2
 PARTIAL_SUM_TIME = 1.3e-6
+SLOWNESS = {Method.PLAIN: 15.0, Method.SPLIT: 3.3}
+FLOAT64_SLOWNESS = 1.8
+# What a block's start and end cost, and what it loses with no other block to hide its waits.
+END_STAGES = 0.77
+LONE_BLOCK = 0.17
 
 
 def shared_bytes(tiling: Tiling) -> int:
@@ -116,21 +121,12 @@ def _time(job: Job, device: Device, plan: Plan) -> float:
     tiles = job.tiles(tiling)
     stages = [ceil_div(ceil_div(depth, tiling.depth), parts) for _, depth in job.products]
     length = fmean(stages, tiles) * tile.stage_bytes / 128
-    # The start and the end of a block take about as long as a stage.
-    work = (
-        tile.rows
-        * tile.cols
-        * (length * (tile.weights_pace if job.is_for_weights else tile.pace) + 0.77)
-    )
-    slowness = {Method.PLAIN: 15, Method.SPLIT: 3.3}.get(
-        tiling.method, 1.8 if job.dtype == FLOAT64 else 1
-    )
+    pace = tile.weights_pace if job.is_for_weights else tile.pace
+    slowness = SLOWNESS.get(tiling.method, FLOAT64_SLOWNESS if job.dtype == FLOAT64 else 1)
+    block_time = tile.rows * tile.cols * (length * pace + END_STAGES) * slowness * PRODUCT_TIME
     blocks = ceil_div(sum(tiles) * parts, device.multiprocessors)
-    # A block that runs alone has no other to hide its waits.
-    alone = 0.17 * (blocks % tile.blocks == 1)
-    time = (blocks + alone) * work * slowness * PRODUCT_TIME + ceil_div(
-        blocks, tile.blocks
-    ) * WAVE_TIME
+    time = (blocks + LONE_BLOCK * (blocks % tile.blocks == 1)) * block_time
+    time += ceil_div(blocks, tile.blocks) * WAVE_TIME
     if parts == 1 and not job.must_sum:
         return time
     sums = sum(rows for rows, _ in job.products) * job.cols * job.groups
