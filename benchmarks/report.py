@@ -42,8 +42,9 @@ def _section(name: str) -> str:
         **results["machine"]
     )
     rows = results["rows"]
-    if kind == "summary":
-        return f"{summary(rows)}\n\nMeasured on one {machine}."
+    if kind in ("summary", "main"):
+        shown = (row for row in rows if kind == "summary" or "is_extra" not in row)
+        return f"{summary(shown)}\n\nMeasured on one {machine}."
     tables = {"details": details, "shares": shares}
     return tables[kind](rows) if kind in tables else probes(rows, kind)
 
@@ -70,8 +71,12 @@ def chart(rows: list[Row]) -> Figure:
         for index, stage in enumerate(passes(group[0])):
             places = [names.index(row["case"]) - 0.4 + (index + 0.5) * height for row in group]
             axes.barh(places, [speedup(row, stage) for row in group], height, label=stage)
+        if max(speedup(row, stage) for row in group for stage in passes(row)) > 12:
+            axes.set_xscale("log", base=2)
+            axes.xaxis.set_major_formatter("{x:g}")
         axes.axvline(1, color="black", linewidth=1)
-        axes.set(title=title, xlabel="speed-up over the faster peer", ylim=(len(names) - 0.5, -0.5))
+        axes.set(title=title, ylim=(len(names) - 0.5, -0.5))
+    figure.supxlabel("speed-up over the faster peer", fontsize="medium")
     grid[0].set_yticks(range(len(names)), names)
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower left", ncols=3)
     return figure

@@ -29,7 +29,7 @@ def _plan(work: Roles, tf32: bool, may_sum: bool, must_sum: bool) -> tilings.Pla
     source, out, layouts = work.source, work.out, work.layouts()
     products = [
         (source.shape[0] * phases.pixels_of(phase), source.channels * phases.taps_of(phase))
-        for phase in work.phases
+        for phase in work.all_phases
     ]
     operands = sum(prod(view.shape) for view in work.views) * source.array.itemsize
     part_bytes = prod(out.shape) * compute_dtype(out.array.dtype).itemsize
@@ -62,9 +62,9 @@ def _multiply(work: Roles, plan: tilings.Plan, ending: Ending) -> None:
         L=work.layouts(),
     )
     groups, col_tiles = work.source.shape[1], ceil_div(work.cols, tiling.cols)
-    recording.allow(steps=len(work.phases))
-    for first in range(0, len(work.phases), PHASES_IN_LAUNCH):
-        some = work.phases[first : first + PHASES_IN_LAUNCH]
+    recording.allow(steps=len(work.all_phases))
+    for first in range(0, len(work.all_phases), PHASES_IN_LAUNCH):
+        some = work.all_phases[first : first + PHASES_IN_LAUNCH]
         batch = [work.phase(phase, tiling.depth, plan.parts) for phase in some]
         row_tiles = max(ceil_div(phase.rows.radix.count, tiling.rows) for phase in batch)
         counts = col_tiles, groups, len(batch), row_tiles

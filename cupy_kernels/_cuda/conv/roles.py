@@ -28,7 +28,7 @@ class Roles(NamedTuple):
     With `is_for_weights`, `weights` is the result and `target` the right operand.
     """
 
-    phases: list[phases.Phase]
+    all_phases: list[phases.Phase]
     source: View
     weights: View
     target: View
@@ -58,11 +58,11 @@ class Roles(NamedTuple):
         source = self.source
         padded = sum(
             abs(step) * max(-meeting.cells.start, meeting.cells.stop - meeting.source_size, 0)
-            for phase in self.phases
+            for phase in self.all_phases
             for step, meeting in zip(source.steps[3:], phase, strict=True)
         )
         reaches = [max(view.reach, prod(view.shape)) for view in self.views]
-        words = 2 ** max(map(phases.cell_bits, self.phases)) // 4
+        words = 2 ** max(map(phases.cell_bits, self.all_phases)) // 4
         return index_type(max(*reaches, source.reach + padded, words))
 
     def layouts(self) -> Layouts:
@@ -72,7 +72,7 @@ class Roles(NamedTuple):
             rows_first = is_for_weights
         else:
             rows_first = not out.is_channels_last
-            is_whole = phases.pixels_of(self.phases[0]) == out.pixels
+            is_whole = phases.pixels_of(self.all_phases[0]) == out.pixels
             width = width if is_whole and out.has_pixel_packs(width) else 1
         source, right = (view.has_channel_packs(view.pack) for view in (self.source, self.right))
         # Neighbouring taps then share lines of the cache.
