@@ -7,7 +7,7 @@ import pytest
 
 import cupy_kernels as ck
 from cupy_kernels._cuda import divisor
-from cupy_kernels._cuda.conv import tilings
+from cupy_kernels._cuda.conv import passes, tilings
 from cupy_kernels._runtime import recording
 from cupy_kernels._runtime.device import Device
 from tests.conv.oracle import (
@@ -65,7 +65,9 @@ CHOICES = {
 
 
 @pytest.mark.parametrize(("layer", "layout", "expected"), CHOICES.values(), ids=CHOICES)
-def test_each_plan_that_auto_picks(device, launches, layer, layout, expected):
+def test_each_plan_that_auto_picks(device, launches, monkeypatch, layer, layout, expected):
+    # So that the stem counts as large on a real card too.
+    monkeypatch.setattr(passes, "LEAST_THIN_PIXELS", 16)
     run(device, layer, F16, layout)
     assert kernels(launches) == expected
 
