@@ -1,5 +1,7 @@
 """Fast, exact neural-network operators, with their gradients, for plain CuPy arrays."""
 
+from cupy_kernels import dask as dask
+from cupy_kernels import torch as torch
 from cupy_kernels._ops.activations.by_mode import activation, activation_backward, add_tensor
 from cupy_kernels._ops.activations.piecewise import (
     hardsigmoid,
@@ -77,6 +79,14 @@ from cupy_kernels._ops.conv.layers import (
     conv_transpose,
     conv_transpose_backward,
 )
+from cupy_kernels._ops.cross_entropy import cross_entropy, cross_entropy_backward
+from cupy_kernels._ops.dropout import (
+    alpha_dropout,
+    alpha_dropout_backward,
+    dropout,
+    dropout_backward,
+)
+from cupy_kernels._ops.graph import capture
 from cupy_kernels._ops.pooling import (
     adaptive_avg_pool,
     adaptive_avg_pool_backward,
@@ -95,6 +105,7 @@ from cupy_kernels._ops.rank.building_blocks import (
     rank_merge_param_grad,
 )
 from cupy_kernels._ops.rank.page_views import make_rank_offset
+from cupy_kernels._ops.resize import resize, resize_backward
 from cupy_kernels._ops.softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
 from cupy_kernels._ops.vjp import vjp
 
@@ -106,10 +117,13 @@ __all__ = [
     "adaptive_avg_pool",
     "adaptive_avg_pool_backward",
     "add_tensor",
+    "alpha_dropout",
+    "alpha_dropout_backward",
     "avg_pool",
     "avg_pool_backward",
     "batch_norm",
     "batch_norm_backward",
+    "capture",
     "celu",
     "celu_backward",
     "complex_exp",
@@ -125,6 +139,10 @@ __all__ = [
     "conv_backward_weight",
     "conv_transpose",
     "conv_transpose_backward",
+    "cross_entropy",
+    "cross_entropy_backward",
+    "dropout",
+    "dropout_backward",
     "elu",
     "elu_backward",
     "exp_log_pow",
@@ -167,6 +185,8 @@ __all__ = [
     "relu6",
     "relu6_backward",
     "relu_backward",
+    "resize",
+    "resize_backward",
     "rrelu",
     "rrelu_backward",
     "selu",

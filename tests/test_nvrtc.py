@@ -124,10 +124,21 @@ PRODUCTS = [
 # A unit's groups, sources and targets, whether it is channels-last, and the cells in its packs.
 UNITS = [((1, 1, 1), False, 4), ((4, 1, 1), True, 1), ((1, 1, 3), False, 2), ((1, 2, 2), True, 1)]
 
+RESIZES = {
+    "T Index kLayers": [(F16, SHORT, 8), (F64, LONG, 1)],
+    "kChannelsLast": FLAG,
+    "kLinear": FLAG,
+}
+
+
+def labelled(sweeps):
+    return [(*sweep, CELLS["Cell"][i % 2]) for i, sweep in enumerate(sweeps)]
+
+
 # Names that are joined by a space take their values together.
 OPTIONS = {
     ("elementwise/activation.cu", "activation"): {
-        "Function kPass": PASSES,
+        "Function kPass": [*PASSES, ("Dropout", 0), ("AlphaDropout", 0)],
         "T kWidth kUnroll kRank kPacked": PACKED,
         "kBlend kSeed": [(0, 1), (1, 2), (2, 0)],
     },
@@ -195,6 +206,21 @@ OPTIONS = {
     },
     ("conv/activate.cu", "conv_activate"): FUSED
     | {"T Sum kWidth": [(F16, F32, 4), (F16, F16, 8), (F64, F64, 1)], "kSlope": FLAG},
+    ("elementwise/dropout.cu", "dropout_channels_last"): {
+        "Function T Index kWidth": [("Dropout", F16, SHORT, 8), ("AlphaDropout", F64, LONG, 1)]
+    },
+    ("cross_entropy.cu", "cross_entropy"): {"T Layout kStage Label": labelled(SWEEPS[: len(SUMS)])},
+    ("cross_entropy.cu", "cross_entropy_total"): {
+        "T Layout kStage Out": [
+            (F32, Rows(SHORT, 4, 2, 32, False, True), 0, F16),
+            (*SWEEPS[4], F64),
+        ]
+    },
+    ("cross_entropy.cu", "cross_entropy_backward"): {
+        "T Layout kStage Label": labelled(SWEEPS[len(SUMS) :][: len(APPLIES)])
+    },
+    ("resize/forward.cu", "resize"): RESIZES,
+    ("resize/backward.cu", "resize_backward"): RESIZES | {"kTeam": [4]},
     ("copy.cu", "copy_matrices"): {
         "Source Dest": STAGED + [pair[::-1] for pair in STAGED[4:]],
         "kTranspose": FLAG,

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import zipfile
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -49,7 +50,7 @@ def test_numpy_work_never_imports_cupy():
     code = "import sys, cupy_kernels as ck; ck.psa([[[[1]]]], [[[[1]]]]); print(*sys.modules)"
     loaded = {name.split(".")[0] for name in python(["-c", code], cwd=ROOT).split()}
     assert "cupy_kernels" in loaded
-    assert not loaded & {"cupy", "torch", "ml_dtypes"}
+    assert not loaded & {"cupy", "dask", "torch", "ml_dtypes"}
 
 
 def test_cuda_sources_are_ascii_and_keep_ptx_in_one_place():
@@ -58,9 +59,9 @@ def test_cuda_sources_are_ascii_and_keep_ptx_in_one_place():
         assert "asm(" not in text.replace(" volatile", "") or path.name == "ptx.cuh"
 
 
-@pytest.mark.parametrize("name", ck.__all__)
+@pytest.mark.parametrize("name", [*ck.__all__, "dask.apply", "torch.wrap"])
 def test_public_functions_are_documented_and_typed(name):
-    function = getattr(ck, name)
+    function = attrgetter(name)(ck)
     assert ">>>" in function.__doc__
     assert {*inspect.signature(function).parameters, "return"} == set(function.__annotations__)
 

@@ -12,7 +12,7 @@ SAMPLE = (
     "gpu and (any_strides or targets_in_parts or any_out or more_tiles"
     " or any_view or broadcasts or lengths_around or each_plan or is_a_reduction"
     " or any_table or expand_and_merge or any_page_views or bad_table"
-    " or any_geometry or any_depthwise or any_patches)"
+    " or any_geometry or any_depthwise or any_patches or any_logits or any_size)"
 )
 
 

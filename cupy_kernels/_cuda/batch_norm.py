@@ -21,7 +21,7 @@ def _run(
 ) -> None:
     x, dy, out = arrays
     activation = problem.activation
-    seed, seed_array = seed_arguments(activation.draws)
+    stream, seed_array = seed_arguments(activation.draws)
     # Random numbers go by the C-order index.
     order = dense.order_of(x) if activation.draws is None else list(range(x.ndim))
     order, view = arrange(x.shape, {0, *range(2, x.ndim)}, order)
@@ -31,7 +31,7 @@ def _run(
         "count": view.runs * view.run,
         "first": activation.first,
         "second": activation.second,
-        "seed": seed,
+        "stream": stream,
     }
     template = (
         ("Function", functor(activation.formula)),

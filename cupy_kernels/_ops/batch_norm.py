@@ -63,7 +63,7 @@ def _check_shapes(call: Call, training: bool) -> None:
 
 class _BatchNorm(Operator):
     inputs = ("x", "weight", "bias")
-    states = _RUNNING
+    states = updates = _RUNNING
     gradients_type = BatchNormGradients
     works_in_place = True
 
@@ -127,7 +127,7 @@ class _BatchNorm(Operator):
         if x.size == 0:
             for gradient in gradients[1:]:
                 if gradient is not None:
-                    call.clear(gradient)
+                    call.fill(gradient, 0)
             return
         if self.problem.training:
             channels = channels._replace(mean=None, variance=None)

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from cupy_kernels._ops.layout import overlaps_itself
-from cupy_kernels._runtime import memory, recording
+from cupy_kernels._runtime import foreign, memory, recording
 from cupy_kernels._runtime.device import Device, device_of, is_device_array
 from cupy_kernels._runtime.extent import allocate_in_order, is_aligned, may_overlap, result_order
 from cupy_kernels._types import FLOAT32, FLOAT64, INT32, Array, DType, Shape, compute_dtype, name_of
@@ -19,6 +19,11 @@ _view = attrgetter("data.ptr", "shape", "strides", "dtype")
 
 def _describe(device: Device | None) -> str:
     return "a NumPy array" if device is None else f"a CuPy array on device {device.id}"
+
+
+def placeholder(shape: Shape, dtype: DType) -> Array:
+    """An array that takes no memory."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
 
 
 class Call:
@@ -80,7 +85,7 @@ class Call:
         if not isinstance(value, _HOST_TYPES) or hasattr(value, "mask"):
             raise TypeError(
                 f"{self.function}: {name} must be a CuPy array, a NumPy array or a list, "
-                f"not {type(value).__name__}"
+                f"or a GPU array with DLPack, not {type(value).__name__}"
             )
         try:
             array = np.asarray(value)
@@ -142,7 +147,7 @@ class Call:
                 f"{self.function}: {name} must give each element its own memory, "
                 f"but is a broadcast or overlapping view with strides {out.strides}"
             )
-        if self.device is None and not out.flags.writeable:
+        if foreign.is_frozen(out) or (self.device is None and not out.flags.writeable):
             raise ValueError(f"{self.function}: {name} must be writable, but is read-only")
 
     def run(self, work: Callable[..., _Result], *args: object) -> _Result:
@@ -175,17 +180,23 @@ class Call:
             return allocate(shape, dtype)
         return allocate_in_order(allocate, shape, dtype, order)
 
+    def placeholder_for(self, name: str) -> Array | None:
+        """Of an argument's gradient, if there is such an argument."""
+        if (array := self.arrays.get(name)) is None:
+            return None
+        return placeholder(array.shape, self.dtype if array.dtype.kind in "biu" else array.dtype)
+
     def assign(self, dest: Array, source: Array) -> None:
         if self.device is None:
             dest[...] = source
         else:
             memory.assign(dest, source)
 
-    def clear(self, dest: Array) -> None:
+    def fill(self, dest: Array, value: float) -> None:
         if self.device is None:
-            dest[...] = 0
+            dest[...] = value
         else:
-            memory.fill(dest, 0)
+            memory.fill(dest, value)
 
     def copy(self, array: Array) -> Array:
         result = self.empty(array.shape, array, array.dtype)

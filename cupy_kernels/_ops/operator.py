@@ -1,16 +1,31 @@
 """What every operator shares: `out=`, `wrt=` and the shape of gradients."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-from cupy_kernels._ops.call import Call
+from cupy_kernels._ops.call import Call, placeholder
 from cupy_kernels._runtime import replay
 from cupy_kernels._types import COMPLEX_NAMES, FLOAT_NAMES, Array, Shape
 
 Wrt: TypeAlias = str | Iterable[str] | None
 Arrays: TypeAlias = tuple[Array, ...]
 Options: TypeAlias = tuple[object, ...]
+
+
+_is_dry = ContextVar("is_dry", default=False)
+
+
+@contextmanager
+def dry_run() -> Iterator[None]:
+    """NumPy calls are checked as usual, but compute nothing and return placeholders."""
+    token = _is_dry.set(True)
+    try:
+        yield
+    finally:
+        _is_dry.reset(token)
 
 
 class _Evaluated(NamedTuple):
@@ -28,6 +43,8 @@ class Operator(ABC):
     inputs: ClassVar[tuple[str, ...]]
     # Further arrays, which have no gradient.
     states: ClassVar[tuple[str, ...]] = ()
+    # Those of the states that a call may change.
+    updates: ClassVar[tuple[str, ...]] = ()
     # Those of the arrays that hold integers.
     indices: ClassVar[tuple[str, ...]] = ()
     # Whether the result's axes lie in memory as those of the first input do, or in C order.
@@ -69,6 +86,11 @@ class Operator(ABC):
         """Whether a new operator can take over from what `forward` returns: an array or None."""
         return False
 
+    @staticmethod
+    def keeps_result(arguments: Mapping[str, object]) -> bool:
+        """Whether a pullback may read the result."""
+        return False
+
     @classmethod
     def make_call(cls, function: str, values: Mapping[str, object]) -> Call:
         dtype_names = FLOAT_NAMES + COMPLEX_NAMES * cls.takes_complex
@@ -83,6 +105,8 @@ class Operator(ABC):
     def evaluate(self, out: Array | None, *, for_pullback: bool = False) -> tuple[Array, object]:
         """The result, and what the forward pass saved."""
         self._check_out(self.call, out, self.shape)
+        if _is_dry.get():
+            return placeholder(self.shape, self.call.dtype), None
         self.is_for_pullback = for_pullback
         return self.call.run(self._evaluate, out)
 
@@ -123,7 +147,10 @@ class Operator(ABC):
         if out is not None and self.gradients_type is not None:
             raise ValueError(f"{call.function}: out takes one array, but a tuple is returned")
         self._check_out(call, out, call.arrays[self.inputs[0]].shape)
-        results = call.run(self._gradients, call, saved, wanted, out)
+        if _is_dry.get():
+            results = [call.placeholder_for(n) if n in wanted else None for n in self.inputs]
+        else:
+            results = call.run(self._gradients, call, saved, wanted, out)
         return results[0] if self.gradients_type is None else self.gradients_type(*results)
 
     def _gradients(

@@ -1,6 +1,6 @@
 """Point-wise spatial attention (PSANet; Zhao et al., ECCV 2018)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, SupportsFloat, SupportsIndex, TypeAlias
 
 from cupy_kernels._cuda import psa as cuda
@@ -55,6 +55,10 @@ class _Psa(Operator):
             psa_checks.normalization_of(name, normalization_factor, window, call.dtype),
             checks.flag(name, "tf32", tf32),
         )
+
+    @staticmethod
+    def keeps_result(arguments: Mapping[str, object]) -> bool:
+        return True
 
     def forward(self, y: Array) -> object:
         arrays = self.call.arrays

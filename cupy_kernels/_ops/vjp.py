@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from cupy_kernels._ops.operator import Arrays, Operator, Options, Wrt
-from cupy_kernels._runtime import memory, replay
+from cupy_kernels._runtime import foreign, memory, replay
 from cupy_kernels._runtime.device import device_of, is_device_array
-from cupy_kernels._types import Array
+from cupy_kernels._types import FLOAT64, Array
 
 _Function = TypeVar("_Function", bound=Callable[..., Array])
 
@@ -21,13 +21,13 @@ class Pullback(Protocol):
     def __call__(self, dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any: ...
 
 
-class _Entry(NamedTuple):
+class Entry(NamedTuple):
     operator: type[Operator]
     signature: inspect.Signature
     keeps_state: bool
 
 
-_ENTRIES: dict[Callable[..., Array], _Entry] = {}
+_ENTRIES: dict[Callable[..., Array], Entry] = {}
 
 
 def differentiable(
@@ -39,19 +39,29 @@ def differentiable(
     """
 
     def register(function: _Function) -> _Function:
-        _ENTRIES[function] = _Entry(operator, inspect.signature(function), keeps_state)
+        _ENTRIES[function] = Entry(operator, inspect.signature(function), keeps_state)
         return function
 
     return register
 
 
-def _from_number(dy: object, y: Array) -> Array:
-    """A number as an array like `y`, which has no axes. Anything else as it is."""
-    kinds = "biufVc" if y.dtype.kind == "c" else "biufV"
+def from_number(dy: object, like: Array) -> Array:
+    """A number as an array in the place and dtype of `like`. Anything else as it is."""
+    dtype = FLOAT64 if like.dtype.kind in "biu" else like.dtype
+    kinds = "biufVc" if dtype.kind == "c" else "biufV"
     if not isinstance(dy, Number | np.generic) or np.asarray(dy).dtype.kind not in kinds:
         return dy
-    host = np.asarray(dy).astype(y.dtype)
-    return memory.upload_scalar(device_of(y), host) if is_device_array(y) else host
+    host = np.asarray(dy).astype(dtype)
+    return memory.upload_scalar(device_of(like), host) if is_device_array(like) else host
+
+
+def entry_of(function: str, f: Any) -> Entry:
+    try:
+        return _ENTRIES[f]
+    except (KeyError, TypeError):
+        raise TypeError(
+            f"{function}: f must be a cupy_kernels function that has a _backward, not {f!r}"
+        ) from None
 
 
 def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, Pullback]:
@@ -86,12 +96,7 @@ def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, P
     >>> pullback(np.ones_like(y), wrt="x")
     PsaGradients(dx=array([[[[1., 1.]]]]), dattention=None)
     """
-    try:
-        entry = _ENTRIES[f]
-    except (KeyError, TypeError):
-        raise TypeError(
-            f"vjp: f must be a cupy_kernels function that has a _backward, not {f!r}"
-        ) from None
+    entry = entry_of("vjp", f)
     if entry.keeps_state or "out" in kwargs:
         return _through_operator(f, entry, args, kwargs)
     # Plain calls are replayed, and so cost the host far less.
@@ -99,7 +104,7 @@ def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, P
 
     def pullback(dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any:
         entry.operator.wanted(backward.__name__, wrt)
-        return backward(dy if y.ndim else _from_number(dy, y), *args, **kwargs, out=out)
+        return backward(dy if y.ndim else from_number(dy, y), *args, **kwargs, out=out)
 
     return y, pullback
 
@@ -110,6 +115,7 @@ def _replayed(
     y, saved = replay.call(operator.apply_saving, arrays, (function, options), None)
 
     def pullback(dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any:
+        dy = dy if y.ndim else from_number(dy, y)
         settings = f"{function}_backward", options, wrt
         return replay.call(operator.apply_saved, (*arrays, dy, saved), settings, out)
 
@@ -117,7 +123,7 @@ def _replayed(
 
 
 def _through_operator(
-    f: Callable[..., Array], entry: _Entry, args: tuple[Any, ...], kwargs: dict[str, Any]
+    f: Callable[..., Array], entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Array, Pullback]:
     operator_type, signature, _ = entry
     function = f.__name__
@@ -133,14 +139,17 @@ def _through_operator(
     options = tuple(bound.arguments.values())
     if out is None and operator_type.saves_only_an_array(options):
         return _replayed(operator_type, function, tuple(arrays.values()), options)
-    call = operator_type.make_call(function, arrays)
-    operator: Operator = operator_type(call, *options)
-    y, saved = operator.evaluate(out, for_pullback=True)
+    with foreign.borrowed(function, (*arrays.values(), out)) as (*views, out):
+        call = operator_type.make_call(function, dict(zip(arrays, views, strict=True)))
+        operator: Operator = operator_type(call, *options)
+        y, saved = operator.evaluate(out, for_pullback=True)
     operator.prepare_pullback()
+    lenders = [array for array in arrays.values() if foreign.is_foreign(array)]
 
     def pullback(dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any:
-        dy = dy if y.ndim else _from_number(dy, y)
-        backward_call = operator.make_call(f"{function}_backward", call.arrays | {"dy": dy})
-        return operator.gradients(backward_call, saved, wrt=wrt, out=out)
+        name, dy = f"{function}_backward", dy if y.ndim else from_number(dy, y)
+        with foreign.borrowed(name, (dy, out, *lenders)) as (dy, out, *_):
+            backward_call = operator.make_call(name, call.arrays | {"dy": dy})
+            return operator.gradients(backward_call, saved, wrt=wrt, out=out)
 
     return y, pullback

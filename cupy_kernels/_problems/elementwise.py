@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from cupy_kernels._types import Array
 
+# The limit of SELU at minus infinity.
+SELU_LOWEST = -1.7580993408473766
+
 
 class Pass(IntEnum):
     """What is computed. The last is a gradient that is given `y` in the place of `x`."""
@@ -27,7 +30,8 @@ class Draws(NamedTuple):
 class Activation(NamedTuple):
     """A formula and its parameters, which are already rounded to the compute type.
 
-    With `draws`, each element's first parameter is uniform in [first, second).
+    With `draws`, each element's first parameter is uniform in [first, second). The dropouts take
+    their probability and their scale instead.
     """
 
     formula: str

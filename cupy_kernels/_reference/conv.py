@@ -43,10 +43,14 @@ def _outputs(problem: Convolution) -> Shape:
     return tuple(axis.outputs for axis in problem.axes)
 
 
+def _by_channel(images: Array) -> Array:
+    """(channel, image, cells...), so that all images go into one product."""
+    return _wide(images.swapaxes(0, 1))
+
+
 def _as_matrices(problem: Convolution, images: Array) -> Array:
-    """(image, group, channel, pixel)."""
-    count, channels, *sizes = images.shape
-    return images.reshape(count, problem.groups, channels // problem.groups, prod(sizes))
+    """(group, channel, pixel)."""
+    return images.reshape(problem.groups, len(images) // problem.groups, prod(images.shape[1:]))
 
 
 def _seen_by(problem: Convolution, tap: _Tap, images: Array) -> Array:
@@ -57,9 +61,9 @@ def _seen_by(problem: Convolution, tap: _Tap, images: Array) -> Array:
 
 
 def convolve(problem: Convolution, source: Array, w: Array, ending: Ending, target: Array) -> None:
-    source, w = _wide(source), _wide(w).conj() if problem.conjugates else _wide(w)
+    source, w = _by_channel(source), _wide(w).conj() if problem.conjugates else _wide(w)
     w = w.reshape(problem.groups, len(w) // problem.groups, *w.shape[1:])
-    sums = np.zeros(target.shape, source.dtype)
+    sums = np.zeros(target.swapaxes(0, 1).shape, source.dtype)
     for tap in _taps(problem):
         weights = np.ascontiguousarray(w[tap.weights])
         if problem.is_transposed:
@@ -67,6 +71,7 @@ def convolve(problem: Convolution, source: Array, w: Array, ending: Ending, targ
             sums[tap.cells] += terms.reshape(*sums.shape[:2], *_outputs(problem))[tap.outputs]
         else:
             sums += (weights @ _seen_by(problem, tap, source)).reshape(sums.shape)
+    sums = sums.swapaxes(0, 1)
     if ending.bias is not None:
         sums += _wide(ending.bias).reshape(-1, *[1] * len(problem.axes))
     if ending.activation == IDENTITY:
@@ -76,16 +81,16 @@ def convolve(problem: Convolution, source: Array, w: Array, ending: Ending, targ
 
 
 def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> None:
-    dy, x = _wide(dy), _wide(x).conj()
+    dy, x = _by_channel(dy), _by_channel(x).conj()
     outputs, cells = (x, dy) if problem.is_transposed else (dy, x)
     for tap in _taps(problem):
-        sums = _as_matrices(problem, outputs) @ _seen_by(problem, tap, cells).swapaxes(2, 3)
-        dw[tap.weights] = sums.sum(0).reshape(dw.shape[:2])
+        sums = _as_matrices(problem, outputs) @ _seen_by(problem, tap, cells).swapaxes(1, 2)
+        dw[tap.weights] = sums.reshape(dw.shape[:2])
 
 
 def bias_gradient(dy: Array, dbias: Array) -> None:
     # NumPy sums pairwise only along a contiguous axis.
-    dbias[...] = _wide(dy.swapaxes(0, 1)).reshape(len(dbias), -1).sum(1)
+    dbias[...] = _by_channel(dy).reshape(len(dbias), -1).sum(1)
 
 
 def activate(function: Activation, sums: Array, dy: Array | None, out: Array) -> None:

@@ -19,6 +19,7 @@ from cupy_kernels._runtime.signature import (
     checked,
     pack,
     read_signature,
+    zero_of,
 )
 from cupy_kernels._runtime.sources import load_source
 from cupy_kernels._types import Array
@@ -101,6 +102,13 @@ class Kernel:
             function, grid, block, **({"shared_mem": shared_bytes} if shared_bytes else {})
         )
         return Launch(self, start, packed, _takes_void_scalars(device))
+
+    def bind_some(
+        self, device: Device, blocks: int, threads: int, shared_bytes: int, **values: object
+    ) -> "Launch":
+        """`bind`, for a launch that is given its other values at each call."""
+        zeros = {p.name: zero_of(p.dtype) for p in self.signature.values}
+        return self.bind(device, blocks, threads, shared_bytes, **zeros | values)
 
 
 class Launch:

@@ -22,7 +22,7 @@ def assign(dest: Array, source: Array) -> None:
     dest[...] = source
 
 
-def fill(dest: Array, value: int) -> None:
+def fill(dest: Array, value: float) -> None:
     recording.abandon()
     dest[...] = value
 

@@ -11,6 +11,7 @@ from itertools import combinations
 from operator import attrgetter
 from typing import Any, TypeAlias
 
+from cupy_kernels._runtime import foreign
 from cupy_kernels._runtime.device import device_of, is_device_array
 from cupy_kernels._runtime.extent import PACK_BYTES, extent, may_overlap
 from cupy_kernels._runtime.recording import Recording, record
@@ -62,15 +63,18 @@ def forget() -> None:
     _replays.clear()
 
 
-def call(work: Work, arrays: tuple[Any, ...], settings: tuple[Any, ...], out: Any) -> Any:
+def call(
+    work: Work, arrays: tuple[Any, ...], settings: tuple[Any, ...], out: Any, mark: object = None
+) -> Any:
     """`work(arrays, *settings, out)`. That returns `out`, a new array or a named tuple of them.
 
-    Any of `arrays` but the first may be None.
+    Any of `arrays` but the first may be None. `settings` start with the function's name. Calls with
+    different marks are recorded apart.
     """
     arguments = arrays if out is None else (*arrays, out)
     try:
         # Unlike ==, marshal tells 3 from 3.0 and 0.0 from -0.0, and it takes lists.
-        key: tuple[object, ...] = work, marshal.dumps(settings, 2)
+        key: tuple[object, ...] = work, mark, marshal.dumps(settings, 2)
         addresses: tuple[int, ...] = ()
         for array in arguments:
             if array is None:
@@ -81,6 +85,8 @@ def call(work: Work, arrays: tuple[Any, ...], settings: tuple[Any, ...], out: An
             key += _form(array), address % PACK_BYTES, addresses.index(address)
         replay = _replays.get(key, _UNSEEN)
     except (AttributeError, TypeError, ValueError):
+        if any(map(foreign.is_foreign, arguments)):
+            return _call_borrowing(work, arrays, settings, out)
         replay = None
     if replay is _UNSEEN:
         return _first_call(key, arguments, partial(work, arrays, *settings, out), settings)
@@ -93,6 +99,15 @@ def call(work: Work, arrays: tuple[Any, ...], settings: tuple[Any, ...], out: An
     for slot, action, pick in replay.steps:
         values[slot] = action(pick(values))
     return values[replay.result]
+
+
+def _call_borrowing(
+    work: Work, arrays: tuple[Any, ...], settings: tuple[Any, ...], out: Any
+) -> Any:
+    with foreign.borrowed(settings[0], (*arrays, out)) as views:
+        # A replay skips the check that what it writes may be written.
+        frozen = tuple(map(foreign.is_frozen, views))
+        return call(work, tuple(views[:-1]), settings, views[-1], frozen)
 
 
 def _can_record(arguments: Sequence[Any], settings: tuple[Any, ...]) -> bool:

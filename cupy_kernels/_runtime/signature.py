@@ -5,6 +5,7 @@ Here the CUDA text is the one place where parameters and structs are declared.
 """
 
 import re
+from collections import namedtuple
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -142,6 +143,16 @@ def checked(label: str, dtype: DType, value: Any) -> Any:
     if is_integer and int(value) not in _range(dtype):
         raise ValueError(f"{label} must fit {dtype}, but is {value}")
     return value
+
+
+def zero_of(dtype: Any) -> Any:
+    """In the form that `checked` takes."""
+    if dtype.subdtype is not None:
+        return [zero_of(dtype.base)] * dtype.shape[0]
+    if dtype.names is None:
+        return 0
+    make_type: Any = namedtuple
+    return make_type("Zeros", dtype.names)._make(zero_of(dtype[name]) for name in dtype.names)
 
 
 def pack(kernel: str, parameters: tuple[Parameter, ...], values: Mapping[str, object]) -> Array:

@@ -85,11 +85,11 @@ CK_KERNEL batch_norm_backward(const T* x, const T* dy, T* out, Compute<T>* parti
                               void* variance, const Compute<T>* saved, const uint64* seed_pointer,
                               void* dweight, void* dbias, const Slices& slices, int wide,
                               Compute<T> eps, Compute<T> count, Compute<T> first,
-                              Compute<T> second, uint64 seed) {
+                              Compute<T> second, Stream stream) {
   const ChannelArrays<T> channels(weight, bias, mean, variance, wide);
   const Gradients<T, Function, kRandom, kTraining> operation{
       {},
-      {{{first, second}}, kRandom && seed_pointer ? *seed_pointer : seed},
+      {{{first, second}}, stream, seed_pointer},
       channels,
       reinterpret_cast<const Channel<Compute<T>>*>(saved),
       {dweight, channels.weight.is_wide},

@@ -68,9 +68,9 @@ CK_KERNEL batch_norm(const T* x, const T* dy, T* out, Compute<T>* partials, Comp
                      void* weight, void* bias, void* mean, void* variance, Compute<T>* saved,
                      const uint64* seed_pointer, const Slices& slices, int wide, Compute<T> eps,
                      Compute<T> momentum, Compute<T> count, Compute<T> first, Compute<T> second,
-                     uint64 seed) {
+                     Stream stream) {
   using Activation = FusedActivation<Function, kRandom>;
-  const Activation activation{{{first, second}}, kRandom && seed_pointer ? *seed_pointer : seed};
+  const Activation activation{{{first, second}}, stream, seed_pointer};
   const ChannelArrays<T> channels(weight, bias, mean, variance, wide);
   const SweepArrays<T> arrays{x, dy, out, partials, factors};
   if constexpr (kTraining) {

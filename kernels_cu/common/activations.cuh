@@ -15,6 +15,9 @@ namespace ck {
 template <class Real> struct Parameters {
   Real first;
   Real second;
+
+  // Takes an element's random number, from [0, 1).
+  CK_DEVICE void draw(Real u) { first = fma(u, second - first, first); }
 };
 
 // A slope that does not depend on x through arithmetic, and so must be told of a NaN.

@@ -26,10 +26,8 @@ template <class Real> CK_DEVICE bool is_nan(Complex<Real> z) {
   return z.re != z.re || z.im != z.im;
 }
 
-
 template <class Real> CK_DEVICE Complex<Real> not_a_number() {
-  const Real nan = __uint_as_float(0x7fffffff);
-  return {nan, nan};
+  return {quiet_nan<Real>(), quiet_nan<Real>()};
 }
 
 template <class Real> CK_DEVICE Real larger_part(Complex<Real> z) {

@@ -32,4 +32,11 @@ template <class Index> CK_DEVICE Division<Index> divide(Index index, const Divis
   return {quotient, index - quotient * Index(by.value)};
 }
 
+// Takes the fastest digit off an index.
+template <class Index> CK_DEVICE Index take_digit(Index& index, const Divisor& base) {
+  const Division<Index> division = divide(index, base);
+  index = division.quotient;
+  return division.remainder;
+}
+
 }  // namespace ck

@@ -5,17 +5,25 @@
 
 namespace ck {
 
-// With kRandom, each element's first parameter is drawn from [first, second). That needs C order.
+// Where an array's random numbers start in the stream of a seed. A pointer's seed goes first.
+struct Stream {
+  uint64 seed;
+  int64 start;
+};
+
+// With kRandom, each element takes the random number at its offset. That needs C order.
 template <class Function, bool kRandom> struct FusedActivation {
   Function function;
-  uint64 seed;
+  Stream stream;
+
+  CK_DEVICE FusedActivation(Function function, Stream stream, const uint64* seed_pointer)
+      : function(function), stream(stream) {
+    if (kRandom && seed_pointer) this->stream.seed = *seed_pointer;
+  }
 
   CK_DEVICE Function at(int64 offset) const {
     Function f = function;
-    if constexpr (kRandom) {
-      const decltype(f.first) draw = unit_interval(philox_word(seed, offset));
-      f.first = fma(draw, f.second - f.first, f.first);
-    }
+    if constexpr (kRandom) f.draw(unit_interval(philox_word(stream.seed, stream.start + offset)));
     return f;
   }
 };

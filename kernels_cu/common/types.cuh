@@ -73,6 +73,8 @@ template <class T> CK_DEVICE T* advance_bytes(T* pointer, int64 bytes) {
 
 template <class Real> CK_DEVICE Real infinity() { return __uint_as_float(0x7f800000); }
 
+template <class Real> CK_DEVICE Real quiet_nan() { return __uint_as_float(0x7fffffff); }
+
 // Without a conversion, so that it is a constant to the compiler.
 template <class T> CK_DEVICE T minus_infinity() {
   if constexpr (sizeof(T) == 2) {

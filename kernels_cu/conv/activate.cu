@@ -8,11 +8,10 @@ namespace ck {
 
 template <class T, class Sum, class Function, bool kRandom, bool kSlope, int kWidth>
 CK_KERNEL conv_activate(const Sum* sums, const T* dy, T* out, const uint64* seed_pointer,
-                        int64 size, Compute<T> first, Compute<T> second, uint64 seed, Role role) {
+                        int64 size, Compute<T> first, Compute<T> second, Stream stream, Role role) {
   const int64 start = thread_in(role) * kWidth;
   if (start >= size) return;
-  const FusedActivation<Function, kRandom> activation{
-      {{first, second}}, kRandom && seed_pointer ? *seed_pointer : seed};
+  const FusedActivation<Function, kRandom> activation{{{first, second}}, stream, seed_pointer};
   const auto z = load_whole<Pack<Sum, kWidth>>(sums + start);
   Pack<T, kWidth> pack{};
   if (kSlope) pack = load_whole<Pack<T, kWidth>>(dy + start);

@@ -33,11 +33,4 @@ CK_DEVICE Index source_cell(const Slide& slide, Index target, Index tap) {
   return cell >= 0 && cell < Index(slide.source_size) ? cell : -1;
 }
 
-// Takes the fastest digit off an index.
-template <class Index> CK_DEVICE Index take_digit(Index& index, const Divisor& base) {
-  const Division<Index> division = divide(index, base);
-  index = division.quotient;
-  return division.remainder;
-}
-
 }  // namespace ck

@@ -2,6 +2,7 @@
 // elementwise/map.cuh says how threads map to elements.
 #include "common/activations.cuh"
 #include "common/philox.cuh"
+#include "elementwise/dropout.cuh"
 #include "elementwise/map.cuh"
 
 namespace ck {
@@ -44,7 +45,7 @@ template <class Function, class Real, int kPass, int kBlend, bool kRandom> struc
 #pragma unroll
     for (int i = 0; i < At::kElements; ++i) {
       Function f = function;
-      if (kRandom) f.first = fma(Real(unit_interval(words[i])), f.second - f.first, f.first);
+      if (kRandom) f.draw(unit_interval(words[i]));
       if constexpr (kPass == kValue) x[i] = f.value(x[i]);
       if constexpr (kPass == kSlope) x[i] = dy[i] * f.slope(x[i]);
       if constexpr (kPass == kSlopeAtOutput) x[i] = dy[i] * f.slope_at_output(x[i]);
@@ -54,7 +55,7 @@ template <class Function, class Real, int kPass, int kBlend, bool kRandom> struc
   }
 };
 
-// With a seed, each element's first parameter is drawn from [first, second).
+// With a seed, the function is given a random number for each element.
 template <class Function, class T, int kPass, int kBlend, int kSeed, int kWidth, int kUnroll,
           int kRank, int kPacked>
 CK_KERNEL activation(const T* x, const T* dy, T* out, const uint64* seed_pointer, const Walk& walk,

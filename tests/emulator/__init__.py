@@ -32,16 +32,20 @@ def _using_device(index):
         arrays.current.device = previous
 
 
+# Work is done as soon as it is launched.
+stream = SimpleNamespace(is_capturing=lambda: False, record=lambda: SimpleNamespace(done=True))
+
 cupy = ModuleType("cupy")
 cupy.__version__ = "14.2.0+emulated"
 cupy.ndarray = arrays.ndarray
 cupy.asarray = arrays.asarray
 cupy.full = lambda shape, value, dtype: arrays.asarray(np.full(shape, value, dtype))
+cupy.from_dlpack = lambda producer: producer.__dlpack__()
 cupy.matmul = products.matmul
 cupy.RawModule = modules.RawModule
 cupy.cuda = SimpleNamespace(
     Device=_using_device,
-    get_current_stream=lambda: SimpleNamespace(is_capturing=lambda: False),
+    get_current_stream=lambda: stream,
     cublas=products.cublas,
     device=SimpleNamespace(get_cublas_handle=lambda: 1),
     runtime=SimpleNamespace(

@@ -27,7 +27,7 @@ def activate(function: Activation, sums: Array, dy: Array | None, out: Array) ->
 
     `sums` are of the compute type, unless they are the result of a relu.
     """
-    seed, seed_array = seed_arguments(function.draws)
+    stream, seed_array = seed_arguments(function.draws)
     # Random numbers go by the C-order index.
     order = dense.order_of(sums) if function.draws is None else None
     sums, dy = dense.read(sums, order), dense.read(dy, order)
@@ -51,5 +51,5 @@ def activate(function: Activation, sums: Array, dy: Array | None, out: Array) ->
             size=out.size,
             first=function.first,
             second=function.second,
-            seed=seed,
+            stream=stream,
         )(sums, dy, result, seed_array)

@@ -25,13 +25,12 @@ _Form: TypeAlias = tuple[Shape, tuple[int, ...], int]
 
 
 class _Recipe(NamedTuple):
-    """A kernel, its own template values, and the names of the values that each call gives it."""
+    """A kernel, and its own template values."""
 
     file: str
     name: str
     parts: int
     template: tuple[tuple[str, TemplateValue], ...]
-    values: tuple[str, ...]
 
 
 def _form(array: Array | None) -> _Form | None:
@@ -42,10 +41,15 @@ def functor(formula: str) -> str:
     return formula.title().replace("_", "")
 
 
-def seed_arguments(draws: Draws | None) -> tuple[int, Array | None]:
+class Stream(NamedTuple):
+    seed: int
+    start: int
+
+
+def seed_arguments(draws: Draws | None) -> tuple[Stream, Array | None]:
     """A kernel takes its seed by value, or else through a pointer."""
-    seed = 0 if draws is None else draws.seed
-    return (seed, None) if isinstance(seed, int) else (0, seed)
+    seed, start = draws or (0, 0)
+    return (Stream(seed, start), None) if isinstance(seed, int) else (Stream(0, start), seed)
 
 
 def _operand(form: _Form, rank: int, parts: int, itemsize: int) -> Operand:
@@ -72,9 +76,7 @@ def _bind(device: Device, recipe: _Recipe, dtype: DType, piece: Piece, arrays_re
     # Unfused, a view gives the same bits as its contiguous copy, which runs another instance.
     kernel = Kernel(recipe.file, recipe.name, THREADS, 1, fuses=False, cluster=1, **template)
     blocks = max(1, -(-(piece.walk.elements // piece.width) // (THREADS * unroll)))
-    return kernel.bind(
-        device, blocks, THREADS, 0, walk=piece.walk, **dict.fromkeys(recipe.values, 0)
-    )
+    return kernel.bind_some(device, blocks, THREADS, 0, walk=piece.walk)
 
 
 @lru_cache(maxsize=512)
@@ -106,7 +108,7 @@ def activation(
     """`x` broadcasts to `out`."""
     if out.size == 0:
         return
-    seed, seed_array = seed_arguments(problem.draws)
+    (seed, _), seed_array = seed_arguments(problem.draws)
     first_draw = None if problem.draws is None else problem.draws.first
     values = {"first": problem.first, "second": problem.second, "seed": seed, **blend._asdict()}
     template = (
@@ -115,7 +117,7 @@ def activation(
         ("kBlend", 2 if blend.beta else int(blend.alpha != 1)),
         ("kSeed", 0 if first_draw is None else 1 if seed_array is None else 2),
     )
-    recipe = _Recipe("elementwise/activation.cu", "activation", 1, template, tuple(values))
+    recipe = _Recipe("elementwise/activation.cu", "activation", 1, template)
     forms = tuple(map(_form, (out, x, dy)))
     for launch in _launches(device_of(out), recipe, out.dtype, forms, first_draw):
         launch(x, dy, out, seed_array, **values)
@@ -131,6 +133,6 @@ def complex_function(problem: ComplexFunction, x: Array, dy: Array | None, out: 
         ("kWrap", problem.wraps),
         ("kGradient", dy is not None),
     )
-    recipe = _Recipe("elementwise/complex.cu", "complex_function", 2, template, tuple(values))
+    recipe = _Recipe("elementwise/complex.cu", "complex_function", 2, template)
     for launch in _launches(device_of(out), recipe, out.dtype, tuple(map(_form, (out, x, dy)))):
         launch(x, dy, out, **values)

@@ -53,7 +53,7 @@ class Sweep(NamedTuple):
         device, real = device_of(x), compute_dtype(x.dtype)
         job = Job(view, self.demands, x.dtype, dense.widest_pack(*arrays))
         partials = factors = None
-        for step, launch in _launches(device, self, job, tuple(values)):
+        for step, launch in _launches(device, self, job):
             if step.stage is Stage.SUM:
                 partials = device.empty((step.partials, self.demands.sum_reals), real)
                 if self.demands.factor_reals:
@@ -80,16 +80,13 @@ def _kernel(sweep: Sweep, job: Job, step: Step) -> Kernel:
 
 
 @lru_cache(maxsize=512)
-def _launches(
-    device: Device, sweep: Sweep, job: Job, values: tuple[str, ...]
-) -> list[tuple[Step, Launch]]:
+def _launches(device: Device, sweep: Sweep, job: Job) -> list[tuple[Step, Launch]]:
     """Everything is compiled before anything runs, so that a failure writes nothing."""
-    unset = dict.fromkeys(values, 0)
     return [
         (
             step,
-            _kernel(sweep, job, step).bind(
-                device, step.blocks, step.threads, step.shared_bytes, slices=step.slices, **unset
+            _kernel(sweep, job, step).bind_some(
+                device, step.blocks, step.threads, step.shared_bytes, slices=step.slices
             ),
         )
         for step in plan(job, device)

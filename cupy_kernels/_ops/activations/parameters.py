@@ -3,19 +3,20 @@
 import inspect
 import secrets
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
 
 from cupy_kernels._ops import checks
 from cupy_kernels._ops.call import Call
 from cupy_kernels._problems.elementwise import Activation, Draws
-from cupy_kernels._runtime import recording
+from cupy_kernels._runtime import foreign, recording
 from cupy_kernels._runtime.device import is_device_array
-from cupy_kernels._types import compute_dtype
+from cupy_kernels._types import Array, compute_dtype
 
 # Takes the call, then the activation's parameters in the order of its signature.
 Resolver: TypeAlias = Callable[..., Activation]
+Seed: TypeAlias = SupportsIndex | Array | None
 # The `activation=` of another operator.
 Fused: TypeAlias = str | tuple[str, Mapping[str, object]] | None
 
@@ -35,6 +36,7 @@ def require(call: Call, condition: bool, expected: str, *given: object) -> None:
 
 
 def _seed(call: Call, seed: Any) -> Any:
+    seed = foreign.as_cupy(call.function, seed)
     if is_device_array(seed) or isinstance(seed, np.ndarray):
         call.check_place("seed", seed)
         if seed.dtype != np.uint64:
@@ -60,14 +62,21 @@ def _fresh_seed(call: Call) -> int:
     return secrets.randbits(64)
 
 
+def draws(call: Call, seed: object, *, is_needed: bool) -> Draws | None:
+    """`seed` may be the `Draws` of one chunk of a larger array."""
+    if isinstance(seed, Draws):
+        return seed if is_needed else None
+    seed = None if seed is None else _seed(call, seed)
+    return Draws(_fresh_seed(call) if seed is None else seed) if is_needed else None
+
+
 def rrelu(call: Call, lower: object, upper: object, training: object, seed: object) -> Activation:
     low, high = real(call, "lower", lower), real(call, "upper", upper)
     require(call, low <= high, "lower must not be above upper", lower, upper)
     real(call, "upper - lower", high - low)
-    seed = None if seed is None else _seed(call, seed)
-    if not checks.flag(call.function, "training", training):
-        return Activation("leaky_relu", real(call, "the midpoint", low / 2 + high / 2))
-    return Activation("leaky_relu", low, high, Draws(_fresh_seed(call) if seed is None else seed))
+    if random := draws(call, seed, is_needed=checks.flag(call.function, "training", training)):
+        return Activation("leaky_relu", low, high, random)
+    return Activation("leaky_relu", real(call, "the midpoint", low / 2 + high / 2))
 
 
 def hardtanh(call: Call, min_val: object, max_val: object) -> Activation:

@@ -1,12 +1,11 @@
 """Activations that are made of straight lines, and `hardswish`. Each keeps its argument's shape."""
 
-from typing import SupportsFloat, SupportsIndex, TypeAlias
+from typing import SupportsFloat
 
 from cupy_kernels._ops.activations import parameters
 from cupy_kernels._ops.activations.operators import Named, activation_function, gradient_from_either
+from cupy_kernels._ops.activations.parameters import Seed
 from cupy_kernels._types import Array
-
-Seed: TypeAlias = SupportsIndex | Array | None
 
 
 @activation_function()

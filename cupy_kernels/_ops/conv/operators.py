@@ -57,6 +57,10 @@ class _Layer(Operator):
         *_, activation, _, _ = options
         return not parameters.may_draw_a_seed(activation)
 
+    @staticmethod
+    def keeps_result(arguments: Mapping[str, object]) -> bool:
+        return arguments.get("activation") is not None
+
     def _convolve(self, call: Call, ending: Ending, target: Array) -> None:
         w = self.layer.oriented(call.arrays["w"])
         _backend(call).convolve(self.layer.problem, call.arrays["x"], w, ending, target)

@@ -43,7 +43,7 @@ class _RankAttention(TableOperator):
         call = self.call
         arrays = call.arrays["x"], self.checked_table(call), call.arrays["param"]
         if not self.has_terms:
-            call.clear(y)
+            call.fill(y, 0)
             return None
         return backend_of(call).rank_attention(
             self.problem, *arrays, y, keeps_index=self.is_for_pullback
@@ -58,7 +58,7 @@ class _RankAttention(TableOperator):
             return
         for gradient in gradients:
             if gradient is not None:
-                call.clear(gradient)
+                call.fill(gradient, 0)
 
 
 @differentiable(_RankAttention)

@@ -22,7 +22,7 @@ class _BuildingBlock(TableOperator):
         if expanded.size:
             backend_of(call).merge(expanded, table, result, by_block=self.by_block)
         else:
-            call.clear(result)
+            call.fill(result, 0)
 
     def forward(self, y: Array) -> None:
         self.expand(self.call, self.call.arrays[self.inputs[0]], y)

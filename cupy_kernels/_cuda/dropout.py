@@ -1,0 +1,46 @@
+"""The two dropouts on the GPU. `out` may be the very same view as `x`."""
+
+from math import gcd, prod
+
+from cupy_kernels._cuda import dense, elementwise
+from cupy_kernels._cuda.divisor import Divisor, ceil_div, index_type
+from cupy_kernels._cuda.elementwise.kernels import THREADS, functor, seed_arguments
+from cupy_kernels._problems.elementwise import Activation, Blend, Pass
+from cupy_kernels._runtime.device import device_of
+from cupy_kernels._runtime.kernel import Kernel
+from cupy_kernels._types import Array
+
+
+def _has_quads_of_pixels(problem: Activation, x: Array, out: Array) -> bool:
+    if problem.draws is None or x.ndim < 3 or x.size == 0 or x.shape[1] == 1:
+        return False
+    is_last = all(dense.is_dense(array, dense.channels_last(x)) for array in (x, out))
+    return is_last and prod(x.shape[2:]) % 4 == problem.draws.first % 4 == 0
+
+
+def dropout(problem: Activation, x: Array, out: Array) -> None:
+    if not _has_quads_of_pixels(problem, x, out):
+        elementwise.activation(problem, Pass.VALUE, Blend(), x, None, out)
+        return
+    stream, seed_array = seed_arguments(problem.draws)
+    width = gcd(x.shape[1], dense.widest_pack(x, out))
+    kernel = Kernel(
+        "elementwise/dropout.cu",
+        "dropout_channels_last",
+        THREADS,
+        Function=functor(problem.formula),
+        T=x.dtype,
+        Index=index_type(x.size),
+        kWidth=width,
+    )
+    kernel.bind(
+        device_of(x),
+        ceil_div(count := x.size // (4 * width), THREADS),
+        THREADS,
+        count=count,
+        packs=Divisor.of(x.shape[1] // width),
+        quads=Divisor.of(prod(x.shape[2:]) // 4),
+        first=problem.first,
+        second=problem.second,
+        stream=stream,
+    )(x, out, seed_array)

@@ -1,0 +1,61 @@
+"""CUDA graphs of this package's functions."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from cupy_kernels._runtime.device import current_device
+
+_Result = TypeVar("_Result")
+
+
+class Graph(Generic[_Result]):
+    """Captured work. Calling it queues that on the current stream, and returns `result`."""
+
+    def __init__(self, work: Callable[..., _Result], *args: Any, **kwargs: Any) -> None:
+        self._device = current_device()
+        cuda = self._device.cupy.cuda
+        # The graph keeps using scratch that was freed meanwhile, so no one else may be given it.
+        self._pool = cuda.MemoryPool()
+        self._inputs = work, args, kwargs
+        with cuda.Stream(non_blocking=True) as stream, cuda.using_allocator(self._pool.malloc):
+            stream.begin_capture()
+            try:
+                self.result = work(*args, **kwargs)
+            finally:
+                self._graph = stream.end_capture()
+
+    def __call__(self) -> _Result:
+        self._device.run(self._graph.launch)
+        return self.result
+
+
+def capture(work: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> Graph[_Result]:
+    """Capture ``work(*args, **kwargs)`` in a CUDA graph, which the host can repeat cheaply.
+
+    Parameters
+    ----------
+    work : callable
+        It is called once, on the current device, and none of its kernels runs yet. It may use
+        CuPy's elementwise functions and any of ours but `psa`. Rank tables need ``check=False``,
+        and random draws a seed.
+    *args, **kwargs
+        Its arguments, which the graph keeps alive. To change an input, write into its array.
+
+    Returns
+    -------
+    graph : callable
+        ``graph()`` runs the work on the current stream, and returns what `work` did. Those are
+        the same arrays each time. They and all scratch live in a memory pool of the graph's own.
+
+    Examples
+    --------
+    >>> import cupy as cp, cupy_kernels as ck  # doctest: +SKIP
+    >>> x = cp.zeros(2)  # doctest: +SKIP
+    >>> graph = ck.capture(lambda: ck.softmax(ck.relu(x)))  # doctest: +SKIP
+    >>> x[0] = 100  # doctest: +SKIP
+    >>> graph().round()  # doctest: +SKIP
+    array([1., 0.])
+    """
+    if not callable(work):
+        raise TypeError(f"capture: work must be callable, not {type(work).__name__}")
+    return Graph(work, *args, **kwargs)

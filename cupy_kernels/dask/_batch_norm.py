@@ -1,0 +1,141 @@
+"""Batch norm in training: merge the blocks' statistics, then use them as inference would."""
+
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.delayed import delayed
+
+from cupy_kernels._ops.batch_norm import batch_norm, batch_norm_backward
+from cupy_kernels._types import FLOAT64, Array, DType, compute_dtype
+from cupy_kernels.dask._blocks import from_task, merged, summed
+from cupy_kernels.dask._job import RUNNING, Job
+from cupy_kernels.dask._splits import Split
+
+
+class BatchNormResult(NamedTuple):
+    """The result of training, and the running statistics after it."""
+
+    y: Any
+    running_mean: Any
+    running_var: Any
+
+
+class Moments(NamedTuple):
+    """Of each channel, in float64. `squares` are those of the distances to the mean."""
+
+    size: int
+    mean: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, x: Array) -> "Moments":
+        rows = (
+            x.swapaxes(0, 1).astype(np.float64, order="C").reshape(x.shape[1], -1 if x.size else 0)
+        )
+        size = rows.shape[1]
+        with np.errstate(all="ignore"):
+            # Correcting one of the values keeps the mean of equal ones exact.
+            first = rows[:, :1].sum(1)
+            rows -= first[:, None]
+            shift = rows.sum(1) / max(size, 1)
+            rows -= shift[:, None]
+            return cls(size, first + shift, (rows * rows).sum(1))
+
+    def joined(self, other: "Moments") -> "Moments":
+        """By the formula of Chan, Golub and LeVeque."""
+        share = other.size / max(self.size + other.size, 1)
+        with np.errstate(all="ignore"):
+            gap = other.mean - self.mean
+            squares = self.squares + other.squares + gap * gap * (self.size * share)
+            return Moments(self.size + other.size, self.mean + gap * share, squares)
+
+    def as_running(self, dtype: DType) -> dict[str, Array]:
+        values = self.mean, self.squares / max(self.size, 1)
+        return {name: v.astype(dtype) for name, v in zip(RUNNING, values, strict=True)}
+
+
+def _merge(*parts: Moments) -> Moments:
+    return reduce(Moments.joined, parts)
+
+
+def _updated(name: str, momentum: float, old: Array, moments: Moments) -> Array:
+    if moments.size == 0:
+        return old
+    new = moments.mean if name == RUNNING[0] else moments.squares / (moments.size - 1)
+    return (1 - momentum) * old.astype(np.float64) + momentum * new
+
+
+def _normalized(
+    options: dict[str, Any], dtype: DType, moments: Moments, x: Array, **affine: Array
+) -> Array:
+    statistics = moments.as_running(compute_dtype(dtype))
+    return batch_norm(x.astype(dtype, copy=False), **affine, **statistics, **options)
+
+
+def _with_fixed_statistics(
+    options: dict[str, Any], real: DType, moments: Moments, **arrays: Array
+) -> Any:
+    statistics = moments.as_running(real)
+    zeros = np.zeros_like(statistics[RUNNING[0]])
+    wide = {name: array.astype(real, copy=False) for name, array in arrays.items()}
+    return tuple(
+        batch_norm_backward(**{"weight": zeros + 1, "bias": zeros} | wide, **statistics, **options)
+    )
+
+
+def _through_statistics(
+    eps: float, moments: Moments, dx: Array, dweight: Array, dbias: Array, x: Array, weight: Any
+) -> Array:
+    """dx, less weight / std * (dbias + x_hat * dweight) / count."""
+    real, size = dx.dtype, max(moments.size, 1)
+    weight = 1 if weight is None else weight.astype(np.float64)
+    with np.errstate(all="ignore"):
+        scale = weight * (moments.squares / size + eps) ** -0.5 / size
+        affine = {"weight": (scale * dweight).astype(real), "bias": (scale * dbias).astype(real)}
+        return dx - _normalized({"training": False, "eps": eps}, real, moments, x, **affine)
+
+
+def _float_type(job: Job) -> DType:
+    floats = (array.dtype for array in job.arrays.values() if array.dtype.kind not in "biu")
+    return next(floats, FLOAT64)
+
+
+def in_training(job: Job, split: Split) -> Any:
+    blocks, shape = split.blocks(job), job.arrays["x"].shape
+    running = {
+        name: block.pop(name) for block in blocks.values() for name in RUNNING if name in block
+    }
+    moments = merged(_merge, [delayed(Moments.of)(block["x"]) for block in blocks.values()])
+
+    def tasks_of(work: Any, dtype: DType) -> dict[Any, Any]:
+        tasks = {}
+        for index, block in blocks.items():
+            given = job.options_from(split.grid.start(index, shape))
+            options = {"training": False, "eps": given["eps"], "activation": given["activation"]}
+            tasks[index] = delayed(partial(work, options, dtype))(moments, **block)
+        return tasks
+
+    if job.is_backward:
+        fixed = tasks_of(_with_fixed_statistics, compute_dtype(_float_type(job)))
+        sums = [summed(task[place] for task in fixed.values()) for place in (1, 2)]
+        correct = delayed(partial(_through_statistics, float(job.options["eps"])))
+        tasks = {
+            i: (
+                correct(moments, fixed[i][0], *sums, b["x"], b.get("weight")),
+                fixed[i][1],
+                fixed[i][2],
+            )
+            for i, b in blocks.items()
+        }
+        return split.join_gradients(job, tasks)
+    y = split.join(job, tasks_of(_normalized, _float_type(job)), job.results, "x")
+    if not running:
+        return y
+    new = []
+    for name in RUNNING:
+        task = delayed(partial(_updated, name, float(job.options["momentum"])))(
+            running[name], moments
+        )
+        new.append(from_task(task, shape[1:2], job.arrays[name].dtype, job.meta))
+    return BatchNormResult(y, *new)

@@ -1,0 +1,94 @@
+"""Cutting arrays into matching blocks, and putting results together again."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
+
+import dask.array as da
+import numpy as np
+from dask.delayed import delayed
+
+from cupy_kernels._types import FLOAT32, Array, DType, Shape
+
+Index: TypeAlias = tuple[int, ...]
+# For each axis of an array, the axis of the grid that cuts it, or None where it is whole.
+Axes: TypeAlias = tuple[int | None, ...]
+Task: TypeAlias = Any
+
+# Partial sums that one task adds.
+FAN_IN = 8
+
+
+def widened(chunk: Array) -> Array:
+    """A half type as float32, for results that are not yet final."""
+    return chunk.astype(FLOAT32) if chunk.dtype.kind in "fV" and chunk.itemsize == 2 else chunk
+
+
+def _add(*terms: Array) -> Array:
+    return sum(map(widened, terms[1:]), widened(terms[0]))
+
+
+def merged(merge: Any, tasks: Sequence[Task]) -> Task:
+    """A tree of calls of `merge`, whose shape depends only on the number of tasks."""
+    while True:
+        tasks = [delayed(merge)(*tasks[i : i + FAN_IN]) for i in range(0, len(tasks), FAN_IN)]
+        if len(tasks) == 1:
+            return tasks[0]
+
+
+def summed(tasks: Iterable[Task]) -> Task:
+    """In float32 at least."""
+    return merged(_add, list(tasks))
+
+
+def _as_chunk(value: Any, dtype: DType) -> Array:
+    # NumPy turns results without axes into scalars.
+    return (np.asarray(value) if isinstance(value, np.generic) else value).astype(dtype, copy=False)
+
+
+def from_task(task: Task, shape: Shape, dtype: DType, meta: Array) -> Any:
+    like = np.empty_like(meta, dtype, shape=(0,) * len(shape))
+    return da.from_delayed(delayed(_as_chunk)(task, dtype), shape, dtype, like)
+
+
+class Grid(NamedTuple):
+    """The chunks of the leading array. None is empty unless its axis is."""
+
+    chunks: tuple[Shape, ...]
+
+    @classmethod
+    def of(cls, array: Any, split: Collection[int]) -> "Grid":
+        kept = (filter(None, sizes) if a in split else () for a, sizes in enumerate(array.chunks))
+        return cls(tuple(tuple(s) or (size,) for s, size in zip(kept, array.shape, strict=True)))
+
+    @property
+    def indices(self) -> list[Index]:
+        return list(np.ndindex(*map(len, self.chunks)))
+
+    def start(self, index: Index, shape: Shape) -> int:
+        """The C-order index of a block's first element, if only the first axis is cut."""
+        return sum(self.chunks[0][: index[0]]) * prod(shape[1:]) if shape else 0
+
+    def _chunks_of(self, shape: Shape, axes: Axes) -> tuple[Shape, ...]:
+        pairs = zip(shape, axes, strict=True)
+        return tuple((size,) if axis is None else self.chunks[axis] for size, axis in pairs)
+
+    def cut(self, array: Any, axes: Axes) -> dict[Index, Task]:
+        chunks = self._chunks_of(array.shape, axes)
+        # Dask does not rechunk all empty arrays.
+        array = array.rechunk(chunks) if array.size else da.zeros_like(array, chunks=chunks)
+        blocks = array.to_delayed(optimize_graph=False)
+        return {i: blocks[tuple(0 if a is None else i[a] for a in axes)] for i in self.indices}
+
+    def join(self, tasks: Mapping[Index, Task], like: Array, axes: Axes, meta: Array) -> Any:
+        """An array that no axis of the grid cuts is the sum of all the blocks' results."""
+        if all(axis is None for axis in axes):
+            task = summed(tasks.values()) if len(tasks) > 1 else next(iter(tasks.values()))
+            return from_task(task, like.shape, like.dtype, meta)
+        chunks = self._chunks_of(like.shape, axes)
+        blocks = np.empty(list(map(len, chunks)), object)
+        for index, task in tasks.items():
+            at = tuple(0 if axis is None else index[axis] for axis in axes)
+            shape = tuple(sizes[i] for sizes, i in zip(chunks, at, strict=True))
+            blocks[at] = from_task(task, shape, like.dtype, meta)
+        return da.block(blocks.tolist())

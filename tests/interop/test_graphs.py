@@ -1,0 +1,68 @@
+import gc
+
+import numpy as np
+import pytest
+
+import cupy_kernels as ck
+from tests.interop.calls import CALLS, assert_results, converted, fresh, names
+from tests.support.compare import assert_same
+
+OWN = [
+    (name, arguments | ({"check": False} if "rank_offset" in arguments else {}))
+    for name, arguments in CALLS
+    if name not in ("psa", "psa_backward") and (set(arguments) - {"x", "dy"} or "gelu" in name)
+]
+
+
+@pytest.mark.parametrize(("name", "arguments"), OWN, ids=names(OWN))
+def test_every_function_but_psa_can_be_captured(gpu, name, arguments):
+    function = getattr(ck, name)
+    graph = ck.capture(function, **converted(gpu.put, arguments))
+    assert_results(graph(), function(**fresh(arguments)), gpu.get)
+
+
+def test_allocating_between_replays(gpu):
+    cupy, random = gpu.cupy, np.random.default_rng(0)
+    x, w = (gpu.put(random.standard_normal(s, "f")) for s in ((8, 16, 20, 20), (16, 16, 3, 3)))
+    labels, seed = gpu.put_all(random.integers(0, 16, (8, 9, 9)), np.uint64([0]))
+
+    def step():
+        y, through_conv = ck.vjp(ck.conv, ck.dropout(x, seed=seed), w, stride=2, activation="gelu")
+        loss, through_loss = ck.vjp(ck.cross_entropy, y, labels)
+        return loss, through_conv(through_loss(1), wrt="w").dw
+
+    graph = ck.capture(step)
+    for _ in range(3):
+        gc.collect()
+        cupy.get_default_memory_pool().free_all_blocks()
+        others = [cupy.full(2**k, 7, "uint8") for k in range(9, 22) for _ in range(4)]
+        x *= -0.9
+        seed += 1
+        for got, expected in zip(graph(), step(), strict=True):
+            assert_same(gpu.get(got), gpu.get(expected))
+        assert all((array == 7).all() for array in others)
+
+
+def test_nothing_runs_until_the_graph_does(gpu):
+    total = gpu.cupy.zeros(1)
+    graph = ck.capture(ck.add_tensor, total, gpu.cupy.ones(1))
+    assert total.item() == 0
+    with gpu.cupy.cuda.Stream() as stream:
+        graph()
+        assert graph() is total
+        stream.synchronize()
+    assert total.item() == 2
+
+
+def test_a_failed_capture_leaves_the_device_usable(gpu):
+    x = gpu.cupy.ones((1, 1, 1, 1))
+    with pytest.raises(ValueError, match="seed must be given during graph capture"):
+        ck.capture(ck.dropout, x)
+    with pytest.raises(NotImplementedError, match="cuBLAS"):
+        ck.capture(ck.psa, x, x)
+    assert ck.psa(x, x).item() == 1
+
+
+def test_work_must_be_callable():
+    with pytest.raises(TypeError, match="capture: work must be callable, not int"):
+        ck.capture(3)
