@@ -10,11 +10,20 @@ endif
 CUDA ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo cuda12)
 FAMILY ?= psa
 
-.PHONY: demo clicks pictures test nvrtc lint benchmark docs
+.PHONY: demo digits classify segment clicks pictures test nvrtc lint benchmark docs
 .NOTPARALLEL:
 
 demo: $(call needs,examples $(CUDA))
 	$(PYTHON) -m examples.psa_demo $(if $(PHOTO),"$(PHOTO)")
+
+digits: $(call needs,examples $(CUDA))
+	$(PYTHON) -m examples.digits $(ARGS)
+
+classify: $(call needs,examples $(CUDA))
+	$(PYTHON) -m examples.classify $(if $(PHOTO),"$(PHOTO)") $(ARGS)
+
+segment: $(call needs,examples $(CUDA))
+	$(PYTHON) -m examples.psa_head $(ARGS)
 
 clicks: $(call needs,examples $(CUDA))
 	$(PYTHON) -m examples.click_through
@@ -39,6 +48,7 @@ benchmark: $(call needs,benchmarks $(CUDA))
 
 docs: $(call needs,examples)
 	$(PYTHON) -m benchmarks.report
+	$(PYTHON) -m docs.reference
 
 .venv/bin/pip:
 	python3 -m venv .venv

@@ -13,7 +13,8 @@ import numpy as np
 from tqdm import tqdm
 
 import cupy_kernels as ck
-from examples.common import array_library, to_host
+from examples.common import array_library, positive, to_host
+from examples.training import Adam
 
 Array: TypeAlias = Any
 
@@ -61,8 +62,7 @@ class Model:
             name: xp.asarray(random.normal(0, 0.1, shape), "float32")
             for name, shape in shapes.items()
         }
-        self._moments = {name: xp.zeros((2, *shape), "float32") for name, shape in shapes.items()}
-        self._steps = 0
+        self._optimizer = Adam(self.weights)
 
     def logits_and_gradients(self, ads: Ads) -> tuple[Array, dict[str, Array]]:
         """The gradients are those of the mean cross-entropy."""
@@ -84,13 +84,7 @@ class Model:
         return logits, gradients
 
     def train_step(self, ads: Ads, rate: float = 0.01) -> None:
-        self._steps += 1
-        for name, gradient in self.logits_and_gradients(ads)[1].items():
-            mean, square = self._moments[name]
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient**2 - square)
-            scale = (square / (1 - 0.99**self._steps)) ** 0.5 + 1e-8
-            self.weights[name] -= rate * mean / (1 - 0.9**self._steps) / scale
+        self._optimizer.step(self.logits_and_gradients(ads)[1], rate)
 
 
 def auc(scores: Array, clicks: Array) -> float:
@@ -102,10 +96,8 @@ def auc(scores: Array, clicks: Array) -> float:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m examples.click_through", description=__doc__)
-    parser.add_argument("--steps", type=int, default=400, help="batches of simulated ads")
+    parser.add_argument("--steps", type=positive, default=400, help="batches of simulated ads")
     steps = parser.parse_args(arguments).steps
-    if steps < 1:
-        parser.error(f"--steps must be at least 1, not {steps}")
 
     xp, random = array_library(), np.random.default_rng(0)
     held_out = simulate(xp, random, 16 * BATCH)

@@ -4,8 +4,10 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+import matplotlib.cbook
 import numpy as np
 from matplotlib.figure import Figure
+from PIL import Image, ImageOps
 
 
 def array_library() -> Any:
@@ -23,6 +25,27 @@ def array_library() -> Any:
 
 def to_host(array: Any) -> Any:
     return array if isinstance(array, np.ndarray) else array.get()
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number from 1 on, not {text}")
+    return int(text)
+
+
+def sample_photo() -> Path:
+    """The portrait that comes with Matplotlib."""
+    return Path(str(matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)))
+
+
+def open_photo(path: Path) -> Image.Image:
+    """Upright, and in 8-bit colour."""
+    with Image.open(path) as file:
+        image = ImageOps.exif_transpose(file)
+        if image.mode.startswith("I"):
+            # Pillow would clip 16-bit greys rather than scale them.
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        return image.convert("RGB")
 
 
 def png_path(text: str) -> Path:

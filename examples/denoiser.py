@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 import cupy_kernels as ck
+from examples.training import Adam
 
 Array: TypeAlias = Any
 
@@ -63,8 +64,7 @@ class Denoiser:
             Branch("collect", self.parameters[0]),
             Branch("distribute", self.parameters[1]),
         )
-        self._mean, self._square = xp.zeros_like(self.parameters), xp.zeros_like(self.parameters)
-        self._steps = 0
+        self._optimizer = Adam({"all": self.parameters}, memories=(0.8, 0.9), floor=1e-12)
 
     def attentions(self, noisy: Array) -> list[Array]:
         distances = patch_distances(self.xp, noisy, self.sigma)
@@ -91,9 +91,5 @@ class Denoiser:
 
     def train_step(self, noisy: Array, clean: Array, rate: float) -> float:
         loss, gradient = self.loss_and_gradient(noisy, clean)
-        self._steps += 1
-        self._mean += 0.2 * (gradient - self._mean)
-        self._square += 0.1 * (gradient**2 - self._square)
-        mean, square = self._mean / (1 - 0.8**self._steps), self._square / (1 - 0.9**self._steps)
-        self.parameters -= rate * mean / (square**0.5 + 1e-12)
+        self._optimizer.step({"all": gradient}, rate)
         return loss

@@ -4,14 +4,13 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-import matplotlib.cbook
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image, ImageOps
+from PIL import ImageOps
 from tqdm import tqdm
 
 import cupy_kernels as ck
-from examples.common import array_library, png_path, save, to_host
+from examples.common import array_library, open_photo, png_path, sample_photo, save, to_host
 from examples.denoiser import MASK, Array, Denoiser
 
 SIGMA = 0.1
@@ -23,12 +22,7 @@ COLOURS = ("#e6194b", "#3cb44b", "#ffe119", "#42d4f4")
 
 def load_photo(path: Path, side: int) -> Array:
     """A (3, side, side) square from the photograph, with values from 0 to 1."""
-    with Image.open(path) as file:
-        image = ImageOps.exif_transpose(file)
-        if image.mode.startswith("I"):
-            # Pillow would clip 16-bit greys rather than scale them.
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        square = ImageOps.fit(image.convert("RGB"), (side, side), centering=(0.5, 0))
+    square = ImageOps.fit(open_photo(path), (side, side), centering=(0.5, 0))
     return np.asarray(square, np.float32).transpose(2, 0, 1) / 255
 
 
@@ -95,9 +89,8 @@ def draw(images: dict[str, Array], pixels: list[tuple[int, int]], maps: list[Arr
 
 
 def parse(arguments: list[str] | None) -> tuple[argparse.Namespace, Array]:
-    sample = matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
     parser = argparse.ArgumentParser("python -m examples.psa_demo", description=__doc__)
-    parser.add_argument("photo", nargs="?", type=Path, default=sample)
+    parser.add_argument("photo", nargs="?", type=Path, default=sample_photo())
     parser.add_argument("--output", type=png_path, default="build/psa_demo.png")
     parser.add_argument("--steps", type=int, default=120)
     parser.add_argument("--size", type=int, default=128, help="side of the held-out square")
