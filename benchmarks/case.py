@@ -17,7 +17,8 @@ class Case:
     that gains from work done ahead. A `wall_clock` case is timed with the host's share included.
     The last inputs are passed to us as `keywords`, and keep their dtype. The last `states` of them
     have no gradient. `apart` names the inputs, if each one's gradient is timed on its own. An
-    `is_extra` case counts in a mean of its own, and so does each `layout` and each `kind`.
+    `is_extra` case counts in a mean of its own, and so does each `layout` and each `kind`. A random
+    operator's `exact` is a peer that draws our numbers, and only our result is held against it.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Case:
     is_extra: bool = False
     layout: str = ""
     kind: str = ""
+    exact: Function | None = None
 
     @property
     def label(self) -> str:

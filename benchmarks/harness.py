@@ -139,15 +139,18 @@ def measure(case: Case | Probe, clock: DeviceClock, *, with_compile: bool) -> di
         return _probe(case, clock)
     tensors, dy = _set_up(case)
     eager = case.cached_peer() if case.cached_peer else case.peer
-    exact = _peer(case, eager, list(map(_widened, tensors)), _widened(dy))["both"]()
+    exact = _peer(case, case.exact or eager, list(map(_widened, tensors)), _widened(dy))["both"]()
     torch.backends.cudnn.benchmark = True
     contenders = {"ours": _ours(case, tensors, dy), "eager": _peer(case, eager, tensors, dy)}
     if with_compile and case.compiles:
         contenders["compiled"] = _peer(case, _compiled(case), tensors, dy)
 
     errors = {name: _error(contender, exact) for name, contender in contenders.items()}
+    if case.exact:
+        errors = {"ours": errors["ours"]}
     tolerance = TOLERANCES[case.precision]
-    limit = max(tolerance, 2 * errors["eager"] if errors["eager"] <= 100 * tolerance else 0)
+    theirs = errors.get("eager", 0)
+    limit = max(tolerance, 2 * theirs if theirs <= 100 * tolerance else 0)
     if not errors["ours"] <= limit:
         raise AssertionError(f"{case.label}: the error is {errors['ours']:.2g}, above {limit:.2g}")
 

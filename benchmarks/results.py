@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 Row: TypeAlias = dict[str, Any]
 
-FAMILIES = ("psa", "elementwise", "softmax", "batch_norm", "pooling", "rank", "conv")
+FAMILIES = ("psa", "elementwise", "softmax", "batch_norm", "pooling", "rank", "conv", "models")
 STAGES = ("forward", "backward", "dx", "dw", "both")
 
 
@@ -78,7 +78,9 @@ def details(rows: Iterable[Row]) -> str:
 
     def line(row: Row) -> list[str]:
         host = " + ".join(f"{row[stage]['ours_host']:.0f}" for stage in passes(row))
-        error = f"{row['errors']['ours']:.1e} / {row['errors']['eager']:.1e}"
+        error = " / ".join(
+            f"{row['errors'][n]:.1e}" for n in ("ours", "eager") if n in row["errors"]
+        )
         return [_flagged(row), *(cell(row, stage) for stage in stages(row)), host, error]
 
     return "\n\n".join(

@@ -14,6 +14,7 @@ _SPIN = """extern "C" __global__ void spin(long long cycles) {
 }"""
 FLUSH_BYTES = 2**28
 LONGEST_WAIT = 2**28
+LONGEST_ROUND = 20_000
 
 
 class DeviceClock:
@@ -67,8 +68,12 @@ def wall_times(works: Mapping[str, Work]) -> dict[str, float]:
     """Time for each call in a loop. The contenders take turns, and each one's best round counts:
     a shared host switches between fast and slow spells, which medians would mix.
     """
+    slowest = max(
+        min(_per_call(work, 1, until_done=True) for _ in range(3)) for work in works.values()
+    )
+    calls = max(1, min(50, int(LONGEST_ROUND / slowest)))
     rounds = [
-        {name: _per_call(work, 50, until_done=True) for name, work in works.items()}
+        {name: _per_call(work, calls, until_done=True) for name, work in works.items()}
         for _ in range(40)
     ]
     return {name: min(times[name] for times in rounds) for name in works}
