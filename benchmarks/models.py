@@ -141,7 +141,23 @@ def _network(
     return {"forward": (ours, theirs)}
 
 
+def _small_calls(name: str) -> dict[str, tuple[Work, Work]]:
+    x, labels = _labelled((8, 16, 8, 8), is_last=False)
+    array, classes = cupy.from_dlpack(x), cupy.from_dlpack(labels)
+    pairs: dict[str, tuple[Work, Work]] = {
+        "cross_entropy": (
+            partial(ck.cross_entropy, array, classes),
+            partial(F.cross_entropy, x, labels),
+        ),
+        "dropout": (partial(ck.dropout, array), partial(F.dropout, x)),
+        "resize": (partial(ck.resize, array, 16), partial(F.interpolate, x, 16, mode="bilinear")),
+    }
+    return {"forward": pairs[name]}
+
+
 def cases() -> Iterator[Case | Probe]:
+    for name in "cross_entropy", "dropout", "resize":
+        yield Probe(name, "float32", "host", partial(_small_calls, name))
     for precision in PRECISIONS:
         yield from _operators(precision)
     for batch, is_last, is_graph, precision in product(

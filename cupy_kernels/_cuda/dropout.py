@@ -33,14 +33,15 @@ def dropout(problem: Activation, x: Array, out: Array) -> None:
         Index=index_type(x.size),
         kWidth=width,
     )
-    kernel.bind(
+    kernel.bind_some(
         device_of(x),
         ceil_div(count := x.size // (4 * width), THREADS),
         THREADS,
+        0,
         count=count,
         packs=Divisor.of(x.shape[1] // width),
         quads=Divisor.of(prod(x.shape[2:]) // 4),
         first=problem.first,
         second=problem.second,
-        stream=stream,
-    )(x, out, seed_array)
+        first_block=stream.start // 4,
+    )(x, out, seed_array, seed=stream.seed)

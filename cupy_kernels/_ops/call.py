@@ -83,9 +83,11 @@ class Call:
     def _host_array(self, name: str, value: object) -> Array:
         # Converting anything else could copy from a GPU, or drop a mask, without a word.
         if not isinstance(value, _HOST_TYPES) or hasattr(value, "mask"):
+            is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+            hint = " (DLPack is only for arrays on a GPU)" if is_foreign else ""
             raise TypeError(
                 f"{self.function}: {name} must be a CuPy array, a NumPy array or a list, "
-                f"or a GPU array with DLPack, not {type(value).__name__}"
+                f"not {type(value).__name__}{hint}"
             )
         try:
             array = np.asarray(value)

@@ -3,11 +3,11 @@
 from typing import Any, SupportsFloat
 
 from cupy_kernels._cuda import dropout as cuda
-from cupy_kernels._ops import checks
+from cupy_kernels._ops import checks, seeds
 from cupy_kernels._ops.activations import parameters
-from cupy_kernels._ops.activations.parameters import Seed
 from cupy_kernels._ops.call import Call
-from cupy_kernels._ops.operator import Operator, Options
+from cupy_kernels._ops.operator import Operator
+from cupy_kernels._ops.seeds import Seed
 from cupy_kernels._ops.vjp import differentiable
 from cupy_kernels._problems.elementwise import SELU_LOWEST, Activation
 from cupy_kernels._reference import dropout as reference
@@ -32,14 +32,9 @@ class _Dropout(Operator):
         formula, share = call.function.removesuffix("_backward"), parameters.real(call, "p", p)
         parameters.require(call, 0 <= share <= 1, "p must be from 0 to 1", p)
         drops = checks.flag(call.function, "training", training) and share > 0
-        draws = parameters.draws(call, seed, is_needed=drops)
+        draws = seeds.draws(call, seed, is_needed=drops)
         scale = _scale(formula, share)
         self.problem = Activation(formula, share, scale, draws) if drops else Activation("identity")
-
-    @staticmethod
-    def saves_only_an_array(options: Options) -> bool:
-        # The gradient needs the seed that is drawn in the place of None.
-        return options[-1] is not None
 
     def _run(self, problem: Activation, source: Array, target: Any) -> None:
         (reference if self.call.device is None else cuda).dropout(problem, source, target)
@@ -52,7 +47,7 @@ class _Dropout(Operator):
         self._run(problem, call.arrays["dy"], *gradients)
 
 
-@differentiable(_Dropout)
+@differentiable(_Dropout, keeps_state=False)
 def dropout(
     x: Array,
     p: SupportsFloat = 0.5,
@@ -82,7 +77,7 @@ def dropout(
     >>> ck.dropout([1.0, 1.0, 1.0, 1.0], seed=0)
     array([0., 2., 2., 2.])
     """
-    return _Dropout.apply("dropout", (x,), (p, training, seed), out)
+    return seeds.apply(_Dropout.apply, "dropout", (x,), (p, training, seed), out)
 
 
 def dropout_backward(
@@ -102,10 +97,12 @@ def dropout_backward(
     >>> ck.dropout_backward([3.0, 3.0], [1.0, 1.0], seed=0)
     array([0., 6.])
     """
-    return _Dropout.apply_backward("dropout_backward", (x, dy), (p, training, seed), out)
+    return seeds.apply(
+        _Dropout.apply_backward, "dropout_backward", (x, dy), (p, training, seed), out
+    )
 
 
-@differentiable(_Dropout)
+@differentiable(_Dropout, keeps_state=False)
 def alpha_dropout(
     x: Array,
     p: SupportsFloat = 0.5,
@@ -125,7 +122,7 @@ def alpha_dropout(
     >>> ck.alpha_dropout([1.0, 1.0], seed=0).round(4)
     array([-0.7792,  1.6656])
     """
-    return _Dropout.apply("alpha_dropout", (x,), (p, training, seed), out)
+    return seeds.apply(_Dropout.apply, "alpha_dropout", (x,), (p, training, seed), out)
 
 
 def alpha_dropout_backward(
@@ -145,4 +142,6 @@ def alpha_dropout_backward(
     >>> ck.alpha_dropout_backward([1.0, 1.0], [1.0, 1.0], seed=0).round(4)
     array([0.    , 0.8864])
     """
-    return _Dropout.apply_backward("alpha_dropout_backward", (x, dy), (p, training, seed), out)
+    return seeds.apply(
+        _Dropout.apply_backward, "alpha_dropout_backward", (x, dy), (p, training, seed), out
+    )

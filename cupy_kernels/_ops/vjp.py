@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from cupy_kernels._ops import seeds
 from cupy_kernels._ops.operator import Arrays, Operator, Options, Wrt
 from cupy_kernels._runtime import foreign, memory, replay
 from cupy_kernels._runtime.device import device_of, is_device_array
@@ -99,6 +100,8 @@ def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, P
     entry = entry_of("vjp", f)
     if entry.keeps_state or "out" in kwargs:
         return _through_operator(f, entry, args, kwargs)
+    if "seed" in entry.signature.parameters and kwargs.get("seed") is None:
+        kwargs["seed"] = seeds.fresh(args[0] if args else kwargs.get("x"))
     # Plain calls are replayed, and so cost the host far less.
     y, backward = f(*args, **kwargs), f.__globals__[f"{f.__name__}_backward"]
 

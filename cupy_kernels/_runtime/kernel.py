@@ -129,6 +129,9 @@ class Launch:
         struct: Array = np.ndarray((), self._struct.dtype, memory)
         for name, value in changes.items():
             struct[name] = checked(f"{self.kernel.name}: {name}", struct.dtype[name], value)
+        return self._as_argument(memory)
+
+    def _as_argument(self, memory: bytearray) -> object:
         argument = np.void(bytes(memory))
         return argument if self._as_scalar else np.array(argument)
 
@@ -144,7 +147,15 @@ class Launch:
         values = self._argument(changes) if changes else self._values
         self._start((*arrays, values))
         if notes := recording.active():
-            notes.step(self._start, *map(notes.pointer, arrays), notes.constant(values))
+            slot = notes.constant(values)
+            if isinstance(changes.get("seed"), recording.CurrentSeed):
+                slot = notes.step(self._reseeded, slot)
+            notes.step(self._start, *map(notes.pointer, arrays), slot)
+
+    def _reseeded(self, values: Any) -> object:
+        memory, start = bytearray(values.tobytes()), self._struct.dtype.fields["seed"][1]
+        memory[start : start + 8] = recording.current_seed().to_bytes(8, "little")
+        return self._as_argument(memory)
 
 
 def _fits(array: Array, pointer: Parameter) -> bool:

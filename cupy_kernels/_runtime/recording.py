@@ -100,8 +100,13 @@ class Recording:
         return self.step(partial(_view, offset, array.shape, array.dtype, array.strides), slot)
 
 
+class CurrentSeed(int):
+    """As a launch's `seed`, it is replaced in each replay by the one that was set last."""
+
+
 class _Thread(threading.local):
     recording: Recording | None = None
+    seed = CurrentSeed()
 
 
 _thread = _Thread()
@@ -123,6 +128,14 @@ def allow(*, steps: int = 0, scratch_bytes: int = 0) -> None:
     if notes := active():
         notes.most_steps += steps
         notes.most_bytes += scratch_bytes
+
+
+def set_seed(seed: int) -> None:
+    _thread.seed = CurrentSeed(seed)
+
+
+def current_seed() -> CurrentSeed:
+    return _thread.seed
 
 
 def note_update(argument: Array) -> None:

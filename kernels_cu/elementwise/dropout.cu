@@ -1,11 +1,11 @@
 // A dropout of channels-last images, where activation.cu would run Philox once for each element.
 //
 // A thread takes a pack of channels at four neighbouring pixels, which share a block of Philox in
-// each channel. Requires dense arrays, aligned packs, and multiples of four for the pixels of an
-// image and the start of the stream. `out` may be `x`.
+// each channel. Requires dense arrays, aligned packs, and a multiple of four for the pixels of an
+// image. The array's random numbers start with `first_block`. `out` may be `x`.
 #include "common/divisor.cuh"
-#include "common/fused_activation.cuh"
 #include "common/pack.cuh"
+#include "common/philox.cuh"
 #include "common/role.cuh"
 #include "elementwise/dropout.cuh"
 
@@ -14,13 +14,13 @@ namespace ck {
 template <class Function, class T, class Index, int kWidth>
 CK_KERNEL dropout_channels_last(const T* x, T* out, const uint64* seed_pointer, int64 count,
                                 Divisor packs, Divisor quads, Compute<T> first, Compute<T> second,
-                                Stream stream, Role role) {
+                                uint64 seed, int64 first_block, Role role) {
   if (thread_in(role) >= count) return;
   const auto quad = divide(Index(thread_in(role)), packs);
   const auto image = divide(quad.quotient, quads);
   const Index channels = packs.value * kWidth, channel = quad.remainder * kWidth;
   const Index start = 4 * quad.quotient * channels + channel;
-  const uint64 seed = seed_pointer ? *seed_pointer : stream.seed;
+  if (seed_pointer) seed = *seed_pointer;
 
   Pack<T, kWidth> pixels[4];
 #pragma unroll
@@ -28,7 +28,7 @@ CK_KERNEL dropout_channels_last(const T* x, T* out, const uint64* seed_pointer, 
 #pragma unroll
   for (int c = 0; c < kWidth; ++c) {
     const Index block = (image.quotient * channels + channel + c) * quads.value + image.remainder;
-    const PhiloxBlock drawn = philox(seed, stream.start / 4 + block);
+    const PhiloxBlock drawn = philox(seed, first_block + block);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       Function f{{{first, second}}};

@@ -83,6 +83,16 @@ def test_fresh_seeds_differ_and_reach_the_pullback(backend):
     assert len(set(results)) == 6
 
 
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+def test_a_new_seed_needs_no_new_plan(device, launches, layout):
+    x = normal(np.random.default_rng(0), (2, 4, 8), layout=layout)
+    for seed in 0, 2**64 - 1, np.int64(5):
+        launches.clear()
+        run_and_check(device, ck.dropout, x, x, 0.5, seed)
+    device.call(ck.dropout, x, 0.5)
+    assert launches == []
+
+
 def test_the_values_are_those_of_torch():
     torch = pytest.importorskip("torch")
     for name in "dropout", "alpha_dropout":

@@ -89,9 +89,7 @@ def activation_function(
     def register(function: _Function) -> _Function:
         for name in (function.__name__, *aliases):
             parameters.add_mode(name, function, resolve)
-        # A seed that the forward pass draws must be kept for the gradient.
-        has_seed = "seed" in parameters.MODES[function.__name__].defaults
-        return differentiable(Named, keeps_state=has_seed)(function)
+        return differentiable(Named, keeps_state=False)(function)
 
     return register
 

@@ -1,22 +1,18 @@
 """Turning an activation's name and arguments into a validated `Activation`."""
 
 import inspect
-import secrets
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, SupportsIndex, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cupy_kernels._ops import checks
+from cupy_kernels._ops import checks, seeds
 from cupy_kernels._ops.call import Call
-from cupy_kernels._problems.elementwise import Activation, Draws
-from cupy_kernels._runtime import foreign, recording
-from cupy_kernels._runtime.device import is_device_array
-from cupy_kernels._types import Array, compute_dtype
+from cupy_kernels._problems.elementwise import Activation
+from cupy_kernels._types import compute_dtype
 
 # Takes the call, then the activation's parameters in the order of its signature.
 Resolver: TypeAlias = Callable[..., Activation]
-Seed: TypeAlias = SupportsIndex | Array | None
 # The `activation=` of another operator.
 Fused: TypeAlias = str | tuple[str, Mapping[str, object]] | None
 
@@ -35,46 +31,13 @@ def require(call: Call, condition: bool, expected: str, *given: object) -> None:
         raise ValueError(f"{call.function}: {expected}, but got {' and '.join(map(repr, given))}")
 
 
-def _seed(call: Call, seed: Any) -> Any:
-    seed = foreign.as_cupy(call.function, seed)
-    if is_device_array(seed) or isinstance(seed, np.ndarray):
-        call.check_place("seed", seed)
-        if seed.dtype != np.uint64:
-            raise TypeError(f"{call.function}: a seed array must be uint64, not {seed.dtype}")
-        require(call, seed.size == 1, "a seed array must have one element", seed.shape)
-        if call.device is None:
-            return seed.item()
-        require(call, seed.data.ptr % 8 == 0, "a seed array must be aligned", hex(seed.data.ptr))
-        return seed
-    if not checks.is_int(seed):
-        raise TypeError(f"{call.function}: seed must be an int or a uint64 array, not {seed!r}")
-    require(call, 0 <= int(seed) < 2**64, "seed must be from 0 to 2^64 - 1", seed)
-    return int(seed)
-
-
-def _fresh_seed(call: Call) -> int:
-    require(call, "dy" not in call.arrays, "seed must be that of the forward pass", None)
-    if call.device is not None:
-        is_capturing = call.device.run(call.device.is_capturing)
-        require(call, not is_capturing, "seed must be given during graph capture", None)
-    # A replay would use the same seed again.
-    recording.abandon()
-    return secrets.randbits(64)
-
-
-def draws(call: Call, seed: object, *, is_needed: bool) -> Draws | None:
-    """`seed` may be the `Draws` of one chunk of a larger array."""
-    if isinstance(seed, Draws):
-        return seed if is_needed else None
-    seed = None if seed is None else _seed(call, seed)
-    return Draws(_fresh_seed(call) if seed is None else seed) if is_needed else None
-
-
 def rrelu(call: Call, lower: object, upper: object, training: object, seed: object) -> Activation:
     low, high = real(call, "lower", lower), real(call, "upper", upper)
     require(call, low <= high, "lower must not be above upper", lower, upper)
     real(call, "upper - lower", high - low)
-    if random := draws(call, seed, is_needed=checks.flag(call.function, "training", training)):
+    if random := seeds.draws(
+        call, seed, is_needed=checks.flag(call.function, "training", training)
+    ):
         return Activation("leaky_relu", low, high, random)
     return Activation("leaky_relu", real(call, "the midpoint", low / 2 + high / 2))
 

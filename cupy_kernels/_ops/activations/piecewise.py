@@ -2,9 +2,10 @@
 
 from typing import SupportsFloat
 
+from cupy_kernels._ops import seeds
 from cupy_kernels._ops.activations import parameters
 from cupy_kernels._ops.activations.operators import Named, activation_function, gradient_from_either
-from cupy_kernels._ops.activations.parameters import Seed
+from cupy_kernels._ops.seeds import Seed
 from cupy_kernels._types import Array
 
 
@@ -122,7 +123,7 @@ def rrelu(
     >>> ck.rrelu([-2.0, 0.5, 7.0]).round(3)
     array([-0.458,  0.5  ,  7.   ])
     """
-    return Named.apply("rrelu", (x,), (lower, upper, training, seed), out)
+    return seeds.apply(Named.apply, "rrelu", (x,), (lower, upper, training, seed), out)
 
 
 def rrelu_backward(
@@ -145,7 +146,8 @@ def rrelu_backward(
     >>> ck.rrelu_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([0.229, 1.   , 1.   ])
     """
-    return Named.apply_backward("rrelu_backward", (x, dy), (lower, upper, training, seed), out)
+    options = lower, upper, training, seed
+    return seeds.apply(Named.apply_backward, "rrelu_backward", (x, dy), options, out)
 
 
 @activation_function()

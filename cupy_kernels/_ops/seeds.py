@@ -1,0 +1,87 @@
+"""Seeds, which change from call to call and so must stay out of what a replay is found by."""
+
+import secrets
+from collections.abc import Callable
+from typing import Any, SupportsIndex, TypeAlias
+
+import numpy as np
+
+from cupy_kernels._ops import checks
+from cupy_kernels._ops.call import Call
+from cupy_kernels._problems.elementwise import Draws
+from cupy_kernels._runtime import foreign, recording
+from cupy_kernels._runtime.device import current_device, device_of, is_device_array
+from cupy_kernels._types import Array
+
+Seed: TypeAlias = SupportsIndex | Array | None
+
+# Stands among the options for the seed that this thread has just set.
+_CURRENT = ("the current seed",)
+
+
+def fresh(x: object) -> int | None:
+    """None during graph capture, where every run would get the same one."""
+    device = (
+        device_of(x) if is_device_array(x) else current_device() if foreign.is_foreign(x) else None
+    )
+    return None if device and device.run(device.is_capturing) else secrets.randbits(64)
+
+
+def apply(
+    body: Callable[..., Array],
+    function: str,
+    arrays: tuple[Array, ...],
+    options: tuple[Any, ...],
+    out: Array | None,
+) -> Array:
+    """`body(function, arrays, options, out)`, where the last option is a seed."""
+    *others, seed = options
+    if seed is None and not function.endswith("_backward"):
+        seed = fresh(arrays[0])
+    if checks.is_int(seed) and 0 <= int(seed) < 2**64:
+        recording.set_seed(int(seed))
+        seed = _CURRENT
+    return body(function, arrays, (*others, seed), out)
+
+
+def _refuse(call: Call, expected: str, given: object) -> ValueError:
+    return ValueError(f"{call.function}: {expected}, but got {given!r}")
+
+
+def _from_array(call: Call, seed: Array) -> Any:
+    call.check_place("seed", seed)
+    if seed.dtype != np.uint64:
+        raise TypeError(f"{call.function}: a seed array must be uint64, not {seed.dtype}")
+    if seed.size != 1:
+        raise _refuse(call, "a seed array must have one element", seed.shape)
+    if call.device is not None and seed.data.ptr % 8:
+        raise _refuse(call, "a seed array must be aligned", hex(seed.data.ptr))
+    return seed.item() if call.device is None else seed
+
+
+def _checked(call: Call, seed: Any) -> Any:
+    if seed is _CURRENT:
+        return recording.current_seed()
+    seed = foreign.as_cupy(call.function, seed)
+    if is_device_array(seed) or isinstance(seed, np.ndarray):
+        return _from_array(call, seed)
+    if not checks.is_int(seed):
+        raise TypeError(f"{call.function}: seed must be an int or a uint64 array, not {seed!r}")
+    if not 0 <= int(seed) < 2**64:
+        raise _refuse(call, "seed must be from 0 to 2^64 - 1", seed)
+    return int(seed)
+
+
+def draws(call: Call, seed: object, *, is_needed: bool) -> Draws | None:
+    """`seed` may be the `Draws` of one chunk of a larger array."""
+    if isinstance(seed, Draws):
+        return seed if is_needed else None
+    seed = None if seed is None else _checked(call, seed)
+    if is_needed and seed is None:
+        if "dy" in call.arrays:
+            raise _refuse(call, "seed must be that of the forward pass", None)
+        if (seed := fresh(next(iter(call.arrays.values())))) is None:
+            raise _refuse(call, "seed must be given during graph capture", None)
+        # A replay would use the same seed again.
+        recording.abandon()
+    return Draws(seed) if is_needed else None
