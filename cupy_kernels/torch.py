@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from cupy_kernels._ops.operator import Operator
 from cupy_kernels._ops.vjp import entry_of, vjp
 from cupy_kernels._runtime import foreign
 from cupy_kernels._runtime.device import current_device
@@ -77,6 +78,7 @@ class _Job(NamedTuple):
     """One call. `names` are those of its tensors, and `options` its other arguments."""
 
     f: Callable[..., Array]
+    operator: type[Operator]
     names: tuple[str, ...]
     options: dict[str, Any]
 
@@ -85,42 +87,40 @@ class _Job(NamedTuple):
         return self.options | dict(zip(self.names, arrays, strict=True))
 
 
+def _forward(context: Any, job: _Job, *tensors: Tensor) -> Tensor:
+    with _working_on(tensors[0].device):
+        y, context.pullback = vjp(job.f, **job.arguments(tensors))
+        result = _to_tensor(y)
+    # Saving these makes PyTorch report a change to any of them before the backward pass.
+    named = zip(job.names, tensors, strict=True)
+    read = [tensor for name, tensor in named if name not in job.operator.updates]
+    context.save_for_backward(*read, *[result] * job.operator.keeps_result(job.options))
+    context.job = job
+    return result
+
+
+def _backward(context: Any, dy: Tensor) -> tuple[Tensor, ...]:
+    job, device = context.job, context.saved_tensors[0].device
+    needs = dict(zip(job.names, context.needs_input_grad[1:], strict=True))
+    wanted = [name for name in job.operator.inputs if needs.get(name)]
+    with _working_on(device):
+        found = context.pullback(_to_array(job.f.__name__, dy), wrt=wanted)
+        arrays = [a for a in found if a is not None] if isinstance(found, tuple) else [found]
+        gradients = dict(zip(wanted, map(_to_tensor, arrays), strict=True))
+    # PyTorch frees what it saved unless the graph is retained, but has no public way to say which.
+    autograd = sys.modules["torch"]._C._autograd
+    if not getattr(autograd, "_get_current_graph_task_keep_graph", lambda: True)():
+        del context.pullback
+    return None, *map(gradients.get, job.names)
+
+
 @cache
 def _autograd_function() -> Any:
     import torch
 
     class CupyKernel(torch.autograd.Function):  # type: ignore[misc]
-        @staticmethod
-        def forward(context: Any, job: _Job, *tensors: Tensor) -> Tensor:
-            operator = entry_of("wrap", job.f).operator
-            with _working_on(tensors[0].device):
-                y, context.pullback = vjp(job.f, **job.arguments(tensors))
-                result = _to_tensor(y)
-            # Saving these makes PyTorch report a change to any of them before the backward pass.
-            read = [
-                t
-                for name, t in zip(job.names, tensors, strict=True)
-                if name not in operator.updates
-            ]
-            context.save_for_backward(*read, *[result] * operator.keeps_result(job.options))
-            context.job = job
-            return result
-
-        @staticmethod
-        @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
-        def backward(context: Any, dy: Tensor) -> tuple[Tensor, ...]:
-            job, device = context.job, context.saved_tensors[0].device
-            needs = dict(zip(job.names, context.needs_input_grad[1:], strict=True))
-            wanted = [name for name in entry_of("wrap", job.f).operator.inputs if needs.get(name)]
-            with _working_on(device):
-                found = context.pullback(_to_array(job.f.__name__, dy), wrt=wanted)
-                arrays = (
-                    [getattr(found, f"d{name}") for name in wanted]
-                    if isinstance(found, tuple)
-                    else [found]
-                )
-                gradients = dict(zip(wanted, map(_to_tensor, arrays), strict=True))
-            return None, *map(gradients.get, job.names)
+        forward = staticmethod(_forward)
+        backward = staticmethod(torch.autograd.function.once_differentiable(_backward))
 
     return CupyKernel
 
@@ -181,7 +181,7 @@ def wrap(f: Callable[..., Array]) -> Callable[..., Tensor]:
             )
         names = tuple(key for key, value in options.items() if torch.is_tensor(value))
         tensors = tuple(_autocast(name, options.pop(key)) for key in names)
-        job = _Job(f, names, options)
+        job = _Job(f, operator, names, options)
         pairs = zip(names, tensors, strict=True)
         if torch.is_grad_enabled() and any(
             t.requires_grad and n in operator.inputs for n, t in pairs

@@ -1,16 +1,19 @@
 """Batch norm in training: merge the blocks' statistics, then use them as inference would."""
 
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from dask.delayed import delayed
 
 from cupy_kernels._ops.batch_norm import batch_norm, batch_norm_backward
 from cupy_kernels._types import FLOAT64, Array, DType, compute_dtype
-from cupy_kernels.dask._blocks import from_task, merged, summed
+from cupy_kernels.dask._blocks import Index, Task, from_task, merged, summed
 from cupy_kernels.dask._job import RUNNING, Job
 from cupy_kernels.dask._splits import Split
+
+Tasks: TypeAlias = dict[Index, Task]
+Blocks: TypeAlias = dict[Index, dict[str, Task]]
 
 
 class BatchNormResult(NamedTuple):
@@ -74,9 +77,10 @@ def _normalized(
 
 
 def _with_fixed_statistics(
-    options: dict[str, Any], real: DType, moments: Moments, **arrays: Array
+    options: dict[str, Any], dtype: DType, moments: Moments, **arrays: Array
 ) -> Any:
-    statistics = moments.as_running(real)
+    """All three gradients, not yet rounded, as if the statistics did not depend on x."""
+    statistics = moments.as_running(real := compute_dtype(dtype))
     zeros = np.zeros_like(statistics[RUNNING[0]])
     wide = {name: array.astype(real, copy=False) for name, array in arrays.items()}
     return tuple(
@@ -101,41 +105,33 @@ def _float_type(job: Job) -> DType:
     return next(floats, FLOAT64)
 
 
+def _gradients(job: Job, blocks: Blocks, moments: Task, fixed: Tasks) -> Tasks:
+    sums = [summed(task[place] for task in fixed.values()) for place in (1, 2)]
+    correct = delayed(partial(_through_statistics, float(job.options["eps"])))
+    tasks = {}
+    for index, task in fixed.items():
+        dx = correct(moments, task[0], *sums, blocks[index]["x"], blocks[index].get("weight"))
+        tasks[index] = dx, task[1], task[2]
+    return tasks
+
+
+def _new_running(job: Job, name: str, old: Task, moments: Task) -> Any:
+    update = delayed(partial(_updated, name, float(job.options["momentum"])))
+    return from_task(update(old, moments), job.arrays[name].shape, job.arrays[name].dtype, job.meta)
+
+
 def in_training(job: Job, split: Split) -> Any:
-    blocks, shape = split.blocks(job), job.arrays["x"].shape
-    running = {
-        name: block.pop(name) for block in blocks.values() for name in RUNNING if name in block
-    }
+    blocks, dtype = split.blocks(job), _float_type(job)
+    running = {n: block.pop(n) for block in blocks.values() for n in RUNNING if n in block}
     moments = merged(_merge, [delayed(Moments.of)(block["x"]) for block in blocks.values()])
-
-    def tasks_of(work: Any, dtype: DType) -> dict[Any, Any]:
-        tasks = {}
-        for index, block in blocks.items():
-            given = job.options_from(split.grid.start(index, shape))
-            options = {"training": False, "eps": given["eps"], "activation": given["activation"]}
-            tasks[index] = delayed(partial(work, options, dtype))(moments, **block)
-        return tasks
-
+    work: Any = _with_fixed_statistics if job.is_backward else _normalized
+    tasks = {}
+    for index, block in blocks.items():
+        given = job.options_from(split.grid.start(index, job.arrays["x"].shape))
+        options = {"training": False, "eps": given["eps"], "activation": given["activation"]}
+        tasks[index] = delayed(partial(work, options, dtype))(moments, **block)
     if job.is_backward:
-        fixed = tasks_of(_with_fixed_statistics, compute_dtype(_float_type(job)))
-        sums = [summed(task[place] for task in fixed.values()) for place in (1, 2)]
-        correct = delayed(partial(_through_statistics, float(job.options["eps"])))
-        tasks = {
-            i: (
-                correct(moments, fixed[i][0], *sums, b["x"], b.get("weight")),
-                fixed[i][1],
-                fixed[i][2],
-            )
-            for i, b in blocks.items()
-        }
-        return split.join_gradients(job, tasks)
-    y = split.join(job, tasks_of(_normalized, _float_type(job)), job.results, "x")
-    if not running:
-        return y
-    new = []
-    for name in RUNNING:
-        task = delayed(partial(_updated, name, float(job.options["momentum"])))(
-            running[name], moments
-        )
-        new.append(from_task(task, shape[1:2], job.arrays[name].dtype, job.meta))
-    return BatchNormResult(y, *new)
+        return split.join_gradients(job, _gradients(job, blocks, moments, tasks))
+    y = split.join(job, tasks, job.results, "x")
+    new = [_new_running(job, name, old, moments) for name, old in running.items()]
+    return BatchNormResult(y, *new) if new else y

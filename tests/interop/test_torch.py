@@ -70,6 +70,16 @@ def test_changes_in_place_are_reported_only_where_they_matter(place):
             y.sum().backward()
 
 
+def test_the_backward_pass_frees_what_was_saved(gpu):
+    x = torch.ones(2**20, device="cuda", requires_grad=True)
+    before = torch.cuda.memory_allocated()
+    loss = ck.torch.wrap(ck.gelu)(2 * x).sum()
+    torch.autograd.grad(loss, x, retain_graph=True)
+    assert torch.cuda.memory_allocated() - before > x.nbytes
+    torch.autograd.grad(loss, x)
+    assert torch.cuda.memory_allocated() - before < x.nbytes
+
+
 def test_refusals():
     x = torch.ones(2, requires_grad=True)
     relu = ck.torch.wrap(ck.relu)
