@@ -74,7 +74,7 @@ def test_torch_tensors_are_not_copied(gpu, torch, dtype):
     assert isinstance(y, gpu.cupy.ndarray)
     assert (y.dtype.name, y.data.ptr) == (dtype, x.data_ptr())
     assert torch.equal(x, expected)
-    with pytest.raises(TypeError, match=r"relu: a Tensor cannot be shared .* detach"):
+    with pytest.raises(TypeError, match=r"relu: a Tensor cannot be shared .*detach"):
         ck.relu(x.requires_grad_())
     with pytest.raises(TypeError, match=r"not Tensor \(DLPack is only for arrays on a GPU"):
         ck.relu(torch.ones(2))

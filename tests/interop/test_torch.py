@@ -74,10 +74,11 @@ def test_the_backward_pass_frees_what_was_saved(gpu):
     x = torch.ones(2**20, device="cuda", requires_grad=True)
     before = torch.cuda.memory_allocated()
     loss = ck.torch.wrap(ck.gelu)(2 * x).sum()
-    torch.autograd.grad(loss, x, retain_graph=True)
-    assert torch.cuda.memory_allocated() - before > x.nbytes
-    torch.autograd.grad(loss, x)
-    assert torch.cuda.memory_allocated() - before < x.nbytes
+    # Holding the gradients makes the count independent of when autograd's thread lets go of them.
+    gradients = []
+    for retains, saved in (True, 2), (False, 0):
+        gradients += torch.autograd.grad(loss, x, retain_graph=retains)
+        assert (torch.cuda.memory_allocated() - before) // x.nbytes == len(gradients) + saved
 
 
 def test_refusals():
