@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from cupy_kernels._ops import checks
 from cupy_kernels._ops.operator import Operator
 from cupy_kernels._ops.vjp import entry_of, vjp
 from cupy_kernels._runtime import foreign
@@ -169,11 +170,8 @@ def wrap(f: Callable[..., Array]) -> Callable[..., Tensor]:
 
     @wraps(f)
     def wrapped(*args: Any, **kwargs: Any) -> Tensor:
-        try:
-            options = dict(signature.bind(*args, **kwargs).arguments)
-        except TypeError as error:
-            raise TypeError(f"{name}: {error}") from None
-        if options.pop("out", None) is not None:
+        options = checks.bound(name, signature, args, kwargs)
+        if options.pop("out") is not None:
             raise ValueError(f"{name}: out= cannot be used with autograd")
         if not torch.is_tensor(first := options[operator.inputs[0]]):
             raise TypeError(

@@ -45,11 +45,8 @@ def _team(problem: Resize, is_channels_last: bool, spare_threads: int) -> int:
 
 def resize(problem: Resize, source: Array, target: Array, is_backward: bool) -> None:
     device, order = device_of(source), dense.image_order(target if is_backward else source)
-    source, (images, channels, *_), is_last = (
-        dense.read(source, order),
-        source.shape,
-        order[-1] == 1,
-    )
+    (images, channels, *_), is_last = source.shape, order[-1] == 1
+    source = dense.read(source, order)
     with dense.written(target, order) as result:
         if is_last:
             layers = gcd(channels, dense.widest_pack(source, result))

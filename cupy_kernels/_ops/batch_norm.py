@@ -16,8 +16,8 @@ from cupy_kernels._reference import batch_norm as reference
 from cupy_kernels._runtime import recording
 from cupy_kernels._types import FLOAT_NAMES, Array
 
-_RUNNING = ("running_mean", "running_var")
-_PER_CHANNEL = ("weight", "bias", *_RUNNING)
+RUNNING = ("running_mean", "running_var")
+_PER_CHANNEL = ("weight", "bias", *RUNNING)
 
 
 class BatchNormGradients(NamedTuple):
@@ -48,7 +48,7 @@ def _check_shapes(call: Call, training: bool) -> None:
                 f"{function}: {name} has shape {array.shape}, "
                 f"but the {shape[1]} channels of x need {shape[1:2]}"
             )
-    missing = [name for name in _RUNNING if name not in call.arrays]
+    missing = [name for name in RUNNING if name not in call.arrays]
     if missing and not training:
         raise ValueError(f"{function}: training=False needs {missing[0]}, but got None")
     if len(missing) == 1:
@@ -63,7 +63,7 @@ def _check_shapes(call: Call, training: bool) -> None:
 
 class _BatchNorm(Operator):
     inputs = ("x", "weight", "bias")
-    states = updates = _RUNNING
+    states = updates = RUNNING
     gradients_type = BatchNormGradients
     works_in_place = True
 
@@ -82,10 +82,10 @@ class _BatchNorm(Operator):
             parameters.real(call, "eps", eps),
             parameters.fused(call, activation),
         )
-        parameters.require(call, self.problem.eps >= 0, "eps must not be negative", eps)
+        call.require(self.problem.eps >= 0, "eps must not be negative", eps)
         _check_shapes(call, self.problem.training)
         is_update = self.problem.training and "dy" not in call.arrays
-        self.updated = {n: call.updatable(n) for n in _RUNNING if is_update and n in call.arrays}
+        self.updated = {n: call.updatable(n) for n in RUNNING if is_update and n in call.arrays}
 
     @classmethod
     def make_call(cls, function: str, values: Mapping[str, object]) -> Call:

@@ -111,6 +111,11 @@ class Call:
             return array.astype(INT32)
         raise TypeError(f"{self.function}: {name} must hold integers, not {array.dtype}")
 
+    def require(self, condition: bool, expected: str, *given: object) -> None:
+        if not condition:
+            got = " and ".join(map(repr, given))
+            raise ValueError(f"{self.function}: {expected}, but got {got}")
+
     def check_place(self, name: str, array: Array) -> None:
         self._located(name, array)
 

@@ -1,14 +1,27 @@
 """Checks of arguments that are not arrays. Each error names the function and the argument."""
 
 import ctypes
+import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from cupy_kernels._types import FLOAT32, Array, DType, Shape, compute_dtype
+
+
+def bound(
+    function: str, signature: inspect.Signature, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
+    """All the arguments of a call by name, defaults included, in the signature's order."""
+    try:
+        given = signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise TypeError(f"{function}: {error}") from None
+    given.apply_defaults()
+    return given.arguments
 
 
 def flag(function: str, name: str, value: object) -> bool:

@@ -30,7 +30,7 @@ class _Dropout(Operator):
     def __init__(self, call: Call, p: SupportsFloat, training: bool, seed: Seed) -> None:
         self.call, self.shape = call, call.arrays["x"].shape
         formula, share = call.function.removesuffix("_backward"), parameters.real(call, "p", p)
-        parameters.require(call, 0 <= share <= 1, "p must be from 0 to 1", p)
+        call.require(0 <= share <= 1, "p must be from 0 to 1", p)
         drops = checks.flag(call.function, "training", training) and share > 0
         draws = seeds.draws(call, seed, is_needed=drops)
         scale = _scale(formula, share)

@@ -4,7 +4,7 @@ from math import prod
 from typing import Any
 
 from cupy_kernels._ops import checks
-from cupy_kernels._ops.window import MOST_CELLS, Padding, Sizes, spatial_shape, window_of
+from cupy_kernels._ops.window import MOST_CELLS, Padding, Sizes, nonempty_spatial_shape, window_of
 from cupy_kernels._problems.pooling import Kind, Pooling
 from cupy_kernels._problems.window import Window, WindowAxis
 from cupy_kernels._types import Shape
@@ -35,12 +35,10 @@ def sliding(
 
 
 def adaptive(function: str, shape: Shape, output_size: Any) -> Pooling:
-    sizes = spatial_shape(function, shape)
+    sizes = nonempty_spatial_shape(function, shape)
     is_sequence = isinstance(output_size, tuple | list) and len(output_size) == len(sizes)
     if is_sequence and any(count is None for count in output_size):
         output_size = [s if o is None else o for s, o in zip(sizes, output_size, strict=True)]
-    if 0 in sizes:
-        raise ValueError(f"{function}: every spatial axis needs a cell, but x has shape {shape}")
     axes, is_sliding = [], True
     outputs = checks.sizes(function, "output_size", output_size, len(sizes))
     for size, count in zip(sizes, outputs, strict=True):

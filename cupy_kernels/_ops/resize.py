@@ -7,7 +7,7 @@ from cupy_kernels._ops import checks
 from cupy_kernels._ops.call import Call
 from cupy_kernels._ops.operator import Operator
 from cupy_kernels._ops.vjp import differentiable
-from cupy_kernels._ops.window import MOST_CELLS, Sizes, spatial_shape
+from cupy_kernels._ops.window import MOST_CELLS, Sizes, nonempty_spatial_shape
 from cupy_kernels._problems.resize import Resize, ResizeAxis
 from cupy_kernels._reference import resize as reference
 from cupy_kernels._types import Array
@@ -35,10 +35,7 @@ class _Resize(Operator):
             checks.rank(function, "x", call.arrays["x"], ("N", "C", "H", "W"))
         elif aligns:
             raise ValueError(f"{function}: align_corners must be False with mode 'nearest'")
-        if 0 in (inputs := spatial_shape(function, shape)):
-            raise ValueError(
-                f"{function}: every spatial axis needs a cell, but x has shape {shape}"
-            )
+        inputs = nonempty_spatial_shape(function, shape)
         outputs = checks.sizes(function, "size", size, len(inputs))
         pairs = list(zip(inputs, outputs, strict=True))
         if any(a * b > MOST_CELLS for a, b in pairs):

@@ -44,19 +44,15 @@ def apply(
     return body(function, arrays, (*others, seed), out)
 
 
-def _refuse(call: Call, expected: str, given: object) -> ValueError:
-    return ValueError(f"{call.function}: {expected}, but got {given!r}")
-
-
 def _from_array(call: Call, seed: Array) -> Any:
     call.check_place("seed", seed)
     if seed.dtype != np.uint64:
         raise TypeError(f"{call.function}: a seed array must be uint64, not {seed.dtype}")
-    if seed.size != 1:
-        raise _refuse(call, "a seed array must have one element", seed.shape)
-    if call.device is not None and seed.data.ptr % 8:
-        raise _refuse(call, "a seed array must be aligned", hex(seed.data.ptr))
-    return seed.item() if call.device is None else seed
+    call.require(seed.size == 1, "a seed array must have one element", seed.shape)
+    if call.device is None:
+        return seed.item()
+    call.require(seed.data.ptr % 8 == 0, "a seed array must be aligned", hex(seed.data.ptr))
+    return seed
 
 
 def _checked(call: Call, seed: Any) -> Any:
@@ -67,8 +63,7 @@ def _checked(call: Call, seed: Any) -> Any:
         return _from_array(call, seed)
     if not checks.is_int(seed):
         raise TypeError(f"{call.function}: seed must be an int or a uint64 array, not {seed!r}")
-    if not 0 <= int(seed) < 2**64:
-        raise _refuse(call, "seed must be from 0 to 2^64 - 1", seed)
+    call.require(0 <= int(seed) < 2**64, "seed must be from 0 to 2^64 - 1", seed)
     return int(seed)
 
 
@@ -78,10 +73,9 @@ def draws(call: Call, seed: object, *, is_needed: bool) -> Draws | None:
         return seed if is_needed else None
     seed = None if seed is None else _checked(call, seed)
     if is_needed and seed is None:
-        if "dy" in call.arrays:
-            raise _refuse(call, "seed must be that of the forward pass", None)
-        if (seed := fresh(next(iter(call.arrays.values())))) is None:
-            raise _refuse(call, "seed must be given during graph capture", None)
+        call.require("dy" not in call.arrays, "seed must be that of the forward pass", None)
+        seed = fresh(next(iter(call.arrays.values())))
+        call.require(seed is not None, "seed must be given during graph capture", None)
         # A replay would use the same seed again.
         recording.abandon()
     return Draws(seed) if is_needed else None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from cupy_kernels._ops import seeds
+from cupy_kernels._ops import checks, seeds
 from cupy_kernels._ops.operator import Arrays, Operator, Options, Wrt
 from cupy_kernels._runtime import foreign, memory, replay
 from cupy_kernels._runtime.device import device_of, is_device_array
@@ -130,16 +130,10 @@ def _through_operator(
 ) -> tuple[Array, Pullback]:
     operator_type, signature, _ = entry
     function = f.__name__
-    try:
-        bound = signature.bind(*args, **kwargs)
-    except TypeError as error:
-        raise TypeError(f"{function}: {error}") from None
-    bound.apply_defaults()
-    out = bound.arguments.pop("out")
-    arrays = {
-        name: bound.arguments.pop(name) for name in operator_type.inputs + operator_type.states
-    }
-    options = tuple(bound.arguments.values())
+    given = checks.bound(function, signature, args, kwargs)
+    out = given.pop("out")
+    arrays = {name: given.pop(name) for name in operator_type.inputs + operator_type.states}
+    options = tuple(given.values())
     if out is None and operator_type.saves_only_an_array(options):
         return _replayed(operator_type, function, tuple(arrays.values()), options)
     with foreign.borrowed(function, (*arrays.values(), out)) as (*views, out):

@@ -23,6 +23,12 @@ def spatial_shape(function: str, shape: Shape, name: str = "x") -> Shape:
     return shape[2:]
 
 
+def nonempty_spatial_shape(function: str, shape: Shape) -> Shape:
+    if 0 in (sizes := spatial_shape(function, shape)):
+        raise ValueError(f"{function}: every spatial axis needs a cell, but x has shape {shape}")
+    return sizes
+
+
 def padding_pairs(function: str, padding: Any, rank: int) -> list[tuple[int, int]]:
     if isinstance(padding, str):
         checks.choice(function, "padding", padding, ("valid", "same"))

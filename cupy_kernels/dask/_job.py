@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
+from cupy_kernels._ops import checks
 from cupy_kernels._ops.activations.parameters import may_draw_a_seed
+from cupy_kernels._ops.batch_norm import RUNNING
 from cupy_kernels._ops.call import placeholder
 from cupy_kernels._ops.operator import dry_run
 from cupy_kernels._problems.elementwise import Draws
 from cupy_kernels._runtime.device import is_device_array
 from cupy_kernels._types import Array
 
-RUNNING = ("running_mean", "running_var")
 _ARRAYS = {
     *"x y z dy w bias weight attention param expanded_grad logits".split(),
     *"labels rank_offset page_view rank".split(),
@@ -82,12 +83,7 @@ def _bound(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, A
         raise ValueError(
             f"{name}: Dask may run a task twice, so neither add_tensor nor out= may write in place"
         )
-    try:
-        bound = inspect.signature(f).bind(*args, **kwargs)
-    except TypeError as error:
-        raise TypeError(f"{name}: {error}") from None
-    bound.apply_defaults()
-    return bound.arguments
+    return checks.bound(name, inspect.signature(f), args, kwargs)
 
 
 def _as_dask(function: str, name: str, value: Any) -> Any:

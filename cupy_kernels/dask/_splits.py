@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from cupy_kernels._ops import checks
+from cupy_kernels._ops.batch_norm import RUNNING
 from cupy_kernels._types import Array
 from cupy_kernels.dask._blocks import Axes, Grid, Index, Task
-from cupy_kernels.dask._job import RUNNING, Job
+from cupy_kernels.dask._job import Job
 
 # Every block needs these whole, and their gradients are sums over the blocks.
 PARAMETERS = ("w", "bias", "weight", *RUNNING)

@@ -26,14 +26,9 @@ def real(call: Call, name: str, value: object, *, may_be_infinite: bool = False)
     return checks.scalar(call.function, name, value, call.dtype, may_be_infinite=may_be_infinite)
 
 
-def require(call: Call, condition: bool, expected: str, *given: object) -> None:
-    if not condition:
-        raise ValueError(f"{call.function}: {expected}, but got {' and '.join(map(repr, given))}")
-
-
 def rrelu(call: Call, lower: object, upper: object, training: object, seed: object) -> Activation:
     low, high = real(call, "lower", lower), real(call, "upper", upper)
-    require(call, low <= high, "lower must not be above upper", lower, upper)
+    call.require(low <= high, "lower must not be above upper", lower, upper)
     real(call, "upper - lower", high - low)
     if random := seeds.draws(
         call, seed, is_needed=checks.flag(call.function, "training", training)
@@ -45,30 +40,30 @@ def rrelu(call: Call, lower: object, upper: object, training: object, seed: obje
 def hardtanh(call: Call, min_val: object, max_val: object) -> Activation:
     low = real(call, "min_val", min_val, may_be_infinite=True)
     high = real(call, "max_val", max_val, may_be_infinite=True)
-    require(call, low <= high, "min_val must not be above max_val", min_val, max_val)
+    call.require(low <= high, "min_val must not be above max_val", min_val, max_val)
     return Activation("hardtanh", low, high)
 
 
 def clipped_relu(call: Call, ceiling: object = 6) -> Activation:
     high = real(call, "ceiling", ceiling, may_be_infinite=True)
-    require(call, high >= 0, "ceiling must not be negative", ceiling)
+    call.require(high >= 0, "ceiling must not be negative", ceiling)
     return Activation("hardtanh", 0.0, high)
 
 
 def softshrink(call: Call, lambd: object) -> Activation:
     size = real(call, "lambd", lambd)
-    require(call, size >= 0, "lambd must not be negative", lambd)
+    call.require(size >= 0, "lambd must not be negative", lambd)
     return Activation("softshrink", size)
 
 
 def selu(call: Call, alpha: object, scale: object = 1) -> Activation:
     activation = Activation("selu", real(call, "alpha", alpha), real(call, "scale", scale))
     real(call, "alpha * scale", activation.first * activation.second)
-    require(call, activation.second != 0, "scale must not be 0", scale)
+    call.require(activation.second != 0, "scale must not be 0", scale)
     if "y" in call.arrays:
         # Otherwise the sign of y does not tell the two branches apart.
-        require(call, activation.first >= 0, "with y=, alpha must not be negative", alpha)
-        require(call, activation.second > 0, "with y=, scale must be positive", scale)
+        call.require(activation.first >= 0, "with y=, alpha must not be negative", alpha)
+        call.require(activation.second > 0, "with y=, scale must be positive", scale)
     return activation
 
 
@@ -76,7 +71,7 @@ def celu(call: Call, alpha: object) -> Activation:
     size = real(call, "alpha", alpha)
     smallest = float(np.finfo(compute_dtype(call.dtype)).smallest_normal)
     expected = f"alpha must have a magnitude from {smallest:.3g} to {1 / smallest:.3g}"
-    require(call, smallest <= abs(size) <= 1 / smallest, expected, alpha)
+    call.require(smallest <= abs(size) <= 1 / smallest, expected, alpha)
     return Activation("celu", size, 1 / size)
 
 
@@ -114,10 +109,10 @@ def from_mode(call: Call, mode: Any, argument: str = "mode") -> Activation:
         raise TypeError(
             f"{call.function}: {argument} must be a name or a (name, parameters) pair, not {mode!r}"
         )
-    require(call, name in MODES, f"{argument} must be one of {', '.join(sorted(MODES))}", name)
+    call.require(name in MODES, f"{argument} must be one of {', '.join(sorted(MODES))}", name)
     defaults, resolve = MODES[name]
     expected = f"{argument} {name!r} takes {', '.join(defaults) or 'no parameters'}"
-    require(call, given.keys() <= defaults.keys(), expected, list(given))
+    call.require(given.keys() <= defaults.keys(), expected, list(given))
     return resolve(call, *{**defaults, **given}.values())
 
 

@@ -3,7 +3,14 @@
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from cupy_kernels._ops import checks
-from cupy_kernels._ops.window import Padding, Sizes, padding_pairs, spatial_shape, window_of
+from cupy_kernels._ops.window import (
+    Padding,
+    Sizes,
+    nonempty_spatial_shape,
+    padding_pairs,
+    spatial_shape,
+    window_of,
+)
 from cupy_kernels._problems.conv import Convolution
 from cupy_kernels._problems.window import Window, WindowAxis
 from cupy_kernels._types import Array, Shape
@@ -123,11 +130,9 @@ def transposed(
 ) -> Geometry:
     groups = _checked_groups(function, x, w, settings.groups)
     _check_channels(function, x, w, groups, w[0])
-    if 0 in x[2:]:
-        raise ValueError(f"{function}: every spatial axis needs a cell, but x has shape {x}")
+    rank = len(nonempty_spatial_shape(function, x))
     if isinstance(settings.padding, str):
         checks.choice(function, "padding", settings.padding, ("valid",))
-    rank = len(x) - 2
     strides = checks.sizes(function, "stride", settings.stride, rank)
     dilations = checks.sizes(function, "dilation", settings.dilation, rank)
     pairs = padding_pairs(function, settings.padding, rank)

@@ -39,7 +39,7 @@ class _Layer(Operator):
         self.call, self.layer, self.shape = call, layer, layer.y_shape
         self.activation = parameters.fused(call, activation)
         is_defined = call.dtype.kind != "c" or self.activation == IDENTITY
-        parameters.require(call, is_defined, f"{call.dtype} takes no activation", activation)
+        call.require(is_defined, f"{call.dtype} takes no activation", activation)
         bias = call.arrays.get("bias")
         if bias is not None and bias.shape != self.shape[1:2]:
             raise ValueError(
