@@ -82,17 +82,30 @@ def _error(contender: Contender, exact: Sequence[Tensor]) -> float:
     return float(torch.stack(errors).max())
 
 
-def _set_up(case: Case) -> tuple[list[Tensor], Tensor]:
+def _configure(case: Case | Probe, *, tunes: bool) -> None:
     torch.manual_seed(0)
     torch.backends.cuda.matmul.allow_tf32 = case.precision == "tf32"
     torch.backends.cudnn.allow_tf32 = case.precision == "tf32"
-    torch.backends.cudnn.benchmark = False
+    # PyTorch keeps the first algorithm that it picks for a shape, whether or not it timed any.
+    torch.backends.cudnn.benchmark = tunes
     # A compiled backward pass may otherwise overwrite its saved state, and can then run only once.
     torch._functorch.config.donated_buffer = False
+
+
+def _set_up(case: Case) -> tuple[list[Tensor], Tensor]:
     tensors = case.inputs()
     count = len(tensors) - len(case.keywords)
     tensors[:count] = [tensor.to(getattr(torch, case.dtype)) for tensor in tensors[:count]]
     return tensors, torch.randn_like(case.peer(*tensors))
+
+
+def _exact(case: Case, function: Function, tensors: Sequence[Tensor], dy: Tensor) -> Any:
+    """In float64. Without cuDNN, which is a contender and would be tuned for this one call."""
+    torch.backends.cudnn.enabled = False
+    try:
+        return _peer(case, function, list(map(_widened, tensors)), _widened(dy))["both"]()
+    finally:
+        torch.backends.cudnn.enabled = True
 
 
 def _compiled(case: Case) -> Function:
@@ -111,6 +124,7 @@ def precompile(family: str, pattern: str, with_compile: bool, index: int) -> Non
     case = select(family, pattern)[index]
     if isinstance(case, Probe):
         return
+    _configure(case, tunes=False)
     tensors, dy = _set_up(case)
     for work in _ours(case, tensors, dy).values():
         work()
@@ -135,12 +149,12 @@ def _probe(probe: Probe, clock: DeviceClock) -> dict[str, Any]:
 
 def measure(case: Case | Probe, clock: DeviceClock, *, with_compile: bool) -> dict[str, Any]:
     """One row of a results file. Raises if our result is wrong; a wrong peer is only flagged."""
+    _configure(case, tunes=True)
     if isinstance(case, Probe):
         return _probe(case, clock)
     tensors, dy = _set_up(case)
     eager = case.cached_peer() if case.cached_peer else case.peer
-    exact = _peer(case, case.exact or eager, list(map(_widened, tensors)), _widened(dy))["both"]()
-    torch.backends.cudnn.benchmark = True
+    exact = _exact(case, case.exact or eager, tensors, dy)
     contenders = {"ours": _ours(case, tensors, dy), "eager": _peer(case, eager, tensors, dy)}
     if with_compile and case.compiles:
         contenders["compiled"] = _peer(case, _compiled(case), tensors, dy)

@@ -122,8 +122,6 @@ def _torch_resnet18(layers: Mapping[str, tuple[Tensor, Tensor]], x: Tensor) -> T
 def _network(
     precision: str, batch: int, is_last: bool, is_graph: bool
 ) -> dict[str, tuple[Work, Work]]:
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     dtype = getattr(torch, precision)
     layers = _random_layers(dtype, torch.channels_last if is_last else torch.contiguous_format)
     x = normal_input((batch, 3, 224, 224), is_last)[0].to(dtype)
