@@ -8,6 +8,7 @@ endif
 
 # CuPy is installed where there is a GPU. CUDA=cuda13 picks the other build, and CUDA= none.
 CUDA ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo cuda12)
+# One family of benchmarks, several in quotes, or all.
 FAMILY ?= psa
 
 .PHONY: demo digits classify segment clicks pictures test nvrtc lint benchmark docs

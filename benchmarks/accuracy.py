@@ -116,6 +116,10 @@ def worst_errors(cupy: Any, variant: Variant, dtype: DType) -> list[float]:
     return worst
 
 
+def row(cupy: Any, variant: Variant) -> dict[str, list[float]]:
+    return {d.name: [round(e, 2) for e in worst_errors(cupy, variant, d)] for d in DTYPES}
+
+
 def main() -> None:
     from cupy_kernels._runtime.device import SetupError, current_device
 
@@ -128,8 +132,7 @@ def main() -> None:
         parser.error(str(error))
     rows = {}
     for variant in VARIANTS:
-        worst = {dtype.name: worst_errors(device.cupy, variant, dtype) for dtype in DTYPES}
-        rows[str(variant)] = {name: [round(e, 2) for e in pair] for name, pair in worst.items()}
+        rows[str(variant)] = row(device.cupy, variant)
         print(variant, rows[str(variant)], flush=True)
     if options.save:
         options.save.write_text(json.dumps({"gpu": device.name, "rows": rows}, indent=1) + "\n")

@@ -55,7 +55,8 @@ class Probe:
     `build` checks the results, and returns our work and the yardstick's for each pass. On the
     "copy" clock, the yardstick is a copy of as many bytes. On the "host" clock it is `cupy.exp`.
     The "waiting" clock is the wall's, for calls that wait for the device. Any other name is the
-    device's clock, and only sorts rows into tables. `weighs` adds the peak memory.
+    device's clock, and only sorts rows into tables. `weighs` adds the peak memory. One that
+    runs only another probe's kernels clears `has_new_kernels`, and is not compiled ahead.
     """
 
     name: str
@@ -63,6 +64,7 @@ class Probe:
     clock: str
     build: Callable[[], Mapping[str, tuple[Callable[[], object], Callable[[], object]]]]
     weighs: bool = False
+    has_new_kernels: bool = True
 
     @property
     def label(self) -> str:

@@ -1,15 +1,16 @@
 """Checking and timing one case."""
 
-import importlib
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, TypeAlias
+from unittest.mock import patch
 
 import cupy
 import torch
 import torch._functorch.config
 import torch._inductor.config
+from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 
 import cupy_kernels as ck
 from benchmarks.case import Case, Function, Probe, Tensor
@@ -114,23 +115,27 @@ def _compiled(case: Case) -> Function:
     return compiled
 
 
-def select(family: str, pattern: str) -> list[Case | Probe]:
-    cases = importlib.import_module(f"benchmarks.{family}").cases()
-    return [case for case in cases if re.search(pattern, case.label)]
+def _skip_tuning(tuner: Any, *_: object, **__: object) -> None:
+    tuner.launchers = tuner.launchers[:1]
 
 
-def precompile(family: str, pattern: str, with_compile: bool, index: int) -> None:
-    """Fill both sides' disk caches. Tuning is not kept, since other processes disturb it."""
-    case = select(family, pattern)[index]
-    if isinstance(case, Probe):
-        return
+def precompile(case: Case | Probe, *, with_compile: bool) -> None:
+    """Fill both sides' disk caches. Tuning is left to the process that has the GPU to itself."""
     _configure(case, tunes=False)
+    if isinstance(case, Probe):
+        for work in chain(*case.build().values()) if case.has_new_kernels else ():
+            work()
+        return
     tensors, dy = _set_up(case)
     for work in _ours(case, tensors, dy).values():
         work()
     if not (with_compile and case.compiles):
         return
-    with torch._inductor.config.patch(compile_threads=1, autotune_local_cache=False):
+    cupy.get_default_memory_pool().free_all_blocks()
+    with (
+        torch._inductor.config.patch(autotune_local_cache=False),
+        patch.object(CachingAutotuner, "autotune_to_one_config", _skip_tuning),
+    ):
         for work in _peer(case, _compiled(case), tensors, dy).values():
             work()
 
@@ -182,6 +187,6 @@ def measure(case: Case | Probe, clock: DeviceClock, *, with_compile: bool) -> di
         times = wall_times(works) if case.wall_clock else {k: clock(w) for k, w in works.items()}
         if stage in floors:
             times["floor"] = clock(floors[stage])
-        times |= {f"{name}_host": host_time(work) for name, work in works.items()}
+        times["ours_host"] = host_time(works["ours"])
         row[stage] = {name: round(taken, 1) for name, taken in times.items()}
     return row

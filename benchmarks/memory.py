@@ -1,5 +1,6 @@
 """Inputs and floors for operators that are bound by memory, and how much of it work takes."""
 
+import gc
 from functools import partial
 
 import cupy
@@ -37,6 +38,19 @@ def peak_bytes(work: Work) -> int:
         work()
     cupy.cuda.Device().synchronize()
     return int(pool.total_bytes())
+
+
+def make_room() -> None:
+    """Empty both libraries' pools once a third of the GPU is taken: neither can use the other's.
+
+    Raises if a fault has left the GPU unusable.
+    """
+    torch.cuda.synchronize()
+    free, total = torch.cuda.mem_get_info()
+    if 3 * free < 2 * total:
+        gc.collect()
+        torch.cuda.empty_cache()
+        cupy.get_default_memory_pool().free_all_blocks()
 
 
 def floors(forward: int, backward: int, saved: int = 0) -> dict[str, Work]:

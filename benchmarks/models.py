@@ -162,6 +162,5 @@ def cases() -> Iterator[Case | Probe]:
         (1, 64), (True, False), (False, True), PRECISIONS
     ):
         name = f"batch {batch}" + ", channels-last" * is_last + ", as graphs" * is_graph
-        yield Probe(
-            name, precision, "waiting", partial(_network, precision, batch, is_last, is_graph)
-        )
+        build = partial(_network, precision, batch, is_last, is_graph)
+        yield Probe(name, precision, "waiting", build, has_new_kernels=not is_graph)

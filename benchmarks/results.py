@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 Row: TypeAlias = dict[str, Any]
 
 FAMILIES = ("psa", "elementwise", "softmax", "batch_norm", "pooling", "rank", "conv", "models")
+ACCURACY = "accuracy"
 STAGES = ("forward", "backward", "dx", "dw", "both")
 
 
@@ -126,7 +127,7 @@ def probes(rows: Iterable[Row], clock: str) -> str:
 
 
 def worst_errors() -> str:
-    results = load("accuracy")
+    results = load(ACCURACY)
     cells = {
         name: {dtype: "{:.2f} / {:.2f}".format(*pair) for dtype, pair in line.items()}
         for name, line in results["rows"].items()

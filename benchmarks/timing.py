@@ -13,7 +13,7 @@ _SPIN = """extern "C" __global__ void spin(long long cycles) {
   for (const long long start = clock64(); clock64() - start < cycles;) {}
 }"""
 FLUSH_BYTES = 2**28
-LONGEST_WAIT = 2**28
+SHORTEST_WAIT, LONGEST_WAIT = 2**18, 2**28
 LONGEST_ROUND = 20_000
 
 
@@ -40,7 +40,7 @@ class DeviceClock:
     def __call__(self, work: Work) -> float:
         work()
         times: list[float] = []
-        wait = 2**20
+        wait = SHORTEST_WAIT
         while len(times) < self.repeats:
             if (taken := self._once(work, wait)) is not None:
                 times.append(taken)

@@ -1,0 +1,55 @@
+"""What a worker process can be asked to do on the GPU. A case is named by its family and number."""
+
+import importlib
+from datetime import date
+from functools import cache
+
+import cupy
+import torch
+
+from benchmarks import accuracy, harness
+from benchmarks.accuracy import Variant
+from benchmarks.case import Case, Probe
+from benchmarks.memory import make_room
+from benchmarks.results import ACCURACY, Row
+from benchmarks.timing import DeviceClock
+
+__all__ = ["labels", "machine", "make_room", "measure", "precompile"]
+
+_clock = cache(DeviceClock)
+
+
+@cache
+def _cases(family: str) -> list[Case | Probe | Variant]:
+    if family == ACCURACY:
+        return [*accuracy.VARIANTS]
+    return list(importlib.import_module(f"benchmarks.{family}").cases())
+
+
+def machine() -> dict[str, str]:
+    return {
+        "gpu": torch.cuda.get_device_name(),
+        "cupy": cupy.__version__,
+        "torch": torch.__version__,
+        "cuda": str(torch.version.cuda),
+        "date": date.today().isoformat(),
+    }
+
+
+def labels(family: str) -> list[str]:
+    return [str(case) if isinstance(case, Variant) else case.label for case in _cases(family)]
+
+
+def precompile(family: str, number: int, with_compile: bool) -> None:
+    case = _cases(family)[number]
+    if isinstance(case, Variant):
+        accuracy.row(cupy, case)
+    else:
+        harness.precompile(case, with_compile=with_compile)
+
+
+def measure(family: str, number: int, with_compile: bool) -> Row:
+    case = _cases(family)[number]
+    if isinstance(case, Variant):
+        return accuracy.row(cupy, case)
+    return harness.measure(case, _clock(), with_compile=with_compile)
