@@ -49,8 +49,11 @@ def groups(rows: Iterable[Row]) -> dict[str, list[Row]]:
     return grouped
 
 
-def _table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
-    rule = ["---"] + ["--:"] * (len(header) - 1)
+def table(
+    header: Sequence[str], lines: Iterable[Sequence[str]], words: Sequence[int] = (0,)
+) -> str:
+    """`words` are the columns that are aligned to the left."""
+    rule = ["---" if column in words else "--:" for column in range(len(header))]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *lines))
 
 
@@ -85,7 +88,7 @@ def details(rows: Iterable[Row]) -> str:
         return [_flagged(row), *(cell(row, stage) for stage in stages(row)), host, error]
 
     return "\n\n".join(
-        _table([title, *stages(group[0]), "host", "error"], map(line, group))
+        table([title, *stages(group[0]), "host", "error"], map(line, group))
         for title, group in groups(rows).items()
     )
 
@@ -93,7 +96,7 @@ def details(rows: Iterable[Row]) -> str:
 def _pivot(corner: str, cells: Mapping[str, Mapping[str, str]]) -> str:
     columns = list(dict.fromkeys(column for line in cells.values() for column in line))
     lines = ([name, *(line.get(column, "") for column in columns)] for name, line in cells.items())
-    return _table([corner, *columns], lines)
+    return table([corner, *columns], lines)
 
 
 def shares(rows: Iterable[Row]) -> str:
@@ -123,7 +126,20 @@ def probes(rows: Iterable[Row], clock: str) -> str:
     for row in (row for row in rows if row["clock"] == clock):
         text = " / ".join(cell(row, stage) for stage in stages(row))
         cells.setdefault(row["case"], {})[row["precision"]] = text
+    if not cells:
+        return "Not measured yet."
     return _pivot("forward / backward" if clock == "copy" else "call", cells)
+
+
+def machines(by_family: Mapping[str, Mapping[str, str]]) -> str:
+    """Where the results come from. Families are named only if that differs among them."""
+    families: dict[str, list[str]] = {}
+    for family, machine in by_family.items():
+        about = "one {gpu}, with CUDA {cuda}, CuPy {cupy} and PyTorch {torch}, on {date}"
+        families.setdefault(about.format(**machine), []).append(f"`{family}`")
+    if len(families) == 1:
+        return f"Measured on {next(iter(families))}."
+    return "\n".join(f"- Measured on {k}: {', '.join(names)}." for k, names in families.items())
 
 
 def worst_errors() -> str:
