@@ -15,7 +15,7 @@ FAMILY ?= psa
 .NOTPARALLEL:
 
 demo: $(call needs,examples $(CUDA))
-	$(PYTHON) -m examples.psa_demo $(if $(PHOTO),"$(PHOTO)")
+	$(PYTHON) -m examples.psa_demo $(if $(PHOTO),"$(PHOTO)") $(ARGS)
 
 digits: $(call needs,examples $(CUDA))
 	$(PYTHON) -m examples.digits $(ARGS)
@@ -27,7 +27,7 @@ segment: $(call needs,examples $(CUDA))
 	$(PYTHON) -m examples.psa_head $(ARGS)
 
 clicks: $(call needs,examples $(CUDA))
-	$(PYTHON) -m examples.click_through
+	$(PYTHON) -m examples.click_through $(ARGS)
 
 pictures: $(call needs,examples $(CUDA))
 	$(PYTHON) -m examples.activation_chart

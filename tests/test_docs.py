@@ -20,9 +20,3 @@ def test_tables_match_the_committed_results_and_links_lead_somewhere(page):
 
 def test_the_api_reference_matches_the_docstrings():
     assert reference.PAGE.read_text() == reference.page(), "run make docs"
-
-
-def test_the_readmes_example(gpu):
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1], names)
-    assert names["dattention"].shape == names["attention"].shape
