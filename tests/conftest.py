@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from cupy_kernels._runtime import kernel, replay, sources
+from cupy_kernels._runtime import kernel, replay, sources, tensor_maps
 from cupy_kernels._runtime.kernel import Launch
 from tests import emulator
 from tests.support.backends import DeviceBackend, NumpyBackend, real_cupy
@@ -34,6 +34,7 @@ def emulated(monkeypatch):
         # In CI a skip would leave every kernel untested without anyone noticing.
         (pytest.fail if os.environ.get("CI") else pytest.skip)("the emulator needs g++")
     monkeypatch.setitem(sys.modules, "cupy", emulator.cupy)
+    monkeypatch.setattr(tensor_maps, "driver", emulator.modules.scheduler)
     return DeviceBackend("emulator", emulator.cupy)
 
 

@@ -34,6 +34,11 @@ class Device:
     def has_clusters(self) -> bool:
         return self.arch >= 90
 
+    @property
+    def has_wgmma(self) -> bool:
+        """Only Hopper has it. An older NVRTC refuses sm_90a beside the target that CuPy adds."""
+        return self.arch == 90 and _nvrtc_version(self.cupy) >= (12, 9)
+
     def empty(self, shape: Shape, dtype: DType) -> Array:
         """An uninitialised array. This device must be current."""
         array = self.cupy.ndarray(shape, dtype)
@@ -51,6 +56,14 @@ class Device:
             return work()
         with self.cupy.cuda.Device(self.id):
             return work()
+
+
+def _nvrtc_version(cupy: ModuleType) -> tuple[int, ...]:
+    try:
+        return tuple(cupy.cuda.nvrtc.getVersion())
+    except (OSError, RuntimeError):
+        # The first compilation says what to install.
+        return ()
 
 
 @lru_cache(maxsize=64)

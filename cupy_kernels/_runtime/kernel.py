@@ -6,11 +6,11 @@ import sys
 import threading
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from cupy_kernels._runtime import recording
+from cupy_kernels._runtime import recording, tensor_maps
 from cupy_kernels._runtime.device import INSTALL_CUPY, Device, SetupError
 from cupy_kernels._runtime.signature import (
     Parameter,
@@ -25,6 +25,7 @@ from cupy_kernels._runtime.sources import load_source
 from cupy_kernels._types import Array
 
 COMPILE_OPTIONS = ("--std=c++17",)
+HOPPER = "-arch=sm_90a"
 MAX_BLOCKS = 2**31 - 1
 
 _MISSING_TOOLKIT = re.compile(r"CUDA headers|(cannot|could not) open source file|libnvrtc|nvrtc64")
@@ -37,6 +38,7 @@ class Kernel:
     `max_threads` and `min_blocks` are its launch bounds, which cap its registers. Without
     `fuses`, only explicit `fma` calls are fused, so every instance rounds in the same way.
     `cluster` consecutive blocks run together and can reach each other's shared memory.
+    A kernel that takes TensorMaps is compiled for sm_90a, and needs `Device.has_wgmma`.
     """
 
     def __init__(
@@ -55,8 +57,9 @@ class Kernel:
         self.max_threads = max_threads
         self.min_blocks = min_blocks
         self.cluster = cluster
-        self.options = COMPILE_OPTIONS if fuses else (*COMPILE_OPTIONS, "--fmad=false")
         self.signature = _signature(file, name, tuple(template.items()))
+        for_hopper = any(pointer.maps for pointer in self.signature.pointers)
+        self.options = COMPILE_OPTIONS + ("--fmad=false",) * (not fuses) + (HOPPER,) * for_hopper
 
     def body(self) -> str:
         return self.signature.call("Role{int(blockIdx.x), int(gridDim.x)}") + ";"
@@ -82,6 +85,7 @@ class Kernel:
         """Fix everything but the pointers, and compile. `device` must be current.
 
         A grid that is too large is cut to the limit, so such a kernel must stride over its work.
+        Among the values are the descriptions for each parameter that is TensorMaps.
         """
         if blocks < 1 or not 1 <= threads <= self.max_threads or shared_bytes > device.shared_bytes:
             raise ValueError(
@@ -89,6 +93,12 @@ class Kernel:
                 f"{shared_bytes} shared bytes; a block's limits are {self.max_threads} "
                 f"and {device.shared_bytes}"
             )
+        as_argument = _as_scalar if _takes_void_scalars(device) else _as_array
+        encoders = {
+            index: tensor_maps.encoder(device, cast(Any, values.pop(p.name)), p.maps, as_argument)
+            for index, p in enumerate(self.signature.pointers)
+            if p.maps
+        }
         packed = pack(self.name, self.signature.values, values)
         symbol = f"ck_{self.name}"
         with _compiling:
@@ -101,7 +111,7 @@ class Kernel:
         start = partial(
             function, grid, block, **({"shared_mem": shared_bytes} if shared_bytes else {})
         )
-        return Launch(self, start, packed, _takes_void_scalars(device))
+        return Launch(self, start, packed, as_argument, encoders)
 
     def bind_some(
         self, device: Device, blocks: int, threads: int, shared_bytes: int, **values: object
@@ -115,12 +125,18 @@ class Launch:
     """A compiled kernel with its grid and values."""
 
     def __init__(
-        self, kernel: Kernel, start: Callable[[Any], None], struct: Array, as_scalar: bool
+        self,
+        kernel: Kernel,
+        start: Callable[[Any], None],
+        struct: Array,
+        as_argument: Callable[[bytes | bytearray], object],
+        encoders: dict[int, Callable[[Array], object]],
     ) -> None:
         self.kernel = kernel
         self._start = start
         self._struct = struct
-        self._as_scalar = as_scalar
+        self._as_argument = as_argument
+        self._encoders = encoders
         self._values = self._argument({})
 
     def _argument(self, changes: dict[str, object]) -> object:
@@ -130,10 +146,6 @@ class Launch:
         for name, value in changes.items():
             struct[name] = checked(f"{self.kernel.name}: {name}", struct.dtype[name], value)
         return self._as_argument(memory)
-
-    def _as_argument(self, memory: bytearray) -> object:
-        argument = np.void(bytes(memory))
-        return argument if self._as_scalar else np.array(argument)
 
     def __call__(self, *arrays: Array | None, **changes: object) -> None:
         """Launch with one array, or None, for each pointer. `changes` replace bound values."""
@@ -145,12 +157,18 @@ class Launch:
                 f"but got ({', '.join(map(str, given))})"
             )
         values = self._argument(changes) if changes else self._values
-        self._start((*arrays, values))
+        arguments = [*arrays, values]
+        for index, encode in self._encoders.items():
+            arguments[index] = encode(arrays[index])
+        self._start(tuple(arguments))
         if notes := recording.active():
             slot = notes.constant(values)
             if isinstance(changes.get("seed"), recording.CurrentSeed):
                 slot = notes.step(self._reseeded, slot)
-            notes.step(self._start, *map(notes.pointer, arrays), slot)
+            slots = list(map(notes.pointer, arrays))
+            for index, encode in self._encoders.items():
+                slots[index] = notes.step(encode, slots[index])
+            notes.step(self._start, *slots, slot)
 
     def _reseeded(self, values: Any) -> object:
         memory, start = bytearray(values.tobytes()), self._struct.dtype.fields["seed"][1]
@@ -162,6 +180,14 @@ def _fits(array: Array, pointer: Parameter) -> bool:
     if not hasattr(array, "dtype"):
         return array is None
     return pointer.dtype is None or bool(array.dtype == pointer.dtype)
+
+
+def _as_scalar(memory: bytes | bytearray) -> object:
+    return np.void(bytes(memory))
+
+
+def _as_array(memory: bytes | bytearray) -> object:
+    return np.array(_as_scalar(memory))
 
 
 def _takes_void_scalars(device: Device) -> bool:

@@ -40,11 +40,15 @@ TemplateValue = DType | bool | int | str | Instance
 
 
 class Parameter(NamedTuple):
-    """One parameter, with the template's types filled in. A void pointer has no dtype."""
+    """One parameter, with the template's types filled in. A void pointer has no dtype.
+
+    An array may arrive as a number of tensor `maps`, in place of a pointer.
+    """
 
     name: str
     declaration: str
     dtype: DType | None
+    maps: int = 0
 
     def numbered(self, number: int) -> "Parameter":
         return Parameter(f"{self.name}{number}", f"{self.declaration}{number}", self.dtype)
@@ -112,7 +116,10 @@ def read_signature(source: str, kernel: str, template: Mapping[str, TemplateValu
         c_type = re.sub(r"\w+", lambda word: spelt.get(word[0], word[0]), c_type)
         c_type = re.sub(r"Compute<(\w+)>", lambda t: t[1] if t[1] == "double" else "float", c_type)
         element = c_type.removeprefix("const ").rstrip("*&")
-        if c_type.endswith("*"):
+        if maps := re.fullmatch(r"TensorMaps<(\d+)>", element):
+            declaration = f"const __grid_constant__ {element} {name}"
+            pointers.append(Parameter(name, declaration, None, int(maps[1])))
+        elif c_type.endswith("*"):
             dtype = None if element == "void" else _dtype(element, source)
             pointers.append(Parameter(name, f"{c_type} {name}", dtype))
         else:

@@ -48,8 +48,10 @@ cupy.cuda = SimpleNamespace(
     get_current_stream=lambda: stream,
     cublas=products.cublas,
     device=SimpleNamespace(get_cublas_handle=lambda: 1),
+    nvrtc=SimpleNamespace(getVersion=lambda: (12, 9)),
     runtime=SimpleNamespace(
         getDevice=lambda: arrays.current.device,
+        setDevice=lambda index: setattr(arrays.current, "device", index),
         getDeviceCount=lambda: 2,
         getDeviceProperties=_properties,
         runtimeGetVersion=lambda: 12090,

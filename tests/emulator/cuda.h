@@ -5,6 +5,7 @@
 #define CK_EMULATOR
 #define __device__
 #define __global__
+#define __grid_constant__
 #define __forceinline__ inline
 #define __noinline__
 #define __launch_bounds__(...)
@@ -21,6 +22,9 @@ namespace emulator {
 // `line` tells barriers apart, so that threads which wait at different ones are reported.
 void wait_for_block(int line);
 void wait_for_cluster(int line);
+void wait_for_warpgroup(int line);
+// Lets the other warps run. `is_first` tells a new wait from one that goes on.
+void give_way(bool is_first, int line);
 // Waits for the warp, and returns the 32 values that its lanes posted.
 const unsigned long long* exchange_in_warp(unsigned long long value, int line);
 // tensor_cores.cpp. `a` and `b` are a lane's words of one mma, with `parts` numbers in each.
@@ -30,12 +34,22 @@ void load_matrices(unsigned* words, const void* row, bool transposes);
 void* shared_memory();
 void* shared_memory_of(int rank);
 
+template <class Condition> void wait_until(Condition holds, int line) {
+  for (give_way(true, line); !holds();) give_way(false, line);
+}
+
+template <class T> T read(const void* unaligned) {
+  T value;
+  __builtin_memcpy(&value, unaligned, sizeof value);
+  return value;
+}
+
 // Calls a kernel with the values that `arguments` point to. Braces evaluate from left to right.
 template <class... Parameters> void call(void (*kernel)(Parameters...), void** arguments) {
   struct InOrder {
     InOrder(void (*kernel)(Parameters...), Parameters... values) { kernel(values...); }
   };
-  InOrder{kernel, *static_cast<Parameters*>(*arguments++)...};
+  InOrder{kernel, read<Parameters>(*arguments++)...};
 }
 
 template <class... Parameters> const int* parameter_sizes(void (*)(Parameters...)) {
@@ -265,3 +279,5 @@ template <class T> T* in_block(T* shared, int rank) {
 }
 
 }  // namespace ck
+
+#include "hopper.h"

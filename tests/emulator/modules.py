@@ -27,7 +27,7 @@ _one_at_a_time = threading.RLock()
 
 
 def _load(code, mode=ctypes.DEFAULT_MODE):
-    key = "\n".join((*COMMAND, (HERE / "cuda.h").read_text(), code))
+    key = "\n".join((*COMMAND, *(path.read_text() for path in sorted(HERE.glob("*.h"))), code))
     library = CACHE / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.so"
     if not library.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
@@ -42,8 +42,9 @@ def _load(code, mode=ctypes.DEFAULT_MODE):
 
 
 @cache
-def _scheduler():
-    code = "".join((HERE / name).read_text() for name in ("scheduler.cpp", "tensor_cores.cpp"))
+def scheduler():
+    """It also stands in for the driver."""
+    code = "".join(path.read_text() for path in sorted(HERE.glob("*.cpp")))
     library = _load(code, ctypes.RTLD_GLOBAL)
     library.launch.restype = ctypes.c_char_p
     return library
@@ -59,7 +60,7 @@ class RawModule:
 
     def get_function(self, name):
         with _one_at_a_time:
-            _scheduler()
+            scheduler()
             code = f'#include "cuda.h"\n{self.code}\nEMULATOR_EXPORT(ck::{name})\n'
             cluster = re.search(r"__cluster_dims__\((\d+)", code)
             return RawKernel(_load(code), int(cluster[1]) if cluster else 1)
@@ -90,7 +91,7 @@ class RawKernel:
         pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
         shape = *grid, *block, shared_mem, self.cluster
         with _one_at_a_time:
-            fault = _scheduler().launch(self.run_thread, pointers, *shape)
+            fault = scheduler().launch(self.run_thread, pointers, *shape)
         if fault:
             raise Fault(fault.decode())
         for array in arrays:

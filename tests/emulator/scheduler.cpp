@@ -18,7 +18,7 @@ constexpr int kLanes = 32, kMaxThreads = 1024, kStackBytes = 1 << 17, kSharedByt
 constexpr int kMaxCluster = 8;
 constexpr unsigned char kPoison = 0xff;
 
-enum class State { kReady, kAtWarpBarrier, kAtBlockBarrier, kAtClusterBarrier, kDone };
+enum class State { kReady, kWaiting, kAtWarpBarrier, kAtBlockBarrier, kAtClusterBarrier, kDone };
 
 struct Fiber {
   jmp_buf place;
@@ -31,7 +31,7 @@ struct Fiber {
 
 struct Block {
   Fiber fibers[kMaxThreads];
-  alignas(16) unsigned char shared[kSharedBytes];
+  alignas(1024) unsigned char shared[kSharedBytes];
 };
 
 Block blocks[kMaxCluster];
@@ -39,15 +39,19 @@ Block blocks[kMaxCluster];
 Fiber* fibers;
 unsigned char* shared;
 unsigned long long exchanged[kMaxThreads];
+int warpgroup_arrivals[kMaxThreads / 128];
 jmp_buf scheduler;
 void (*run_thread)(void**);
 void** arguments;
+// Whether any warp has got further in this turn of the block.
+bool has_moved;
 
 // _setjmp switches without the system call that swapcontext makes.
 void pause(State state, int line) {
   Fiber& fiber = fibers[threadIdx.x];
   fiber.state = state;
   fiber.line = line;
+  has_moved |= state != State::kWaiting;
   if (!_setjmp(fiber.place)) _longjmp(scheduler, 1);
 }
 
@@ -80,7 +84,7 @@ bool agree(int first, int count) {
 
 int in_order(int i, int count) { return blockIdx.x % 2 ? count - 1 - i : i; }
 
-// Runs a warp to the next block barrier. Returns false if its lanes part ways.
+// Runs a warp until it needs the others. Returns false if its lanes part ways.
 bool run_warp(int first, bool is_start) {
   for (;; is_start = false) {
     for (int i = 0; i < kLanes; ++i) {
@@ -97,14 +101,20 @@ bool run_warp(int first, bool is_start) {
 // Runs the current block to its end or to the next cluster barrier.
 const char* run_block(bool is_start) {
   const int warps = blockDim.x / kLanes;
-  do {
+  const auto waits = [](const Fiber& fiber) { return fiber.state == State::kWaiting; };
+  for (bool runs_all = true;; is_start = false) {
+    has_moved = false;
     for (int i = 0; i < warps; ++i) {
-      if (!run_warp(in_order(i, warps) * kLanes, is_start)) return "some lanes missed a barrier";
+      const int first = in_order(i, warps) * kLanes;
+      if (!runs_all && !waits(fibers[first])) continue;
+      if (!run_warp(first, is_start)) return "some lanes missed a barrier";
     }
+    if (!has_moved) return "some warps wait for ever";
+    runs_all = std::none_of(fibers, fibers + blockDim.x, waits);
+    if (!runs_all) continue;
     if (!agree(0, blockDim.x)) return "some warps missed a barrier";
-    is_start = false;
-  } while (fibers[0].state == State::kAtBlockBarrier);
-  return nullptr;
+    if (fibers[0].state != State::kAtBlockBarrier) return nullptr;
+  }
 }
 
 const char* run_cluster(int first, int size, int shared_bytes) {
@@ -115,6 +125,7 @@ const char* run_cluster(int first, int size, int shared_bytes) {
       fibers = blocks[rank].fibers;
       shared = blocks[rank].shared;
       if (is_start) std::memset(shared, kPoison, checked);
+      if (is_start) std::fill_n(warpgroup_arrivals, kMaxThreads / 128, 0);
       if (const char* fault = run_block(is_start)) return fault;
       if (fibers[0].state != blocks[0].fibers[0].state) return "some blocks missed a barrier";
     }
@@ -130,6 +141,17 @@ const char* run_cluster(int first, int size, int shared_bytes) {
 
 void emulator::wait_for_block(int line) { pause(State::kAtBlockBarrier, line); }
 void emulator::wait_for_cluster(int line) { pause(State::kAtClusterBarrier, line); }
+
+void emulator::give_way(bool is_first, int line) {
+  has_moved |= is_first;
+  pause(State::kWaiting, line);
+}
+
+void emulator::wait_for_warpgroup(int line) {
+  int& arrivals = warpgroup_arrivals[threadIdx.x / 128];
+  const int round = arrivals++ / 128;
+  wait_until([&] { return arrivals / 128 > round; }, line);
+}
 
 const unsigned long long* emulator::exchange_in_warp(unsigned long long value, int line) {
   fibers[threadIdx.x].posted = value;
