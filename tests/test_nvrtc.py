@@ -10,6 +10,9 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
+from cupy_kernels._cuda.conv.hopper.boxes import Boxes
+from cupy_kernels._cuda.conv.hopper.tilings import tilings as ring_tilings
+from cupy_kernels._cuda.conv.parts import Job
 from cupy_kernels._cuda.conv.roles import Layouts
 from cupy_kernels._cuda.conv.units import Unit
 from cupy_kernels._cuda.elementwise.kernels import functor
@@ -18,12 +21,14 @@ from cupy_kernels._cuda.slices.steps import Bands, Columns, Rows, Stage
 from cupy_kernels._cuda.taps import Taps
 from cupy_kernels._cuda.tiling import Method, Tiling
 from cupy_kernels._reference.activations import FORMULAS
-from cupy_kernels._runtime.kernel import COMPILE_OPTIONS, Kernel
+from cupy_kernels._runtime.device import Device
+from cupy_kernels._runtime.kernel import COMPILE_OPTIONS, HOPPER, Kernel
 from cupy_kernels._runtime.sources import ROOT, load_source
 from tests.support.arrays import BFLOAT16, FLOATS
 
 pytestmark = pytest.mark.nvrtc
 
+HOPPER_GEMM = "conv/hopper_gemm.cu", "conv_hopper_gemm"
 FLAG = [False, True]
 OFFSETS = [np.dtype(np.int32), np.dtype(np.int64)]
 # An array's type, and that of the operand which is made from it.
@@ -199,7 +204,13 @@ OPTIONS = {
     },
     ("conv/direct.cu", "conv_direct"): {"T Out Function": ENDINGS, "kTransposed": FLAG},
     ("conv/direct.cu", "conv_direct_weights"): {"T": [F16, F64]},
-    ("conv/pack.cu", "conv_pack"): {"T kPixels": [(F16, 8), (F64, 1)], "Index": OFFSETS},
+    ("conv/pack.cu", "conv_pack"): {
+        "T kPixels kSplits": [(F16, 8, False), (F64, 1, False), (F32, 4, True)],
+        "Index": OFFSETS,
+    },
+    ("conv/pack_planes.cu", "conv_pack_planes"): {
+        "Index kLanes kSplits": [(SHORT, 1, True), (LONG, 8, False)]
+    },
     ("conv/sum_parts.cu", "conv_sum_parts"): {
         "T Out Function": ENDINGS,
         "Index kTeam kWhole": [(SHORT, 1, True), (LONG, 16, False)],
@@ -267,7 +278,18 @@ def test_every_kernel_is_listed():
         for path in ROOT.rglob("*.cu")
         for name in re.findall(r"CK_KERNEL (\w+)", path.read_text())
     }
-    assert found == set(OPTIONS)
+    assert found == {*OPTIONS, HOPPER_GEMM}
+
+
+def assert_compiles(nvrtc, file, kernels, *more_options):
+    code = load_source(file) + "".join(k.entry_point(f"k{i}") for i, k in enumerate(kernels))
+    options = [option.encode() for option in (*COMPILE_OPTIONS, "-ftz=true", *more_options)]
+    _, program = nvrtc.nvrtcCreateProgram(code.encode(), file.encode(), 0, [], [])
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    log = bytes(nvrtc.nvrtcGetProgramLogSize(program)[1])
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcDestroyProgram(program)
+    assert (int(status), log.decode().strip("\0 \n")) == (0, "")
 
 
 @pytest.mark.parametrize("arch", [75, 80, 90])
@@ -278,14 +300,36 @@ def test_compiles_without_warnings(nvrtc, file, name, arch):
         cluster = 8 if template.get("kStage") == Stage.IN_CLUSTER else 1
         if cluster == 1 or arch >= 90:
             kernels.append(Kernel(file, name, 128, cluster=cluster, **template))
-    code = load_source(file) + "".join(k.entry_point(f"k{i}") for i, k in enumerate(kernels))
-    options = [option.encode() for option in (*COMPILE_OPTIONS, f"-arch=sm_{arch}", "-ftz=true")]
     # Optimising takes most of the time, and seldom fails for one architecture alone.
-    if arch < 90 and nvrtc.nvrtcVersion()[1:] >= (12, 9):
-        options.append(b"--Ofast-compile=max")
-    _, program = nvrtc.nvrtcCreateProgram(code.encode(), file.encode(), 0, [], [])
-    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = bytes(nvrtc.nvrtcGetProgramLogSize(program)[1])
-    nvrtc.nvrtcGetProgramLog(program, log)
-    nvrtc.nvrtcDestroyProgram(program)
-    assert (int(status), log.decode().strip("\0 \n")) == (0, "")
+    is_quick = arch < 90 and nvrtc.nvrtcVersion()[1:] >= (12, 9)
+    assert_compiles(nvrtc, file, kernels, f"-arch=sm_{arch}", *["--Ofast-compile=max"] * is_quick)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tf32", "is_for_weights"),
+    [(F16, False, False), (BFLOAT16, False, True), *product([F32], FLAG, FLAG)],
+)
+def test_each_tile_for_hopper_fits_its_registers(nvrtc, dtype, tf32, is_for_weights):
+    """Where one does not, the log says that its products no longer overlap."""
+    if nvrtc.nvrtcVersion()[1:] < (12, 9):
+        pytest.skip("the library does not use sm_90a with this NVRTC")
+    turns_right = is_for_weights and dtype != F32
+    job = Job((), 0, 1, dtype, tf32, is_for_weights, not is_for_weights, not turns_right, 1, False)
+    card = Device(np, 0, "H100", 90, 232448, 132)
+    kernels = [
+        Kernel(
+            *HOPPER_GEMM,
+            tiling.threads,
+            T=dtype,
+            Out=F32 if is_for_weights else dtype,
+            Index=OFFSETS[i % 2],
+            Tiling=tiling,
+            Left=Boxes(job.left_depth_last, 4, (2, 3, 0)[i % 3]),
+            Right=Boxes(job.right_depth_last, 1 if turns_right else 4, 0),
+            kRowsFirst=i % 4 < 2,
+            kWidth=1 if i % 5 == 4 else 4,
+            Function=functor("identity" if is_for_weights else "relu"),
+        )
+        for i, tiling in enumerate(ring_tilings(job, card))
+    ]
+    assert_compiles(nvrtc, HOPPER_GEMM[0], kernels, HOPPER)

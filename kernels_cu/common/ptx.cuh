@@ -1,4 +1,4 @@
-// All inline PTX, and whatever else only a GPU compiler understands.
+// Inline PTX, other than that of hopper/, and whatever else only a GPU compiler understands.
 // tests/emulator/cuda.h holds a host twin of each function.
 #pragma once
 

@@ -6,8 +6,9 @@
 
 namespace ck {
 
-template <class T, class Index, int kPixels>
-CK_KERNEL conv_pack(const T* source, T* dest, const Relayout& walk, int64 pitch, Role role) {
+template <class T, class Index, int kPixels, bool kSplits>
+CK_KERNEL conv_pack(const T* source, T* dest, const Relayout& walk, int64 pitch,
+                    int64 low_offset, Role role) {
   constexpr int kChannels = 16 / sizeof(T);
   if (thread_in(role) >= walk.radix.count) return;
   const Digits<5, Index> at(thread_in(role), walk.radix);
@@ -26,7 +27,7 @@ CK_KERNEL conv_pack(const T* source, T* dest, const Relayout& walk, int64 pitch,
     Pack<T, kChannels> pack;
 #pragma unroll
     for (int c = 0; c < kChannels; ++c) pack.values[c] = rows[c][pixel];
-    store_whole(dest + pixel * pitch, pack);
+    store_packed<kSplits>(dest + pixel * pitch, pack, low_offset);
   }
 }
 

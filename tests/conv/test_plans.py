@@ -15,6 +15,7 @@ from tests.conv.oracle import (
     DTYPES,
     Axis,
     Layer,
+    assert_product,
     check,
     check_transpose,
     random_array,
@@ -86,6 +87,7 @@ def test_each_plan_of_tiles(device, launches, monkeypatch, dtype, tile):
     fallback = tile._replace(
         rows=64, cols=64, warp_rows=32, warp_cols=32, pace=1e9, weights_pace=1e9
     )
+    monkeypatch.setattr(Device, "has_wgmma", False)
     monkeypatch.setattr(tilings, "ONE_SUM", [tile, fallback])
     monkeypatch.setattr(tilings, "TWO_SUMS", [tile, fallback])
     monkeypatch.setattr(tilings, "plan", tilings.plan.__wrapped__)
@@ -122,6 +124,18 @@ def test_indices_of_64_bits(device, launches, monkeypatch, name):
     layer, layout, _ = CHOICES[name]
     run(device, layer, F16, layout)
     assert all("int64" in kernel for kernel in launches if kernel.startswith("conv_"))
+
+
+@pytest.mark.parametrize("axis", [Axis(20, 7, 2, 3, 3), Axis(20, 7, 2), Axis(24, 11, 4, 2, 2)])
+@pytest.mark.parametrize("layout", [FIRST, LAST])
+def test_dw_of_a_stem_is_widened_and_folded(device, launches, axis, layout):
+    layer = Layer((Axis(6, 3, 2, 1, 1), axis), 3, 24)
+    x, w, dy = layer.arrays(np.random.default_rng(0), F16, [layout] * 3)
+    # Only an added tap can reach the last cell.
+    x[..., -1] = np.inf if axis.cells.max() < x.shape[-1] - 1 else 1
+    dw = device.call(ck.conv_backward_weight, dy, x, w_shape=w.shape, **layer.options)
+    assert_product(dw, layer.weights, x, dy)
+    assert not launches[-1].startswith("conv_")
 
 
 def test_phases_in_parts(device, launches):

@@ -6,6 +6,7 @@ are one cell with n times the channels. An image that is cut into patches then n
 
 from math import gcd
 
+from cupy_kernels._cuda.tiles import round_up
 from cupy_kernels._problems.conv import Convolution
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.extent import PACK_BYTES
@@ -21,6 +22,20 @@ def factor(problem: Convolution, cells: Array, is_written: bool) -> int:
     pays = channels <= pack < 2 * n * channels
     is_plain = problem.algo == "auto" and problem.groups == axis.dilation == 1
     return n if is_plain and is_whole and pays else 1
+
+
+def widened(problem: Convolution, cells: Array) -> Convolution | None:
+    """With taps added at both ends so that it folds, if that saves a good part of the padding.
+
+    Only dw can use this. Elsewhere the added taps would spread NaN.
+    """
+    axis, channels, pack = problem.axes[-1], cells.shape[1], PACK_BYTES // cells.itemsize
+    low = round_up(axis.low, axis.stride)
+    window = round_up(axis.window + low - axis.low, axis.stride)
+    wider = problem._replace(axes=(*problem.axes[:-1], axis._replace(low=low, window=window)))
+    n = factor(wider, cells, is_written=False)
+    saves = 4 * window // n * round_up(n * channels, pack) <= 3 * axis.window * pack
+    return wider if n > 1 and saves else None
 
 
 def of_problem(problem: Convolution, n: int) -> Convolution:

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from cupy_kernels._cuda import dense
-from cupy_kernels._cuda.conv import depthwise, direct, folding, gemm, relayout
+from cupy_kernels._cuda.conv import depthwise, direct, folding, gemm, hopper, relayout
 from cupy_kernels._cuda.conv.views import View
 from cupy_kernels._cuda.slices import sum_over
 from cupy_kernels._problems.conv import Convolution, Ending
@@ -46,7 +46,7 @@ def _kinds(problem: Convolution, sources: int, targets: int, is_thin: bool) -> l
     if is_auto and (pairs <= MOST_DEPTHWISE_PAIRS or is_thin):
         kinds.append(depthwise)
     if problem.algo == "implicit_gemm" or (is_auto and pairs > MOST_DIRECT_PAIRS):
-        kinds.append(gemm)
+        kinds += hopper, gemm
     return [*kinds, direct]
 
 
@@ -114,6 +114,12 @@ def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> Non
         with dense.written(dw, dense.channels_last(dw)) as result:
             folded = _read_folded(cells, n), folding.of_array(result, n)
             weight_gradient(folding.of_problem(problem, n), outputs, *folded)
+        return
+    if wider := folding.widened(problem, cells):
+        before, shape = wider.axes[-1].low - problem.axes[-1].low, dw.shape[:-1]
+        whole = dense.empty(dw, (*shape, wider.axes[-1].window), dw.dtype, dense.channels_last(dw))
+        weight_gradient(wider, outputs, cells, whole)
+        dense.copy(whole[..., before : before + dw.shape[-1]], dw)
         return
     arguments = problem._replace(axes=in_three_axes(problem.axes)), _read(outputs), _read(cells)
     for kind in _kinds(problem, dw.shape[1], dw.shape[0] // problem.groups, is_thin=False):

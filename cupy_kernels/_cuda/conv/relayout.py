@@ -77,20 +77,26 @@ class _Walk(NamedTuple):
         return index_type(max(self.view.reach, prod(self.bases) * self.pack * self.pixels))
 
 
-def _twin(view: View, dtype: DType, copies: int = 1) -> View:
+def _twin(view: View, dtype: DType, copies: int, alignment: int = PACK_BYTES) -> View:
     first, second, _, *cells = view.shape
     channels = round_up(view.channels, PACK_BYTES // dtype.itemsize)
-    image, *cell_steps = (channels * prod(cells[axis:]) for axis in range(4))
+    pitch = round_up(channels, alignment // dtype.itemsize)
+    image, *cell_steps = (pitch * prod(cells[axis:]) for axis in range(4))
     array = device_of(view.array).empty((copies, first * second * image), dtype)
     return View(array, (first, second, channels, *cells), (second * image, image, 1, *cell_steps))
 
 
-def _packing(view: View, twin: View) -> Work:
+def packed(view: View, alignment: int = PACK_BYTES, splits: bool = False) -> tuple[View, Work]:
+    """A twin whose pixels start at multiples of so many bytes, and the work that fills it.
+
+    With `splits`, its array has a row of high parts and a row of low ones.
+    """
+    twin = _twin(view, view.array.dtype, 1 + splits, alignment)
     # With one pack of channels, a thread that had several pixels would write parts of sectors.
     widths = (8, 4, 2) if view.channels > view.pack else ()
     pixels = next((n for n in widths if n <= view.pack and view.has_pixel_packs(n)), 1)
     walk = _Walk(view, view.pack, PACKING_LANES, pixels)
-    return Work(
+    return twin, Work(
         Kernel(
             "conv/pack.cu",
             "conv_pack",
@@ -98,11 +104,16 @@ def _packing(view: View, twin: View) -> Work:
             T=view.array.dtype,
             Index=walk.index_type,
             kPixels=pixels,
+            kSplits=splits,
         ),
         ceil_div(prod(walk.bases), THREADS),
         0,
         (view.array, twin.array),
-        {"walk": walk.struct(twin.steps), "pitch": twin.channels},
+        {
+            "walk": walk.struct(twin.steps),
+            "pitch": twin.steps[5],
+            "low_offset": twin.array.shape[1],
+        },
     )
 
 
@@ -110,11 +121,10 @@ def with_packs(*choices: tuple[View, bool]) -> list[View]:
     """Each view, or a packed copy of it. Where its flag is set, packs of pixels will do too."""
     results, works = [], []
     for view, takes_pixels in choices:
-        if view.has_channel_packs(view.pack) or (takes_pixels and view.has_pixel_packs(view.pack)):
-            results.append(view)
-        else:
-            results.append(twin := _twin(view, view.array.dtype))
-            works.append(_packing(view, twin))
+        if not view.is_packed(takes_pixels):
+            view, work = packed(view)
+            works.append(work)
+        results.append(view)
     launch(device_of(view.array), *works)
     return results
 

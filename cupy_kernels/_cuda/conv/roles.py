@@ -8,9 +8,10 @@ from cupy_kernels._cuda.conv import phases
 from cupy_kernels._cuda.conv.product import Phase, Pitches, sides
 from cupy_kernels._cuda.conv.views import View
 from cupy_kernels._cuda.divisor import ceil_div, index_type
+from cupy_kernels._problems.conv import Convolution
 from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._runtime.signature import Instance
-from cupy_kernels._types import DType, compute_dtype
+from cupy_kernels._types import Array, DType, compute_dtype
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,18 @@ class Roles(NamedTuple):
     target: View
     is_for_weights: bool
 
+    @classmethod
+    def of(
+        cls, problem: Convolution, source: Array, w: Array, target: Array, is_for_weights: bool
+    ) -> "Roles":
+        return cls(
+            phases.phases_of(problem),
+            View.of_images(source, problem.groups),
+            View.of_weights(w, problem.groups, problem.is_transposed),
+            View.of_images(target, problem.groups),
+            is_for_weights,
+        )
+
     @property
     def right(self) -> View:
         return self.target if self.is_for_weights else self.weights
@@ -45,6 +58,24 @@ class Roles(NamedTuple):
     @property
     def cols(self) -> int:
         return self.weights.shape[1]
+
+    @property
+    def groups(self) -> int:
+        return self.source.shape[1]
+
+    @property
+    def products(self) -> tuple[tuple[int, int], ...]:
+        """The rows and the depth of each phase."""
+        images, channels = self.source.shape[0], self.source.channels
+        pairs = (
+            (images * phases.pixels_of(p), channels * phases.taps_of(p)) for p in self.all_phases
+        )
+        return tuple((b, a) if self.is_for_weights else (a, b) for a, b in pairs)
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether no tap reaches some pixels of the target."""
+        return sum(map(phases.pixels_of, self.all_phases)) < self.target.pixels
 
     @property
     def views(self) -> tuple[View, View, View]:
@@ -65,15 +96,20 @@ class Roles(NamedTuple):
         words = 2 ** max(map(phases.cell_bits, self.all_phases)) // 4
         return index_type(max(*reaches, source.reach + padded, words))
 
+    def way_out(self, *widths: int) -> tuple[bool, int]:
+        """Whether the result's rows are the nearer in memory, and how many go in one access."""
+        out = self.out
+        is_whole = phases.pixels_of(self.all_phases[0]) == out.pixels
+        for width in widths:
+            if out.has_channel_packs(width):
+                return self.is_for_weights, width
+            if is_whole and out.has_pixel_packs(width):
+                return True, width
+        return not out.is_channels_last, 1
+
     def layouts(self) -> Layouts:
-        out, is_for_weights = self.out, self.is_for_weights
-        width = PACK_BYTES // compute_dtype(out.array.dtype).itemsize
-        if out.has_channel_packs(width):
-            rows_first = is_for_weights
-        else:
-            rows_first = not out.is_channels_last
-            is_whole = phases.pixels_of(self.all_phases[0]) == out.pixels
-            width = width if is_whole and out.has_pixel_packs(width) else 1
+        is_for_weights = self.is_for_weights
+        rows_first, width = self.way_out(PACK_BYTES // compute_dtype(self.out.array.dtype).itemsize)
         source, right = (view.has_channel_packs(view.pack) for view in (self.source, self.right))
         # Neighbouring taps then share lines of the cache.
         is_narrow = self.source.channels <= 4 * self.source.pack

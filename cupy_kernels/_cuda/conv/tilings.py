@@ -5,36 +5,11 @@ from functools import lru_cache
 from statistics import fmean
 from typing import NamedTuple
 
+from cupy_kernels._cuda.conv.parts import Job
 from cupy_kernels._cuda.divisor import ceil_div
 from cupy_kernels._cuda.tiling import Method, Tiling, method_for
 from cupy_kernels._runtime.device import Device
-from cupy_kernels._types import FLOAT64, DType, compute_dtype
-
-# Rounding errors grow along one chain of sums, and tensor cores all round in one direction.
-MOST_TERMS = 16384
-
-
-class Job(NamedTuple):
-    """`products` are the rows and the depth of each phase, and `groups` of each are made.
-
-    With `must_sum`, even one part goes through partial sums.
-    """
-
-    products: tuple[tuple[int, int], ...]
-    cols: int
-    groups: int
-    dtype: DType
-    tf32: bool
-    is_for_weights: bool
-    left_depth_last: bool
-    right_depth_last: bool
-    most_parts: int
-    must_sum: bool
-
-    def tiles(self, tiling: Tiling) -> list[int]:
-        """Of each phase."""
-        across = ceil_div(self.cols, tiling.cols) * self.groups
-        return [ceil_div(rows, tiling.rows) * across for rows, _ in self.products]
+from cupy_kernels._types import FLOAT64, compute_dtype
 
 
 class Tile(NamedTuple):
@@ -81,8 +56,6 @@ PLAIN = [Tile(64, 64, 32, 32, 3, 128, 1, 1.0, 1.0), Tile(64, 32, 16, 32, 3, 128,
 # In microseconds, fitted to an H100. The first is for one result and 128 bytes of depth.
 PRODUCT_TIME = 4e-5
 WAVE_TIME = 1.2
-SUMMING_TIME = 3.2
-PARTIAL_SUM_TIME = 1.3e-6
 SLOWNESS = {Method.PLAIN: 15.0, Method.SPLIT: 3.3}
 FLOAT64_SLOWNESS = 1.8
 # What a block's start and end cost, and what it loses with no other block to hide its waits.
@@ -118,7 +91,7 @@ def _tilings(job: Job, device: Device) -> Iterator[tuple[Tile, Tiling]]:
 def _time(job: Job, device: Device, plan: Plan) -> float:
     """That of the busiest multiprocessor."""
     tile, tiling, parts = plan
-    tiles = job.tiles(tiling)
+    tiles = job.tiles(tile.rows, tile.cols)
     stages = [ceil_div(ceil_div(depth, tiling.depth), parts) for _, depth in job.products]
     length = fmean(stages, tiles) * tile.stage_bytes / 128
     pace = tile.weights_pace if job.is_for_weights else tile.pace
@@ -126,23 +99,7 @@ def _time(job: Job, device: Device, plan: Plan) -> float:
     block_time = tile.rows * tile.cols * (length * pace + END_STAGES) * slowness * PRODUCT_TIME
     blocks = ceil_div(sum(tiles) * parts, device.multiprocessors)
     time = (blocks + LONE_BLOCK * (blocks % tile.blocks == 1)) * block_time
-    time += ceil_div(blocks, tile.blocks) * WAVE_TIME
-    if parts == 1 and not job.must_sum:
-        return time
-    sums = sum(rows for rows, _ in job.products) * job.cols * job.groups
-    return time + SUMMING_TIME + sums * parts * PARTIAL_SUM_TIME
-
-
-def _part_counts(job: Job, tiling: Tiling, device: Device) -> set[int]:
-    """Those that fill the device a whole number of times."""
-    depth = max(depth for _, depth in job.products)
-    stages = ceil_div(depth, tiling.depth)
-    tiles = sum(job.tiles(tiling))
-    least = min(ceil_div(depth, MOST_TERMS), job.most_parts)
-    first_round = ceil_div(least * tiles, device.multiprocessors)
-    fills = (device.multiprocessors * (first_round + n) // tiles for n in range(8))
-    counts = {least, *(min(max(count, least), job.most_parts, stages) for count in fills)}
-    return {ceil_div(stages, ceil_div(stages, count)) for count in counts}
+    return time + ceil_div(blocks, tile.blocks) * WAVE_TIME + job.summing_time(parts)
 
 
 @lru_cache(maxsize=1024)
@@ -150,6 +107,8 @@ def plan(job: Job, device: Device) -> Plan:
     plans = (
         Plan(tile, tiling, parts)
         for tile, tiling in _tilings(job, device)
-        for parts in sorted(_part_counts(job, tiling, device))
+        for parts in job.part_counts(
+            sum(job.tiles(*tile[:2])), tiling.depth, device.multiprocessors
+        )
     )
     return min(plans, key=lambda plan: _time(job, device, plan))

@@ -50,6 +50,9 @@ class View(NamedTuple):
     def swapped(self, a: int, b: int) -> "View":
         return self.permuted([{a: b, b: a}.get(axis, axis) for axis in range(6)])
 
+    def with_channels(self, channels: int) -> "View":
+        return self._replace(shape=(*self.shape[:2], channels, *self.shape[3:]))
+
     @property
     def channels(self) -> int:
         return self.shape[2]
@@ -90,6 +93,11 @@ class View(NamedTuple):
 
     def has_pixel_packs(self, width: int) -> bool:
         return self.pixel_step == 1 and self._is_aligned(width, (self.pixels, *self.steps[:3]))
+
+    def is_packed(self, takes_pixels: bool) -> bool:
+        """Whether it is whole packs of channels, or of pixels if those will do."""
+        pack = self.pack
+        return self.has_channel_packs(pack) or (takes_pixels and self.has_pixel_packs(pack))
 
     @property
     def is_channels_last(self) -> bool:

@@ -2,6 +2,7 @@
 // Lane 4q + i gets rows q and q + 8 of columns 2i, 2i + 1, 2i + 8 and 2i + 9, as mma leaves them.
 #pragma once
 #include "common/gemm/panel.cuh"
+#include "common/gemm/tf32.cuh"
 
 namespace ck {
 
@@ -37,30 +38,17 @@ CK_DEVICE void load_fragment(unsigned (&words)[4],
   }
 }
 
-// Tensor cores ignore the low 13 bits of a float32. Growing it first makes that a rounding, and
-// unlike adding to its bits, this keeps NaN and cannot overflow.
-CK_DEVICE unsigned grown(unsigned bits, float share) {
-  return __float_as_uint(__fmaf_rz(__uint_as_float(bits), share, __uint_as_float(bits)));
-}
-
 // Leaves in `high` what tensor cores should multiply. Only Method::kSplit needs the rest, `low`.
 template <class Tiling> CK_DEVICE void prepare(unsigned (&high)[4], unsigned (&low)[4]) {
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    const unsigned whole = high[i];
     if constexpr (Tiling::kMethod == Method::kSplit) {
-      high[i] = grown(whole, 0x1p-11f) & 0xffffe000;
-      low[i] = __float_as_uint(__uint_as_float(whole) - __uint_as_float(high[i]));
+      low[i] = split_off_low(high[i]);
     } else if constexpr (sizeof(typename Tiling::T) == 4) {
       // On average half of TF32's last place, so that the errors have no bias.
-      high[i] = grown(whole, 0x1.63p-12f);
+      high[i] = grown(high[i], 0x1.63p-12f);
     }
   }
-}
-
-// An infinite operand has a low part of NaN, and the high parts alone give the right result.
-CK_DEVICE void add_correction(float& sum, float of_low_parts) {
-  if (fabs(of_low_parts) < infinity<float>()) sum += of_low_parts;
 }
 
 // 16 lines of a panel, ready to be multiplied.

@@ -1,0 +1,84 @@
+"""Cutting the depth of an implicit GEMM into parts, and adding up their sums."""
+
+from collections.abc import Callable
+from math import prod
+from typing import NamedTuple
+
+from cupy_kernels._cuda.conv import relayout
+from cupy_kernels._cuda.conv.roles import Roles
+from cupy_kernels._cuda.divisor import ceil_div
+from cupy_kernels._problems.conv import Ending
+from cupy_kernels._types import DType, compute_dtype
+
+# Rounding errors grow along one chain of sums, and tensor cores all round in one direction.
+MOST_TERMS = 16384
+# Partial sums take at most this many times the bytes of the operands, or else this many bytes.
+WORKSPACE_SHARE = 2
+SMALL_WORKSPACE = 2**23
+# In microseconds, fitted to an H100.
+SUMMING_TIME = 3.2
+PARTIAL_SUM_TIME = 1.3e-6
+
+
+class Job(NamedTuple):
+    """`products` are the rows and the depth of each phase, and `groups` of each are made.
+
+    With `must_sum`, even one part goes through partial sums.
+    """
+
+    products: tuple[tuple[int, int], ...]
+    cols: int
+    groups: int
+    dtype: DType
+    tf32: bool
+    is_for_weights: bool
+    left_depth_last: bool
+    right_depth_last: bool
+    most_parts: int
+    must_sum: bool
+
+    def tiles(self, rows: int, cols: int) -> list[int]:
+        """Of each phase."""
+        across = ceil_div(self.cols, cols) * self.groups
+        return [ceil_div(count, rows) * across for count, _ in self.products]
+
+    def part_counts(self, tiles: int, stage_depth: int, multiprocessors: int) -> list[int]:
+        """Those that fill the device a whole number of times."""
+        depth = max(depth for _, depth in self.products)
+        stages = ceil_div(depth, stage_depth)
+        least = min(ceil_div(depth, MOST_TERMS), self.most_parts)
+        first_round = ceil_div(least * tiles, multiprocessors)
+        fills = (multiprocessors * (first_round + n) // tiles for n in range(8))
+        counts = {least, *(min(max(count, least), self.most_parts, stages) for count in fills)}
+        return sorted({ceil_div(stages, ceil_div(stages, count)) for count in counts})
+
+    def summing_time(self, parts: int) -> float:
+        if parts == 1 and not self.must_sum:
+            return 0
+        sums = sum(rows for rows, _ in self.products) * self.cols * self.groups
+        return SUMMING_TIME + sums * (parts + 1) * PARTIAL_SUM_TIME
+
+
+def most_parts(work: Roles) -> int:
+    if work.has_gaps:
+        return 1
+    operands = sum(prod(view.shape) for view in work.views) * work.source.array.itemsize
+    part_bytes = prod(work.out.shape) * compute_dtype(work.out.array.dtype).itemsize
+    return max(1, int(max(WORKSPACE_SHARE * operands, SMALL_WORKSPACE) // part_bytes))
+
+
+def run(
+    work: Roles, job: Job, parts: int, ending: Ending, multiply: Callable[[Roles, Ending], None]
+) -> None:
+    out = work.out
+    if work.has_gaps:
+        relayout.fill(ending, out)
+    if parts == 1 and not job.must_sum:
+        multiply(work, ending)
+        return
+    if work.is_for_weights:
+        # The rows include the source's added channels.
+        out = out.with_channels(work.source.channels)
+    partials = relayout.partial_sums(out, parts)
+    multiply(work.writing(partials), Ending())
+    relayout.sum_parts(partials, ending, work.out)
