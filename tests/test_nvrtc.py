@@ -245,6 +245,15 @@ OPTIONS = {
         ["kSoftmax", "kCopyDy", "kUpstream", "kXColumnMajor", "kDyColumnMajor", "kYColumnMajor"],
         FLAG,
     ),
+    ("psa/windowed/shares.cu", "psa_shares"): {"T": FLOATS, "kDistribute": FLAG},
+    ("psa/windowed/weights.cu", "psa_patch_weights"): {"T": FLOATS}
+    | dict.fromkeys(["kSoftmax", "kTilesOwn", "kTilesAreTargets"], FLAG),
+    ("psa/windowed/cut.cu", "psa_cut"): {"T": FLOATS, "kPatches": FLAG},
+    ("psa/windowed/margins.cu", "psa_margins"): {"T": FLOATS, "kSoftmax": FLAG, "kWeighs": FLAG},
+    ("psa/windowed/assemble.cu", "psa_assemble"): {"T": FLOATS, "kSoftmax": FLAG, "kWeighs": FLAG},
+    ("psa/windowed/deltas.cu", "psa_deltas"): {"T": FLOATS},
+    ("psa/windowed/fold.cu", "psa_patch_fold"): {"T": FLOATS}
+    | dict.fromkeys(["kSoftmax", "kDistribute"], FLAG),
 }
 
 

@@ -9,6 +9,8 @@ from tests.psa.cases import MODES, make_case, run
 from tests.support.arrays import BFLOAT16, FLOATS
 from tests.support.compare import assert_accurate_overall, assert_same, eps, relative_error
 
+pytestmark = pytest.mark.usefixtures("each_path")
+
 both_modes = pytest.mark.parametrize("mode", MODES)
 half_types = pytest.mark.parametrize("dtype", [np.float16, BFLOAT16], ids=["float16", "bfloat16"])
 
@@ -43,14 +45,6 @@ def test_a_huge_value_with_no_weight_is_ignored(backend):
     x, attention = np.ones((1, 1, 1, 8), np.float32), np.zeros((1, 3, 1, 8), np.float32)
     x[0, 0, 0, 1], attention[0, 2, 0, 0] = 1e8, -100
     assert backend.call(ck.psa, x, attention, (1, 3))[0, 0, 0, 0] == pytest.approx(1, rel=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("height", "width", "mask_size"), [(32, 32, 63), (32, 32, 66), (32, 64, (97, 65))]
-)
-def test_published_sizes(backend, height, width, mask_size):
-    case = make_case((1, 2, height, width), mask_size=mask_size)
-    case.check(*run(backend, case))
 
 
 def test_float16_sum_does_not_overflow(backend):
@@ -125,4 +119,33 @@ def test_features_that_are_not_finite_stay_in_their_channel(backend, dtype, valu
     case = make_case((1, 3, 3, 7), dtype, mask_size=3)
     case.x[0, 1, 2, 2] = case.dy[0, 2, 0, 0] = value
     y, dx, _ = run(backend, case)
+    case.check(y, dx)
+
+
+@both_modes
+@pytest.mark.parametrize("huge", [1e8, 1e30])
+def test_a_huge_value_spoils_no_sum_of_other_pixels(backend, mode, huge):
+    case = make_case((1, 2, 9, 10), mask_size=3, mode=mode)
+    case.x[0, 0, 4, 5] = case.dy[0, 1, 4, 5] = huge
+    # Nothing near that pixel takes from it or gives to it, so their results stay small.
+    case.attention[0, :, 3:6, 4:7] = -100
+    y, dx, _ = run(backend, case)
+    assert max(abs(y[0, 0, 3:6, 4:7]).max(), abs(dx[0, 1, 3:6, 4:7]).max()) < 10
+    case.check(y, dx)
+
+
+def test_a_sum_that_overflows_where_the_mean_does_not(backend):
+    case = make_case((1, 1, 9, 10), mask_size=3)
+    case.x[...] = 1e38
+    case.check(backend.call(ck.psa, case.x, case.attention, 3))
+
+
+@both_modes
+@pytest.mark.parametrize("softmax", [True, False])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_features_that_are_not_finite_reach_every_pixel(backend, mode, softmax, value):
+    case = make_case((2, 3, 7, 8), mask_size=3, mode=mode, softmax=softmax)
+    case.x[1, 0, 3, 3] = case.dy[0, 2, 6, 0] = value
+    y, dx, _ = run(backend, case)
+    assert (~np.isfinite(y)).sum() == (~np.isfinite(dx)).sum() == 7 * 8
     case.check(y, dx)

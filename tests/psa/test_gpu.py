@@ -90,7 +90,9 @@ def test_one_matrix_past_2_to_the_32_elements(gpu):
 @pytest.mark.huge
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 @pytest.mark.parametrize("mode", MODES)
-def test_a_large_map_needs_about_a_gibibyte(gpu, dtype, mode):
+@pytest.mark.parametrize("path", ["dense", "windowed"])
+def test_a_large_map_needs_about_a_gibibyte(gpu, take_path, path, dtype, mode):
+    take_path(path)
     cupy, random = gpu.cupy, gpu.cupy.random.default_rng(0)
     dy, x, attention = (
         random.standard_normal((1, size, 128, 256), np.float32).astype(dtype)

@@ -71,6 +71,14 @@ def test_more_tiles_than_a_block_has_warps(backend, mode):
         case.check(*run(backend, case))
 
 
+@pytest.mark.parametrize(
+    ("height", "width", "mask_size"), [(32, 32, 63), (32, 32, 66), (32, 64, (97, 65))]
+)
+def test_published_sizes(backend, height, width, mask_size):
+    case = make_case((1, 2, height, width), mask_size=mask_size)
+    case.check(*run(backend, case))
+
+
 @pytest.mark.parametrize("shape", [(0, 3, 4, 5), (2, 0, 4, 5), (2, 3, 0, 5), (2, 3, 4, 0)])
 def test_empty_arrays(backend, shape):
     case = make_case(shape, mask_size=3)

@@ -27,6 +27,11 @@ class AttentionStrides(NamedTuple):
     row: int
     col: int
 
+    @classmethod
+    def of(cls, attention: Form) -> "AttentionStrides":
+        _, strides, dtype = attention
+        return cls(*(stride // dtype.itemsize for stride in strides))
+
 
 class Window(NamedTuple):
     image: Grid
@@ -80,8 +85,7 @@ def expand(
 def _expand_launch(
     device: Device, problem: Psa, attention: Form, weights: Form, first_target: int, scale: float
 ) -> Launch:
-    window, (_, byte_strides, dtype) = problem.window, attention
-    strides = AttentionStrides(*(stride // dtype.itemsize for stride in byte_strides))
+    window, strides, dtype = problem.window, AttentionStrides.of(attention), attention[2]
     cells_fastest = 0 < abs(strides.cell) < abs(strides.col if window.width > 1 else strides.row)
     distribute, layout = _facing_targets(problem, Layout.of(weights))
     most = _most_warps(device, dtype, tiles_held=1)

@@ -1,0 +1,62 @@
+// Sums each column of some matrices before every patch's rows, and after them:
+//   sums[matrix, 0 for before or 1 for after, tile, column]
+// One more tile, after the last, gets the whole column.
+// With kWeighs the matrices are channels of dy, and each term has its target's outside weight.
+//
+// The total minus the patch would be less work, but one huge or infinite value inside the patch
+// would spoil it. The sums are doubles, so that they cannot overflow where a float mean does not.
+// A thread walks one column in one direction.
+#include "common/reduce.cuh"
+#include "psa/windowed/masks.cuh"
+
+namespace ck {
+
+// How many rows lie before a tile's patch, or after it.
+CK_DEVICE int margin(Axis axis, int tile, bool is_after) {
+  if (tile == axis.tiles) return axis.size;
+  return is_after ? axis.size - axis.patch - patch_start(axis, tile) : patch_start(axis, tile);
+}
+
+template <class T, bool kSoftmax, bool kWeighs>
+CK_KERNEL psa_margins(const T* matrices, const Compute<T>* shares, double* sums, Layout layout,
+                      Axis axis, int channels) {
+  using Weights = Share<Compute<T>, kSoftmax>;
+  const int64 tasks = layout.images * 2 * layout.cols;
+
+  for (int64 task = grid_thread_index(); task < tasks; task += grid_thread_count()) {
+    int64 index = task;
+    const int col = take_digit(index, layout.cols);
+    double* results = sums + index * (axis.tiles + 1) * layout.cols + col;
+    const bool is_after = take_digit(index, 2);
+    const T* column = matrices + index * layout.image_stride + col * layout.col_stride;
+    const int64 first_target = index / channels * layout.rows * layout.cols + col;
+
+    CarefulSum<double> sum;
+    for (int step = 0, start = 0; step <= axis.tiles; ++step) {
+      const int tile = is_after && step < axis.tiles ? axis.tiles - 1 - step : step;
+      const int stop = margin(axis, tile, is_after);
+      for (int first = start; first < stop; first += kBatch) {
+        Loaded<T> stored[kBatch] = {};
+        Weights share[kBatch];
+#pragma unroll
+        for (int i = 0; i < kBatch; ++i) {
+          share[i] = {0, 0};
+          if (first + i >= stop) continue;
+          const int row = is_after ? axis.size - 1 - (first + i) : first + i;
+          stored[i] = as_loaded(column[row * layout.row_stride]);
+          if (kWeighs) share[i] = Weights::of(shares, first_target + row * layout.cols, 0);
+        }
+        double terms[kBatch];
+#pragma unroll
+        for (int i = 0; i < kBatch; ++i) {
+          terms[i] = widen_loaded<T>(stored[i]) * (kWeighs ? share[i].outside_weight() : 1.0);
+        }
+        sum.add(reduce(terms, Plus{}));
+      }
+      results[int64(tile) * layout.cols] = sum.total;
+      start = stop;
+    }
+  }
+}
+
+}  // namespace ck
