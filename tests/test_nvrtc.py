@@ -237,7 +237,8 @@ OPTIONS = {
         "kTranspose": FLAG,
         "kAdd": FLAG,
     },
-    ("psa/weights.cu", "psa_weights"): WINDOW | {"kCellsFastest": FLAG, "kSkew": [0, 1]},
+    ("psa/weights.cu", "psa_weights"): WINDOW
+    | {"kCellsFastest": FLAG, "kSkew": [0, 1], "kBlocks": [1, 4]},
     ("psa/fold.cu", "psa_fold"): WINDOW
     | {"kCellsFastest": FLAG, "kSkew": [0, -1], "kDelta": FLAG, "kFirstPart": FLAG},
     ("psa/operands.cu", "psa_operands"): {"T Operand": STAGED}
@@ -306,7 +307,7 @@ def assert_compiles(nvrtc, file, kernels, *more_options):
 def test_compiles_without_warnings(nvrtc, file, name, arch):
     kernels = []
     for template in pairwise(OPTIONS[file, name]):
-        cluster = 8 if template.get("kStage") == Stage.IN_CLUSTER else 1
+        cluster = 8 if template.get("kStage") == Stage.IN_CLUSTER else template.get("kBlocks", 1)
         if cluster == 1 or arch >= 90:
             kernels.append(Kernel(file, name, 128, cluster=cluster, **template))
     # Optimising takes most of the time, and seldom fails for one architecture alone.

@@ -2,26 +2,42 @@
 //   weights[s, t - first_target] = scale * (softmax over s of M[s, t], or M[s, t] itself).
 // Rows and columns past the last pixel are padding, and get weight 0.
 //
-// A block owns 32 targets, and its warps share out the tiles of sources. The matrix is written
-// once. Softmax reads the logits twice, except each warp's last tile, which stays in registers:
-// with a warp for every tile, they are read once. Requires no more warps than tiles of sources.
+// A cluster of kBlocks blocks owns 32 targets, and its warps share out the tiles of sources. The
+// matrix is written once. Softmax reads the logits twice, except each warp's last tile, which stays
+// in registers: with a warp for every tile, they are read once.
+// With several blocks, requires a cluster for every task, and one spare WarpScratch in each block.
 #include "common/softmax.cuh"
 #include "psa/dither.cuh"
 #include "psa/logits.cuh"
 
 namespace ck {
 
+// Merges the blocks' sums, lane by lane. The whole cluster calls this, once.
+template <int kBlocks, class Sum> CK_DEVICE Sum merge_blocks(Sum sum) {
+  Sum* inbox = reinterpret_cast<Sum*>(&warp_scratch<decltype(sum.peak)>(warp_count()));
+  Sum* own = inbox + blockIdx.x % kBlocks * kTile + lane_index();
+  wait_for_starts();
+  for (int block = warp_index(); block < kBlocks; block += warp_count()) {
+    *in_block(own, block) = sum;
+  }
+  sync_cluster();
+  return Parts<1, kBlocks, Sum>::gather(inbox, lane_index(), kTile, kBlocks * kTile).merged();
+}
+
 template <class T, class Weight, class Offset, bool kSoftmax, bool kDistribute, bool kCellsFastest,
-          int kSkew>
+          int kSkew, int kBlocks>
 CK_KERNEL psa_weights(const T* attention, Weight* weights, AttentionStrides strides, Layout layout,
                       Window window, int first_target, Compute<T> scale) {
   using Real = Compute<T>;
   using Reader = Logits<T, Offset, kDistribute, kCellsFastest, kSkew>;
   const Real padding = kSoftmax ? -infinity<Real>() : 0;
-  const int step = warp_count() * kTile, across = tile_count(layout.cols);
+  const int step = kBlocks * warp_count() * kTile, across = tile_count(layout.cols);
+  const int first_source = (blockIdx.x % kBlocks * warp_count() + warp_index()) * kTile;
+  const int64 tasks = layout.images * across;
+  if constexpr (kSoftmax && kBlocks > 1) announce_start();
 
-  for (int64 task = blockIdx.x; task < layout.images * across; task += gridDim.x) {
-    Corner corner{task / across, warp_index() * kTile, int(task % across) * kTile};
+  for (int64 task = blockIdx.x / kBlocks; task < tasks; task += gridDim.x / kBlocks) {
+    Corner corner{task / across, first_source, int(task % across) * kTile};
     const int target = first_target + corner.col;
     const Reader logits{attention + corner.image * strides.image, strides, window};
     Real factor = target + lane_index() < point_count(window.image) ? scale : 0;
@@ -46,11 +62,14 @@ CK_KERNEL psa_weights(const T* attention, Weight* weights, AttentionStrides stri
         is_loaded ? sum.add(tile) : sum.add_equal(0, kTile);
         if (corner.row + step >= layout.rows) break;
       }
-      Real shrink = sum.raise_peak(reduce_warps(sum.peak, -largest<Real>(), Larger{}));
-      factor /= reduce_warps(sum.total, Real(0), Plus{});
+      const Real own_peak = sum.peak;
+      sum.raise_peak(reduce_warps(sum.peak, -largest<Real>(), Larger{}));
+      sum.total = reduce_warps(sum.total, Real(0), Plus{});
+      if constexpr (kBlocks > 1) sum = merge_blocks<kBlocks>(sum);
+      factor /= sum.total;
 
       // Walking back meets the tiles that are likeliest to be in the L2 cache first.
-      for (;; shrink = 1) {
+      for (Real shrink = sum.weight(own_peak);; shrink = 1) {
         store(is_loaded, shrink * factor, sum.weight(0));
         if ((corner.row -= step) < 0) break;
         is_loaded = logits.load(corner.row, target, padding, tile);

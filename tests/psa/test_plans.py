@@ -1,5 +1,7 @@
 """Each way of cutting up and multiplying a problem, with proof that it was the one that ran."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,9 +9,10 @@ from hypothesis import strategies as st
 
 import cupy_kernels as ck
 from cupy_kernels._cuda import tiles
-from cupy_kernels._cuda.psa import plan
+from cupy_kernels._cuda.psa import kernels, plan
 from cupy_kernels._problems.psa import Psa, Window
 from cupy_kernels._reference import psa as reference
+from cupy_kernels._runtime.device import Device, device_of
 from tests.psa.cases import MODES, cases, make_case, run
 from tests.support.arrays import FLOATS
 from tests.support.backends import NumpyBackend
@@ -96,6 +99,40 @@ def test_offsets_of_64_bits(device, launches, monkeypatch, mode):
     case.check(*run(device, case))
     assert count(launches, "psa_weights<float, float, int64") == 1
     assert count(launches, "psa_fold<float, float, int64") == 1
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("dtype", "softmax", "size", "blocks"),
+    [
+        (np.float32, True, (7, 21), 4),
+        (np.float32, False, (7, 21), 4),
+        (np.float16, True, (9, 9), 2),
+        # Each warp has several tiles.
+        (np.float64, True, (33, 33), 2),
+    ],
+)
+def test_a_cluster_shares_out_the_sources(
+    device, launches, monkeypatch, request, mode, dtype, softmax, size, blocks
+):
+    if not device_of(device.put(np.zeros(1))).has_clusters:
+        pytest.skip("needs clusters")
+    monkeypatch.setattr(kernels, "_cluster_blocks", lambda *_: blocks)
+    kernels._expand_launch.cache_clear()
+    request.addfinalizer(kernels._expand_launch.cache_clear)
+    case = make_case((1, 2, *size), dtype, mask_size=(6, 30), mode=mode, softmax=softmax)
+    case.attention[0, 75, 3, 3] = np.nan
+    case.check(device.call(ck.psa, case.x, case.attention, **case.options))
+    assert any(re.fullmatch(f"psa_weights<.*, {blocks}>", name) for name in launches)
+
+
+@pytest.mark.parametrize(
+    ("arch", "tasks", "tiles", "blocks"),
+    [(90, 58, 29, 2), (90, 32, 2048, 4), (90, 128, 64, 1), (90, 2, 2, 1), (80, 58, 29, 1)],
+)
+def test_clusters_only_fill_idle_multiprocessors(arch, tasks, tiles, blocks):
+    device = Device(None, 0, "", arch, shared_bytes=232448, multiprocessors=132)
+    assert kernels._cluster_blocks(device, tasks, tiles) == blocks
 
 
 def test_pullback_reuses_the_weights_and_wrt_skips_work(device, launches):

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from cupy_kernels._cuda.divisor import ceil_div, floor_power_of_two
 from cupy_kernels._cuda.grid import Grid, Point
 from cupy_kernels._cuda.tiles import (
     LONE_WARPS,
@@ -19,6 +20,12 @@ from cupy_kernels._problems.psa import Psa
 from cupy_kernels._runtime.device import Device
 from cupy_kernels._runtime.kernel import Kernel, Launch
 from cupy_kernels._types import Array, DType, compute_dtype
+
+# A matrix with too few targets to give each multiprocessor this many blocks is made by clusters.
+BLOCKS_PER_MULTIPROCESSOR = 1
+MOST_CLUSTER_BLOCKS = 4
+# The fewest tiles of sources that are worth a block of their own.
+FEWEST_TILES = 8
 
 
 class AttentionStrides(NamedTuple):
@@ -45,16 +52,23 @@ class Window(NamedTuple):
         return cls(Grid.of(height, width), Grid.of(mask_height, mask_width), Point(*centre), moves)
 
 
-def _most_warps(device: Device, dtype: DType, tiles_held: int) -> int:
+def _most_warps(device: Device, dtype: DType, tiles_held: int, spare: int = 0) -> int:
     """The largest block whose warps fit their tiles in registers and scratch in shared memory."""
     by_registers = 128 // (compute_dtype(dtype).itemsize * tiles_held)
-    return min(by_registers, device.shared_bytes // scratch_bytes(dtype))
+    return min(by_registers, device.shared_bytes // scratch_bytes(dtype) - spare)
+
+
+def _cluster_blocks(device: Device, tasks: int, tiles: int) -> int:
+    """How many blocks share out the `tiles` of each task."""
+    room = BLOCKS_PER_MULTIPROCESSOR * device.multiprocessors // tasks
+    blocks = min(MOST_CLUSTER_BLOCKS, room, tiles // FEWEST_TILES)
+    return floor_power_of_two(blocks) if blocks and device.has_clusters else 1
 
 
 def _expand_offsets(problem: Psa, strides: AttentionStrides) -> DType:
-    """The last tile's lanes may run two tiles past the last pixel, and so as many rows."""
+    """Lanes may run past the last pixel by a tile and one for each block, and so as many rows."""
     height, width, mask_height, mask_width, *_ = problem.window
-    rows = height + 2 * TILE
+    rows = height + (1 + MOST_CLUSTER_BLOCKS) * TILE
     cells = (rows + mask_height + 1) * mask_width + width
     _, cell_stride, row_stride, col_stride = map(abs, strides)
     return offset_dtype(cells * (cell_stride + 1) + rows * row_stride + width * col_stride)
@@ -88,11 +102,15 @@ def _expand_launch(
     window, strides, dtype = problem.window, AttentionStrides.of(attention), attention[2]
     cells_fastest = 0 < abs(strides.cell) < abs(strides.col if window.width > 1 else strides.row)
     distribute, layout = _facing_targets(problem, Layout.of(weights))
-    most = _most_warps(device, dtype, tiles_held=1)
+    tasks, tiles = layout.images * tile_count(layout.cols), tile_count(layout.rows)
+    blocks = _cluster_blocks(device, tasks, tiles)
+    spare = int(blocks > 1)
+    most = _most_warps(device, dtype, tiles_held=1, spare=spare)
     kernel = Kernel(
         "psa/weights.cu",
         "psa_weights",
         most * TILE,
+        cluster=blocks,
         T=dtype,
         Weight=weights[2],
         Offset=_expand_offsets(problem, strides),
@@ -100,13 +118,14 @@ def _expand_launch(
         kDistribute=distribute,
         kCellsFastest=cells_fastest,
         kSkew=0 if cells_fastest else window.moves,
+        kBlocks=blocks,
     )
-    warps = min(most, tile_count(layout.rows))
+    warps = min(most, ceil_div(tiles, blocks))
     return kernel.bind(
         device,
-        layout.images * tile_count(layout.cols),
+        tasks * blocks,
         warps * TILE,
-        warps * scratch_bytes(dtype),
+        (warps + spare) * scratch_bytes(dtype),
         strides=strides,
         layout=layout,
         window=Window.of(problem),
