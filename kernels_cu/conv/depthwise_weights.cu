@@ -5,6 +5,7 @@
 // its other threads share their tiles. x and dy are each read once, if a group is one set.
 #include "common/reduce.cuh"
 #include "common/role.cuh"
+#include "conv/partials.cuh"
 #include "conv/stencil.cuh"
 
 namespace ck {
@@ -14,7 +15,7 @@ struct WeightSets {
   Divisor blocks;  // That hold them all.
   Divisor source_chunks;
   Strides strides;
-  int64 part_size;
+  PartShape part_shape;
   int64 tiles_each;
 };
 
@@ -96,7 +97,7 @@ CK_KERNEL conv_depthwise_weights(const T* x, const T* dy, Compute<T>* partials,
                          (target_channel + t % U::kOut) * strides.outer[1] +
                          (source_channel + i) * strides.outer[2] + depth_tap * strides.cells[0] +
                          tap / W::kWindow * strides.cells[1] + tap % W::kWindow * strides.cells[2];
-    if (set < sets.count) partials[part * sets.part_size + offset] = total;
+    if (set < sets.count) write_partial(partials, sets.part_shape, part, offset, total);
   });
 }
 

@@ -4,6 +4,7 @@
 #include "common/reduce.cuh"
 #include "common/role.cuh"
 #include "conv/geometry.cuh"
+#include "conv/partials.cuh"
 
 namespace ck {
 
@@ -89,7 +90,7 @@ CK_KERNEL conv_direct(const T* source, const T* w, const T* bias, Out* target, c
 // `targets` counts the pixels of dy alone, with one group of one channel.
 template <class T>
 CK_KERNEL conv_direct_weights(const T* x, const T* dy, Compute<T>* partials, const Direct& direct,
-                              int64 parts, int64 part_length, int64 part_size, Role role) {
+                              int64 parts, int64 part_length, PartShape part_shape, Role role) {
   const int64 warps = parts * direct.weights.size;
   for (int64 warp = thread_in(role) / 32; warp < warps; warp += threads_in(role) / 32) {
     const int64 part = warp / direct.weights.size;
@@ -104,8 +105,8 @@ CK_KERNEL conv_direct_weights(const T* x, const T* dy, Compute<T>* partials, con
       sum.add((cell ? widen(*cell) : 0) * widen(dy[at.offset(direct.target_strides)]));
     }
     const auto total = reduce_lanes<32>(sum.total, Plus{});
-    const int64 offset = part * part_size + weight.offset(direct.weight_strides);
-    if (threadIdx.x % 32 == 0) partials[offset] = total;
+    const int64 offset = weight.offset(direct.weight_strides);
+    if (threadIdx.x % 32 == 0) write_partial(partials, part_shape, part, offset, total);
   }
 }
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from cupy_kernels._cuda import dense
 from cupy_kernels._cuda.conv import relayout, stencils, units
 from cupy_kernels._cuda.conv.activation import ending_template, ending_values
+from cupy_kernels._cuda.conv.partials import PartShape
 from cupy_kernels._cuda.conv.views import THREADS, Strides, View
 from cupy_kernels._cuda.divisor import Divisor, ceil_div, ceil_power_of_two
 from cupy_kernels._problems.conv import Convolution, Ending
@@ -24,7 +25,7 @@ class WeightSets(NamedTuple):
     blocks: Divisor
     source_chunks: Divisor
     strides: Strides
-    part_size: int
+    part_shape: PartShape
     tiles_each: int
 
 
@@ -111,7 +112,8 @@ def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> boo
     # Partial sums are packed along the longest of the three kinds of channel.
     weights = View.of_weights(dw, problem.groups)
     longest = max(range(3), key=weights.shape.__getitem__)
-    partials = relayout.partial_sums(weights.swapped(longest, 2), parts)
+    weights = weights.swapped(longest, 2)
+    partials = relayout.partial_sums(weights, parts)
     strides = plan.turned(partials.swapped(longest, 2)).strides
     kernel = Kernel(
         "conv/depthwise_weights.cu",
@@ -135,9 +137,9 @@ def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> boo
             Divisor.of(set_blocks),
             Divisor.of(chunks),
             strides,
-            partials.array.shape[1],
+            PartShape.of(partials, weights),
             ceil_div(rounds, parts),
         ),
     )(x, dy, partials.array)
-    relayout.sum_parts(partials, Ending(), weights.swapped(longest, 2))
+    relayout.sum_parts(partials, Ending(), weights)
     return True

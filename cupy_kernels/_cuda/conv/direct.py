@@ -6,6 +6,7 @@ from typing import NamedTuple
 from cupy_kernels._cuda.conv import relayout
 from cupy_kernels._cuda.conv.activation import ending_template, ending_values
 from cupy_kernels._cuda.conv.geometry import Slide
+from cupy_kernels._cuda.conv.partials import PartShape
 from cupy_kernels._cuda.conv.views import THREADS, Strides, View
 from cupy_kernels._cuda.divisor import Divisor, ceil_div
 from cupy_kernels._problems.conv import Convolution, Ending
@@ -78,7 +79,7 @@ def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> boo
         direct=Direct.of(problem, View.of_images(x, problem.groups), outputs, unpadded),
         parts=parts,
         part_length=ceil_div(pixels, parts),
-        part_size=partials.array.shape[1],
+        part_shape=PartShape.of(partials, weights),
     )(x, dy, partials.array)
     relayout.sum_parts(partials, Ending(), weights)
     return True
