@@ -49,4 +49,4 @@ def adaptive(function: str, shape: Shape, output_size: Any) -> Pooling:
         # With at most one cell left over, all windows are as long and as far apart.
         is_sliding &= size >= count and size % count <= 1
         axes.append(WindowAxis(size, -(-size // count), max(size // count, 1), 1, 0, 0, count))
-    return Pooling(Kind.MEAN if is_sliding else Kind.ADAPTIVE_MEAN, tuple(axes))
+    return Pooling(Kind.MEAN if is_sliding else Kind.ADAPTIVE_MEAN, tuple(axes), follows_shape=True)

@@ -16,9 +16,12 @@ class Kind(Enum):
 
 
 class Pooling(NamedTuple):
+    """With `follows_shape`, the window was not given but worked out from the input's size."""
+
     kind: Kind
     axes: Window
     counts_padding: bool = False
+    follows_shape: bool = False
 
     @property
     def taps(self) -> int:

@@ -3,11 +3,12 @@
 from math import gcd, prod
 from typing import NamedTuple
 
-from cupy_kernels._cuda.divisor import ceil_power_of_two
+from cupy_kernels._cuda.divisor import ceil_power_of_two, floor_power_of_two
 from cupy_kernels._cuda.pooling.job import THREADS, Job, Planes, planes_of, tap_type
 from cupy_kernels._cuda.pooling.stencils import Stencil, best_stencil
 from cupy_kernels._runtime.device import Device
 from cupy_kernels._runtime.extent import PACK_BYTES
+from cupy_kernels._runtime.kernel import MAX_BLOCKS
 from cupy_kernels._runtime.signature import TemplateValue
 
 MOST_STAGE_BYTES = 2**16
@@ -64,5 +65,6 @@ def plan(job: Job, device: Device) -> Plan:
     to_coalesce = 1 if job.channels > 1 else job.axes[-1].stride // 16
     to_fill = 1024 * device.multiprocessors // planes.tiles
     team = ceil_power_of_two(max(min(max(to_coalesce, to_fill), job.problem.taps // 8, 32), 1))
+    team = min(team, floor_power_of_two(MAX_BLOCKS * THREADS // planes.tiles))
     planes = planes._replace(block_tiles=THREADS // team)
     return Plan("pooling/any_window.cu", "pool_any_window", template | {"kTeam": team}, planes)

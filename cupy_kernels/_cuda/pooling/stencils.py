@@ -5,7 +5,7 @@ from math import gcd, lcm, prod
 
 from cupy_kernels._cuda.pooling.job import Job
 from cupy_kernels._cuda.taps import Taps
-from cupy_kernels._problems.pooling import Kind
+from cupy_kernels._problems.pooling import Kind, Pooling
 from cupy_kernels._runtime.signature import Instance
 
 # Limits on what one thread's unrolled code holds: numbers read, results, and pairs of the two.
@@ -14,6 +14,8 @@ MOST_RESULTS = 128
 MOST_PAIRS = 512
 MOST_TAPS = 128
 BYTES_PER_THREAD = 32
+# Each window is a kernel to compile, so of those that follow the input only small squares get one.
+MOST_ADAPTIVE_SIDE = 8
 
 
 @dataclass(frozen=True)
@@ -63,9 +65,16 @@ def stencil(job: Job, widest: int, rows: int = 1, columns: int = 1) -> Stencil:
     return Stencil(taps[0], taps[1], taps[2], len(job.problem.axes), channel_pack, source, target)
 
 
+def _is_worth_unrolling(problem: Pooling) -> bool:
+    if problem.kind is Kind.ADAPTIVE_MEAN or problem.taps > MOST_TAPS:
+        return False
+    (side, _), *others = {(axis.window, axis.stride) for axis in problem.axes}
+    return not problem.follows_shape or (side <= MOST_ADAPTIVE_SIDE and not others)
+
+
 def best_stencil(job: Job) -> Stencil | None:
-    """None if the window is too large to unroll."""
-    if job.problem.kind is Kind.ADAPTIVE_MEAN or job.problem.taps > MOST_TAPS:
+    """None if the window is left to the general kernel."""
+    if not _is_worth_unrolling(job.problem):
         return None
     widths = [width for width in (8, 4, 2, 1) if width <= job.widest]
     widest = next((width for width in widths if stencil(job, width).fits), None)
