@@ -1,6 +1,7 @@
 """The array arguments of one call: where they live, which dtype they share, where results go."""
 
 from collections.abc import Callable, Mapping
+from math import prod
 from operator import attrgetter
 from typing import TypeVar
 
@@ -11,6 +12,9 @@ from cupy_kernels._runtime import foreign, memory, recording
 from cupy_kernels._runtime.device import Device, device_of, is_device_array
 from cupy_kernels._runtime.extent import allocate_in_order, is_aligned, may_overlap, result_order
 from cupy_kernels._types import FLOAT32, FLOAT64, INT32, Array, DType, Shape, compute_dtype, name_of
+
+# More than any GPU holds, and few enough for one grid to have a thread for each.
+MOST_ELEMENTS = 2**37
 
 _Result = TypeVar("_Result")
 _HOST_TYPES = (np.ndarray, np.generic, list, tuple, int, float, complex)
@@ -72,7 +76,8 @@ class Call:
             array, device = self._host_array(name, value), None
         if not self.arrays:
             self.device = device
-        elif device is not self.device:
+        # Threads that meet a GPU at the same moment may each get a Device of their own.
+        elif device is not self.device and _describe(device) != _describe(self.device):
             error = ValueError if device and self.device else TypeError
             raise error(
                 f"{self.function}: {name} is {_describe(device)}, "
@@ -115,6 +120,14 @@ class Call:
         if not condition:
             got = " and ".join(map(repr, given))
             raise ValueError(f"{self.function}: {expected}, but got {got}")
+
+    def check_size(self, name: str, shape: Shape) -> None:
+        """CuPy's own count of the elements can wrap around."""
+        if prod(shape) > MOST_ELEMENTS:
+            raise ValueError(
+                f"{self.function}: {name} has shape {shape}, "
+                f"but the limit is {MOST_ELEMENTS} elements"
+            )
 
     def check_place(self, name: str, array: Array) -> None:
         self._located(name, array)
@@ -159,6 +172,8 @@ class Call:
 
     def run(self, work: Callable[..., _Result], *args: object) -> _Result:
         """Convert the arrays to the shared dtype and call `work`, where they live."""
+        for name, array in self.arrays.items():
+            self.check_size(name, array.shape)
         if self.device is not None:
             return self.device.run(lambda: self._convert_then(work, args))
         # NaN and infinity are results like any other, and the GPU does not warn of them.

@@ -107,6 +107,7 @@ class Operator(ABC):
         self._check_out(self.call, out, self.shape)
         if _is_dry.get():
             return placeholder(self.shape, self.call.dtype), None
+        self.call.check_size("the result", self.shape)
         self.is_for_pullback = for_pullback
         return self.call.run(self._evaluate, out)
 
