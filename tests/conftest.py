@@ -1,6 +1,8 @@
+import fcntl
 import os
 import shutil
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ from cupy_kernels._runtime import kernel, replay, sources, tensor_maps
 from cupy_kernels._runtime.kernel import Launch
 from tests import emulator
 from tests.support.backends import DeviceBackend, NumpyBackend, real_cupy
+from tests.support.cards import posing_as
 
 settings.register_profile(
     "seeded",
@@ -39,14 +42,17 @@ def emulated(monkeypatch):
 
 
 @pytest.fixture
-def gpu():
-    if real_cupy() is None:
+def gpu(request):
+    if (cupy := real_cupy()) is None:
         pytest.skip("needs CuPy and a GPU")
-    if os.environ.get("CUPY_KERNELS_NO_POOL"):
-        real_cupy().cuda.set_allocator(None)
-    yield DeviceBackend("gpu", real_cupy())
-    # Several test processes share one GPU.
-    real_cupy().get_default_memory_pool().free_all_blocks()
+    with ExitStack() as stack:
+        if arch := os.environ.get("CUPY_KERNELS_ARCH"):
+            stack.enter_context(posing_as(int(arch), cupy))
+        # Several test processes share one GPU, which has room for one huge test.
+        if request.node.get_closest_marker("huge"):
+            fcntl.flock(stack.enter_context(Path(__file__).open()), fcntl.LOCK_EX)
+        yield DeviceBackend("gpu", cupy)
+        cupy.get_default_memory_pool().free_all_blocks()
 
 
 @pytest.fixture(params=["emulated", "gpu"])

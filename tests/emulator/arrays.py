@@ -49,10 +49,12 @@ class MemoryPointer(NamedTuple):
 class ndarray:
     """No subclass of NumPy's, so that nothing treats it as a host array by accident."""
 
+    allocate = Allocation
+
     def __new__(cls, shape, dtype=float, memptr=None, strides=None):
         self = super().__new__(cls)
         if memptr is None:
-            mem = Allocation(prod(shape) * np.dtype(dtype).itemsize)
+            mem = cls.allocate(prod(shape) * np.dtype(dtype).itemsize)
             offset = mem.start
         else:
             mem, offset = memptr.mem, memptr.ptr - memptr.mem.bytes.ctypes.data
@@ -86,7 +88,7 @@ class ndarray:
     def _view(self, host):
         if host.size and not np.may_share_memory(host, self._host):
             return asarray(host)
-        view = object.__new__(ndarray)
+        view = object.__new__(type(self))
         view._mem, view._host = self._mem, host
         return view
 

@@ -80,6 +80,8 @@ CALLS = [
     ("make_rank_offset", {"page_view": np.array([0, 1, 0, 1]), "rank": np.array([1, 1, 2, 3])}),
     ("rank_merge_param_grad", {"expanded_grad": _X.reshape(20, 2), "rank_offset": TABLE}),
 ]
+# One activation stands for those that take only x.
+WITH_OPTIONS = [c for c in CALLS if set(c[1]) - {"x", "dy"} or c[0].startswith("gelu")]
 
 
 def names(calls):

@@ -7,7 +7,7 @@ import pytest
 
 import cupy_kernels as ck
 from tests import emulator
-from tests.interop.calls import CALLS, assert_results, converted, fresh, names
+from tests.interop.calls import WITH_OPTIONS, assert_results, converted, fresh, names
 
 
 class Foreign:
@@ -25,10 +25,7 @@ class Foreign:
         return self._array.__dlpack__(**options)
 
 
-CHECKED = [call for call in CALLS if set(call[1]) - {"x", "dy"} or call[0].startswith("gelu")]
-
-
-@pytest.mark.parametrize(("name", "arguments"), CHECKED, ids=names(CHECKED))
+@pytest.mark.parametrize(("name", "arguments"), WITH_OPTIONS, ids=names(WITH_OPTIONS))
 def test_every_function_takes_a_producers_arrays(device, name, arguments):
     function = getattr(ck, name)
     got = function(**converted(lambda array: Foreign(device.put(array)), arguments))

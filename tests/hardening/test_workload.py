@@ -1,0 +1,83 @@
+"""The workload reaches every kernel, and gives right results on an H100 and on older cards."""
+
+import re
+
+import numpy as np
+import pytest
+
+from cupy_kernels._cuda.pooling.job import Pool
+from cupy_kernels._cuda.slices.steps import Stage
+from cupy_kernels._cuda.tiling import Method
+from cupy_kernels._runtime.device import current_device
+from cupy_kernels._runtime.sources import ROOT
+from tests.hardening import workload
+from tests.hardening.case import placed
+from tests.hardening.phantom import planning
+from tests.hardening.variants import template_values
+from tests.support.cards import CARDS, posing_as
+
+# sm_75 also has device code of its own in the other families, and no use for tf32.
+FOR_SM_80 = workload.SOFTMAX + workload.BATCH_NORM + workload.CONV + workload.RANK + workload.PSA
+OLDER = [
+    *((75, case) for case in workload.USUAL if not case.options.get("tf32")),
+    *((80, case) for case in FOR_SM_80 + workload.WIDE_CONV),
+]
+_ARCH = 'extern "C" __global__ void arch(int* out) { *out = __CUDA_ARCH__; }'
+
+
+def values_on(arch):
+    with planning(arch) as phantom, template_values() as values:
+        for case in workload.WORKLOAD:
+            with case.limited():
+                for function, arguments in case.calls():
+                    function(**placed(phantom, arguments))
+    return values
+
+
+def test_every_kernel_and_each_of_its_paths_is_reached():
+    values = values_on(90)
+    sources = "".join(path.read_text() for path in ROOT.rglob("*.cu"))
+    names = {name for name, parameter in values if parameter == "file"}
+    assert names == set(re.findall(r"CK_KERNEL (\w+)", sources))
+    flags = {key: seen for key, seen in values.items() if all(type(v) is bool for v in seen)}
+    assert [key for key, seen in flags.items() if len(seen) < 2] == []
+    assert values["Rows", "kStage"] == set(Stage)
+    assert values["Columns", "kStage"] == set(Stage) - {Stage.FINISH}
+    assert values["Bands", "kStage"] == {Stage.IN_SHARED, Stage.IN_CLUSTER}
+    assert values["Tiling", "method"] == set(Method)
+    assert values["pool_any_window", "kPool"] == set(Pool)
+    assert values["pool_tiles", "kPool"] == set(Pool) - {Pool.ADAPTIVE_MEAN}
+
+
+@pytest.mark.parametrize("arch", [75, 80, 86])
+def test_plans_keep_to_what_an_older_card_has(arch):
+    """Binding a kernel checks its shared memory."""
+    values = values_on(arch)
+    assert Stage.IN_CLUSTER not in values["softmax", "kStage"] | values["batch_norm", "kStage"]
+    assert values["Tiling", "method"] == ({Method.PLAIN} if arch < 80 else set(Method))
+
+
+@pytest.mark.parametrize("case", workload.WORKLOAD, ids=str)
+def test_results(gpu, case):
+    case.check(gpu)
+
+
+@pytest.fixture
+def older(gpu, arch):
+    if current_device().arch < arch:
+        pytest.skip(f"needs sm_{arch} or later")
+    with posing_as(arch, gpu.cupy):
+        yield gpu
+
+
+@pytest.mark.parametrize("arch", [75, 80])
+def test_an_older_card_gets_its_own_limits_and_device_code(older, arch):
+    device, out = current_device(), older.put(np.int32([0]))
+    older.cupy.RawModule(code=_ARCH, options=()).get_function("arch")((1,), (1,), (out,))
+    assert older.get(out).item() == 10 * arch
+    assert (device.arch, device.shared_bytes, device.multiprocessors) == (arch, *CARDS[arch])
+
+
+@pytest.mark.parametrize(("arch", "case"), OLDER, ids=str)
+def test_results_on_an_older_card(older, arch, case):
+    case.check(older)

@@ -1,0 +1,34 @@
+"""Watching which values the kernels' templates are given."""
+
+from collections import defaultdict
+from contextlib import contextmanager
+from unittest.mock import patch
+
+from cupy_kernels._runtime.kernel import Kernel
+from cupy_kernels._runtime.signature import Instance
+
+
+def _arguments(owner, template):
+    for name, value in template.items():
+        if isinstance(value, Instance):
+            yield (owner, name), type(value).__name__
+            yield from _arguments(type(value).__name__, vars(value))
+        else:
+            yield (owner, name), value
+
+
+@contextmanager
+def template_values():
+    """A set for each (kernel or class template, parameter)."""
+    values, create = defaultdict(set), Kernel.__init__
+
+    def watch(self, file, name, *bounds, fuses=True, cluster=1, **template):
+        create(self, file, name, *bounds, fuses=fuses, cluster=cluster, **template)
+        values[name, "file"].add(file)
+        for key, value in _arguments(name, template):
+            values[key].add(value)
+        if "kStage" in template:
+            values[type(template["Layout"]).__name__, "kStage"].add(template["kStage"])
+
+    with patch.object(Kernel, "__init__", watch):
+        yield values
