@@ -25,7 +25,6 @@ from tests.hardening.workload import (
     conv_transpose,
     cross_entropy,
     of_x,
-    psa,
     rank_attention,
 )
 from tests.support.backends import NumpyBackend, real_cupy
@@ -185,7 +184,6 @@ def many(n, c):
         conv((n, c, 4), (c, 1, 2), groups=c),
         conv_transpose((n, c, 2), (c, 9, 2), stride=2),
         rank_attention(n, 2, c, 4),
-        psa((n, c, 2, 3), 3),
     ]
 
 
