@@ -217,8 +217,9 @@ OPTIONS = {
     },
     ("conv/activate.cu", "conv_activate"): FUSED
     | {"T Sum kWidth": [(F16, F32, 4), (F16, F16, 8), (F64, F64, 1)], "kSlope": FLAG},
-    ("elementwise/dropout.cu", "dropout_channels_last"): {
-        "Function T Index kWidth": [("Dropout", F16, SHORT, 8), ("AlphaDropout", F64, LONG, 1)]
+    ("elementwise/channels_last.cu", "random_channels_last"): {
+        "Function kSlope": [("Dropout", False), ("AlphaDropout", False), ("LeakyRelu", True)],
+        "T Index kWidth": [(F16, SHORT, 8), (F64, LONG, 1)],
     },
     ("cross_entropy.cu", "cross_entropy"): {"T Layout kStage Label": labelled(SWEEPS[: len(SUMS)])},
     ("cross_entropy.cu", "cross_entropy_total"): {

@@ -2,7 +2,7 @@
 
 from typing import Any, SupportsFloat
 
-from cupy_kernels._cuda import dropout as cuda
+from cupy_kernels._cuda import activations as cuda
 from cupy_kernels._ops import checks, seeds
 from cupy_kernels._ops.activations import parameters
 from cupy_kernels._ops.call import Call

@@ -9,7 +9,7 @@ import cupy_kernels as ck
 from cupy_kernels._cuda import elementwise as cuda
 from cupy_kernels._problems.elementwise import Activation, Blend, Draws, Pass
 from cupy_kernels._reference.philox import philox, uniform
-from tests.support.arrays import FLOATS, laid_out, shapes, writable_layouts
+from tests.support.arrays import FLOATS, laid_out, normal, shapes, writable_layouts
 from tests.support.compare import assert_same
 
 # From the file kat_vectors of Random123: counter, key, result.
@@ -47,6 +47,18 @@ def test_draws_follow_the_c_order_index(backend, shape, dtype, layout, seed):
     assert_same(np.asarray(draws_of(backend, x, seed)), expected)
     got = backend.call(ck.rrelu_backward, np.ones(shape, dtype), x, 0, 1, training=True, seed=seed)
     assert_same(got, expected)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_channels_last_shares_blocks_of_draws_and_keeps_the_bits(device, launches, dtype):
+    random, options = np.random.default_rng(0), {"training": True, "seed": 2**63 + 5}
+    dy, x = (normal(random, (3, 24, 2, 6), dtype, "channels_last") for _ in range(2))
+    x[0, :4, 0, 0] = np.nan, -np.inf, 0, -0.0
+    for function, arrays in (ck.rrelu, [x]), (ck.rrelu_backward, [dy, x]):
+        expected = device.call(function, *(array.copy() for array in arrays), **options)
+        given = device.put_all(*arrays)
+        assert device.get(function(*given, **options, out=given[0])).tobytes() == expected.tobytes()
+        assert launches[-1].startswith("random_channels_last")
 
 
 @pytest.mark.parametrize("first", [1, 4, 2**34 - 6, 2**40])

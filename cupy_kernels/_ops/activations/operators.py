@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
-from cupy_kernels._cuda import elementwise as cuda
+from cupy_kernels._cuda import activations as cuda
 from cupy_kernels._ops import checks
 from cupy_kernels._ops.activations import parameters
 from cupy_kernels._ops.call import Call

@@ -1,8 +1,9 @@
-// A dropout of channels-last images, where activation.cu would run Philox once for each element.
+// A random function of channels-last images, or with kSlope its gradient. activation.cu would run
+// Philox once for each element.
 //
 // A thread takes a pack of channels at four neighbouring pixels, which share a block of Philox in
 // each channel. Requires dense arrays, aligned packs, and a multiple of four for the pixels of an
-// image. The array's random numbers start with `first_block`. `out` may be `x`.
+// image. The array's random numbers start with `first_block`. `out` may be an input.
 #include "common/divisor.cuh"
 #include "common/pack.cuh"
 #include "common/philox.cuh"
@@ -11,10 +12,10 @@
 
 namespace ck {
 
-template <class Function, class T, class Index, int kWidth>
-CK_KERNEL dropout_channels_last(const T* x, T* out, const uint64* seed_pointer, int64 count,
-                                Divisor packs, Divisor quads, Compute<T> first, Compute<T> second,
-                                uint64 seed, int64 first_block, Role role) {
+template <class Function, class T, class Index, int kWidth, bool kSlope>
+CK_KERNEL random_channels_last(const T* x, const T* dy, T* out, const uint64* seed_pointer,
+                               int64 count, Divisor packs, Divisor quads, Compute<T> first,
+                               Compute<T> second, uint64 seed, int64 first_block, Role role) {
   if (thread_in(role) >= count) return;
   const auto quad = divide(Index(thread_in(role)), packs);
   const auto image = divide(quad.quotient, quads);
@@ -22,18 +23,26 @@ CK_KERNEL dropout_channels_last(const T* x, T* out, const uint64* seed_pointer, 
   const Index start = 4 * quad.quotient * channels + channel;
   if (seed_pointer) seed = *seed_pointer;
 
-  Pack<T, kWidth> pixels[4];
+  Pack<T, kWidth> pixels[4], upstream[4];
 #pragma unroll
-  for (int i = 0; i < 4; ++i) pixels[i] = load_whole<Pack<T, kWidth>>(x + start + i * channels);
+  for (int i = 0; i < 4; ++i) {
+    pixels[i] = load_whole<Pack<T, kWidth>>(x + start + i * channels);
+    if constexpr (kSlope) upstream[i] = load_whole<Pack<T, kWidth>>(dy + start + i * channels);
+  }
 #pragma unroll
   for (int c = 0; c < kWidth; ++c) {
     const Index block = (image.quotient * channels + channel + c) * quads.value + image.remainder;
     const PhiloxBlock drawn = philox(seed, first_block + block);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      Function f{{{first, second}}};
+      Function f{{first, second}};
       f.draw(unit_interval(drawn.words[i]));
-      pixels[i].values[c] = narrow<T>(f.value(widen(pixels[i].values[c])));
+      T& value = pixels[i].values[c];
+      if constexpr (kSlope) {
+        value = narrow<T>(widen(upstream[i].values[c]) * f.slope(widen(value)));
+      } else {
+        value = narrow<T>(f.value(widen(value)));
+      }
     }
   }
 #pragma unroll

@@ -1,4 +1,4 @@
-"""The two dropouts on the GPU. `out` may be the very same view as `x`."""
+"""Activations and dropouts on the GPU. `out` may be the very same view as an input."""
 
 from math import gcd, prod
 
@@ -11,27 +11,32 @@ from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._types import Array
 
 
-def _has_quads_of_pixels(problem: Activation, x: Array, out: Array) -> bool:
+def _has_quads_of_pixels(problem: Activation, x: Array, *others: Array | None) -> bool:
     if problem.draws is None or x.ndim < 3 or x.size == 0 or x.shape[1] == 1:
         return False
-    is_last = all(dense.is_dense(array, dense.channels_last(x)) for array in (x, out))
+    order = dense.channels_last(x)
+    is_last = all(array is None or dense.is_dense(array, order) for array in (x, *others))
     return is_last and prod(x.shape[2:]) % 4 == problem.draws.first % 4 == 0
 
 
-def dropout(problem: Activation, x: Array, out: Array) -> None:
-    if not _has_quads_of_pixels(problem, x, out):
-        elementwise.activation(problem, Pass.VALUE, Blend(), x, None, out)
+def activation(
+    problem: Activation, stage: Pass, blend: Blend, x: Array, dy: Array | None, out: Array
+) -> None:
+    """`x` broadcasts to `out`, unless there are random numbers."""
+    if blend != Blend() or not _has_quads_of_pixels(problem, x, dy, out):
+        elementwise.activation(problem, stage, blend, x, dy, out)
         return
     stream, seed_array = seed_arguments(problem.draws)
-    width = gcd(x.shape[1], dense.widest_pack(x, out))
+    width = gcd(x.shape[1], dense.widest_pack(x, dy, out))
     kernel = Kernel(
-        "elementwise/dropout.cu",
-        "dropout_channels_last",
+        "elementwise/channels_last.cu",
+        "random_channels_last",
         THREADS,
         Function=functor(problem.formula),
         T=x.dtype,
         Index=index_type(x.size),
         kWidth=width,
+        kSlope=stage is Pass.SLOPE,
     )
     kernel.bind_some(
         device_of(x),
@@ -44,4 +49,8 @@ def dropout(problem: Activation, x: Array, out: Array) -> None:
         first=problem.first,
         second=problem.second,
         first_block=stream.start // 4,
-    )(x, out, seed_array, seed=stream.seed)
+    )(x, dy, out, seed_array, seed=stream.seed)
+
+
+def dropout(problem: Activation, x: Array, out: Array) -> None:
+    activation(problem, Pass.VALUE, Blend(), x, None, out)
