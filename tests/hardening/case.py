@@ -11,6 +11,7 @@ import numpy as np
 import cupy_kernels as ck
 from cupy_kernels._ops.call import placeholder
 from cupy_kernels._ops.operator import dry_run
+from cupy_kernels._runtime import replay
 from cupy_kernels._runtime.extent import allocate_in_order
 from tests.interop.calls import converted
 from tests.rank import tables
@@ -63,12 +64,15 @@ class Case:
     dtype: object = "float32"
     layout: str | dict[str, str] = "contiguous"
     table: Callable = tables.pages
-    limits: dict[str, int] = field(default_factory=dict)
+    limits: dict[str, object] = field(default_factory=dict)
 
     def __str__(self):
         shape = "x".join(map(str, next(iter(self.shapes.values()))))
         layouts = [self.layout] if isinstance(self.layout, str) else self.layout.values()
-        return "-".join([self.function.__name__, shape, np.dtype(self.dtype).name, *layouts])
+        marks = ["tf32"] * bool(self.options.get("tf32")) + ["forced"] * bool(self.limits)
+        return "-".join(
+            [self.function.__name__, shape, np.dtype(self.dtype).name, *layouts, *marks]
+        )
 
     @property
     def backward(self):
@@ -126,6 +130,9 @@ class Case:
     @contextmanager
     def limited(self):
         with ExitStack() as stack:
+            if self.limits:
+                replay.forget()
+                stack.callback(replay.forget)
             for name, value in self.limits.items():
                 stack.enter_context(patch(f"cupy_kernels._cuda.{name}", value))
             yield

@@ -9,16 +9,18 @@ import sys
 import weakref
 from contextlib import contextmanager
 from types import ModuleType, SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 
-from cupy_kernels._runtime import replay
+from cupy_kernels._runtime import replay, tensor_maps
 from cupy_kernels._runtime.kernel import MAX_BLOCKS
 from tests import emulator
 from tests.emulator import arrays
 from tests.support.cards import properties
 
 living = weakref.WeakSet()
+_DRIVER = SimpleNamespace(cuTensorMapEncodeTiled=lambda *_: 0, cuTensorMapEncodeIm2col=lambda *_: 0)
 
 
 class Allocation:
@@ -111,7 +113,8 @@ def planning(arch=90):
     phantom, real = Phantom(arch), sys.modules.get("cupy")
     sys.modules["cupy"] = phantom.cupy
     try:
-        yield phantom
+        with patch.object(tensor_maps, "driver", lambda: _DRIVER):
+            yield phantom
     finally:
         replay.forget()
         del sys.modules["cupy"]

@@ -17,9 +17,9 @@ from tests.hardening.variants import template_values
 from tests.support.cards import CARDS, posing_as
 
 # sm_75 also has device code of its own in the other families, and no use for tf32.
-FOR_SM_80 = workload.SOFTMAX + workload.BATCH_NORM + workload.CONV + workload.RANK + workload.PSA
+FOR_SM_80 = workload.SOFTMAX + workload.BATCH_NORM + workload.CONV + workload.RANK
 OLDER = [
-    *((75, case) for case in workload.USUAL if not case.options.get("tf32")),
+    *((75, case) for case in workload.USUAL + workload.WIDE_CONV if not case.options.get("tf32")),
     *((80, case) for case in FOR_SM_80 + workload.WIDE_CONV),
 ]
 _ARCH = 'extern "C" __global__ void arch(int* out) { *out = __CUDA_ARCH__; }'
@@ -45,6 +45,7 @@ def test_every_kernel_and_each_of_its_paths_is_reached():
     assert values["Columns", "kStage"] == set(Stage) - {Stage.FINISH}
     assert values["Bands", "kStage"] == {Stage.IN_SHARED, Stage.IN_CLUSTER}
     assert values["Tiling", "method"] == set(Method)
+    assert values["RingTiling", "method"] == {Method.TENSOR, Method.SPLIT}
     assert values["pool_any_window", "kPool"] == set(Pool)
     assert values["pool_tiles", "kPool"] == set(Pool) - {Pool.ADAPTIVE_MEAN}
 
@@ -54,6 +55,7 @@ def test_plans_keep_to_what_an_older_card_has(arch):
     """Binding a kernel checks its shared memory."""
     values = values_on(arch)
     assert Stage.IN_CLUSTER not in values["softmax", "kStage"] | values["batch_norm", "kStage"]
+    assert ("conv_hopper_gemm", "file") not in values
     assert values["Tiling", "method"] == ({Method.PLAIN} if arch < 80 else set(Method))
 
 

@@ -31,7 +31,7 @@ CASES = [
     batch_norm((32, 13, 7, 7)),
     of_x(ck.max_pool, (2, 3, 24, 24), window=2),
     of_x(ck.resize, (3, 3, 7, 9), size=(30, 41)),
-    conv((3, 64, 15, 15), (64, 64, 3, 3), F16, LAST, padding=1),
+    conv((3, 64, 28, 28), (64, 64, 3, 3), F16, LAST, padding=1),
     conv((2, 16, 14, 14), (16, 1, 3, 3), groups=16, padding=1),
     rank_attention(300, 3, 32, 32, table=tables.arbitrary),
     psa((2, 8, 7, 9), 5),

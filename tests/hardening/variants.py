@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from contextlib import contextmanager
+from inspect import signature
 from unittest.mock import patch
 
 from cupy_kernels._runtime.kernel import Kernel
@@ -21,9 +22,11 @@ def _arguments(owner, template):
 def template_values():
     """A set for each (kernel or class template, parameter)."""
     values, create = defaultdict(set), Kernel.__init__
+    settings = signature(create).parameters
 
-    def watch(self, file, name, *bounds, fuses=True, cluster=1, **template):
-        create(self, file, name, *bounds, fuses=fuses, cluster=cluster, **template)
+    def watch(self, file, name, *bounds, **keywords):
+        create(self, file, name, *bounds, **keywords)
+        template = {key: value for key, value in keywords.items() if key not in settings}
         values[name, "file"].add(file)
         for key, value in _arguments(name, template):
             values[key].add(value)

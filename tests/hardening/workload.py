@@ -6,6 +6,8 @@ test_workload.py holds them to that.
 from dataclasses import replace
 
 import cupy_kernels as ck
+from cupy_kernels._cuda.conv.hopper.choice import Least
+from cupy_kernels._cuda.conv.hopper.tilings import TILES
 from tests.hardening.case import Case
 from tests.rank import tables
 from tests.support.arrays import BFLOAT16 as BF16
@@ -159,13 +161,33 @@ PSA = [
         {"wrt": "attention"},
     ),
 ]
-PSA_IN_PARTS = replace(
-    psa((2, 5, 9, 11), 7), limits={"psa.plan.MATRIX_BYTES": 0, "psa.plan.PART_BYTES": 2**14}
-)
-# Plans are cached, so these shapes are used nowhere else.
-LONG_INDICES = [
-    replace(case, limits={"divisor.MOST_SHORT_INDEX": 0})
-    for case in [
+USUAL = ELEMENTWISE + SOFTMAX + BATCH_NORM + POOLING + CONV + RANK + PSA
+
+
+def forced(limits, *cases):
+    """Plans are cached, so a shape that gets another one by this must be used nowhere else."""
+    return [replace(case, limits=case.limits | limits) for case in cases]
+
+
+def one_tile(number, tile):
+    shapes = {"dy": (2, 64, 9, 20 + number), "w": (64, 128, 3, 3)}
+    options = {"x_shape": (2, 128, 9, 20 + number), "padding": 1, "tf32": tile.cols < 64}
+    case = Case(ck.conv_backward_input, shapes, options, F32 if tile.cols < 64 else F16, LAST)
+    return replace(case, limits={"conv.hopper.tilings.TILES": [tile]})
+
+
+WINDOWED = {"psa.windowed.plan.DENSE_BYTE_COST": 2**60}
+FORCED = [
+    *forced({"psa.plan.MATRIX_BYTES": 0, "psa.plan.PART_BYTES": 2**14}, psa((2, 5, 9, 11), 7)),
+    *forced(
+        WINDOWED,
+        psa((2, 5, 19, 21), 5),
+        psa((1, 9, 17, 23), 4, F16, LAST, mode="distribute"),
+        psa((1, 3, 18, 20), 3, F64, softmax=False),
+    ),
+    *forced(WINDOWED | {"psa.windowed.plan.PART_BYTES": 2**17}, psa((2, 4, 21, 19), 3)),
+    *forced(
+        {"divisor.MOST_SHORT_INDEX": 0},
         of_x(ck.softmax, (3, 1013), F16),
         batch_norm((23, 17, 7, 7)),
         batch_norm((1013, 24), F16),
@@ -174,7 +196,14 @@ LONG_INDICES = [
         of_x(ck.resize, (3, 3, 19, 21), size=8),
         conv((3, 17, 7, 13), (23, 17, 3, 3), F16, padding=1),
         conv((3, 17, 7, 13), (17, 1, 3, 3), groups=17, padding=1),
-    ]
+    ),
 ]
-USUAL = ELEMENTWISE + SOFTMAX + BATCH_NORM + POOLING + CONV + WIDE_CONV + RANK + PSA
-WORKLOAD = [*USUAL, PSA_IN_PARTS, *LONG_INDICES]
+HOPPER = forced(
+    dict.fromkeys(["conv.hopper.choice.WHOLE", "conv.hopper.choice.SPLIT"], Least(0, 0, 0)),
+    *WIDE_CONV,
+    *(one_tile(*numbered) for numbered in enumerate(TILES)),
+    conv((2, 64, 4, 5, 6), (64, 64, 2, 3, 3), BF16, LAST, padding=1, activation="relu"),
+    # More tiles than blocks, and planes that are read where they lie.
+    conv((18, 64, 56, 56), (64, 64, 1, 1), F16),
+)
+WORKLOAD = USUAL + WIDE_CONV[::4] + FORCED + HOPPER
