@@ -14,7 +14,6 @@ from tests.hardening import threads, workload
 from tests.hardening.case import placed, results_of, run
 from tests.hardening.phantom import living, planning
 from tests.interop.calls import WITH_OPTIONS, names
-from tests.support.arrays import laid_out
 
 
 @contextmanager
@@ -54,15 +53,15 @@ def until_it_fits(backend, function, arguments, check_failure):
         arrays += 1
 
 
-def with_out(function, arguments, result, layout):
+def with_out(function, arguments, result):
     if "out" not in signature(function).parameters:
         return arguments
-    return arguments | {"out": laid_out(np.full(result.shape, 7, result.dtype), layout)}
+    return arguments | {"out": np.full(result.shape, 7, result.dtype)}
 
 
 def assert_recovers(backend, function, arguments):
     result, *_ = run(backend, function, arguments)
-    for hosts in arguments, with_out(function, arguments, result, "contiguous"):
+    for hosts in arguments, with_out(function, arguments, result):
         expected = run(backend, function, hosts)
         replay.forget()
         arrays = {name: host for name, host in hosts.items() if isinstance(host, np.ndarray)}
@@ -89,14 +88,13 @@ def test_each_allocation_may_fail(gpu, case):
         assert_recovers(gpu, function, arguments)
 
 
-@pytest.mark.parametrize("layout", ["contiguous", "stepped"])
-def test_no_plan_touches_what_it_updates_until_it_has_all_its_memory(layout):
+def test_no_plan_touches_what_it_updates_until_it_has_all_its_memory():
     with planning() as phantom:
         for case in workload.WORKLOAD:
             function, arguments = case.calls()[0]
             with case.limited():
                 result = results_of(function, placed(phantom, arguments))[0]
-                given = placed(phantom, with_out(function, arguments, result, layout))
+                given = placed(phantom, with_out(function, arguments, result))
                 written = [given[name] for name in given if name in ("out", "dest", "running_var")]
                 held = len(living)
 

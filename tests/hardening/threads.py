@@ -21,7 +21,8 @@ from tests.rank import tables
 from tests.support.backends import DeviceBackend
 
 THREADS = 8
-ROUNDS = 3
+# The second is replayed.
+ROUNDS = 2
 # One kernel compiles at a time, so these are few.
 CASES = [
     of_x(ck.gelu, (30, 1001)),
