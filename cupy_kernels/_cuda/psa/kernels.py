@@ -22,7 +22,7 @@ from cupy_kernels._runtime.kernel import Kernel, Launch
 from cupy_kernels._types import Array, DType, compute_dtype
 
 # A matrix with too few targets to give each multiprocessor this many blocks is made by clusters.
-BLOCKS_PER_MULTIPROCESSOR = 1
+BLOCKS_PER_MULTIPROCESSOR = 4
 MOST_CLUSTER_BLOCKS = 4
 # The fewest tiles of sources that are worth a block of their own.
 FEWEST_TILES = 8
