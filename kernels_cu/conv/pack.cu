@@ -1,7 +1,7 @@
 // Copies an array to the layout that the implicit GEMM reads, with zeros in the added channels.
 //
 // A thread reads kPixels neighbouring elements of each channel in a pack, and transposes them in
-// registers. They must be aligned. `pitch` is the distance between pixels in `dest`.
+// registers. They must be aligned. `pitch` is the number of channels in `dest`.
 #include "conv/relayout.cuh"
 
 namespace ck {
@@ -13,7 +13,7 @@ CK_KERNEL conv_pack(const T* source, T* dest, const Relayout& walk, int64 pitch,
   if (thread_in(role) >= walk.radix.count) return;
   const Digits<5, Index> at(thread_in(role), walk.radix);
   const Index channels_left = Index(walk.channels) - at[walk.channel];
-  if (channels_left <= 0) return;
+  if (at[walk.channel] >= Index(pitch)) return;
   source += at[walk.strided];
   dest += at[walk.packed];
 

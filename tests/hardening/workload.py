@@ -171,7 +171,7 @@ def forced(limits, *cases):
 
 def one_tile(number, tile):
     shapes = {"dy": (2, 64, 9, 20 + number), "w": (64, 128, 3, 3)}
-    options = {"x_shape": (2, 128, 9, 20 + number), "padding": 1, "tf32": tile.cols < 64}
+    options = {"x_shape": (2, 128, 9, 20 + number), "padding": 1}
     case = Case(ck.conv_backward_input, shapes, options, F32 if tile.cols < 64 else F16, LAST)
     return replace(case, limits={"conv.hopper.tilings.TILES": [tile]})
 

@@ -79,15 +79,14 @@ class _Walk(NamedTuple):
 
 def _twin(view: View, dtype: DType, copies: int, alignment: int = PACK_BYTES) -> View:
     first, second, _, *cells = view.shape
-    channels = round_up(view.channels, PACK_BYTES // dtype.itemsize)
-    pitch = round_up(channels, alignment // dtype.itemsize)
-    image, *cell_steps = (pitch * prod(cells[axis:]) for axis in range(4))
+    channels = round_up(view.channels, alignment // dtype.itemsize)
+    image, *cell_steps = (channels * prod(cells[axis:]) for axis in range(4))
     array = device_of(view.array).empty((copies, first * second * image), dtype)
     return View(array, (first, second, channels, *cells), (second * image, image, 1, *cell_steps))
 
 
 def packed(view: View, alignment: int = PACK_BYTES, splits: bool = False) -> tuple[View, Work]:
-    """A twin whose pixels start at multiples of so many bytes, and the work that fills it.
+    """A twin whose channels are a multiple of so many bytes, and the work that fills it.
 
     With `splits`, its array has a row of high parts and a row of low ones.
     """
@@ -95,7 +94,8 @@ def packed(view: View, alignment: int = PACK_BYTES, splits: bool = False) -> tup
     # With one pack of channels, a thread that had several pixels would write parts of sectors.
     widths = (8, 4, 2) if view.channels > view.pack else ()
     pixels = next((n for n in widths if n <= view.pack and view.has_pixel_packs(n)), 1)
-    walk = _Walk(view, view.pack, PACKING_LANES, pixels)
+    walk = _Walk(view.with_channels(twin.channels), view.pack, PACKING_LANES, pixels)
+    struct = walk.struct(twin.steps)._replace(channels=view.channels)
     return twin, Work(
         Kernel(
             "conv/pack.cu",
@@ -109,11 +109,7 @@ def packed(view: View, alignment: int = PACK_BYTES, splits: bool = False) -> tup
         ceil_div(prod(walk.bases), THREADS),
         0,
         (view.array, twin.array),
-        {
-            "walk": walk.struct(twin.steps),
-            "pitch": twin.steps[5],
-            "low_offset": twin.array.shape[1],
-        },
+        {"walk": struct, "pitch": twin.channels, "low_offset": twin.array.shape[1]},
     )
 
 

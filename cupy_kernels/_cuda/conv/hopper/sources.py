@@ -1,6 +1,6 @@
 """Which operands the copy engine reads where they lie, and the copies that are made of the rest.
 
-A copy's rows are aligned to 128 bytes, since one that straddles two lines of the cache costs both.
+A copy is padded to whole rows of 128 bytes, since the engine is slow at one that it must fill up.
 """
 
 from typing import NamedTuple

@@ -92,8 +92,9 @@ def tilings(job: Job, device: Device) -> Iterator[RingTiling]:
     for tile in TILES:
         empty = RingTiling(job.dtype, method, *tile, stages=0)
         stages = min((device.shared_bytes - empty.shared_bytes) // empty.stage_bytes, MOST_STAGES)
-        has_squares = job.right_depth_last or tile.cols >= empty.depth
-        if has_squares and _registers(job, method, tile) <= REGISTERS[tile.teams]:
+        # A narrow tile waits for its left operand, unless each row has three products.
+        is_wide = tile.cols >= 64 or method is Method.SPLIT
+        if is_wide and _registers(job, method, tile) <= REGISTERS[tile.teams]:
             yield RingTiling(job.dtype, method, *tile, stages)
 
 
