@@ -53,10 +53,10 @@ def test_numpy_work_never_imports_cupy():
     assert not loaded & {"cupy", "dask", "torch", "ml_dtypes"}
 
 
-def test_cuda_sources_are_ascii_and_keep_ptx_in_one_place():
+def test_cuda_sources_are_ascii_and_keep_ptx_in_its_headers():
     for path in (ROOT / "kernels_cu").rglob("*.cu*"):
-        text = path.read_text(encoding="ascii")
-        assert "asm(" not in text.replace(" volatile", "") or path.name == "ptx.cuh"
+        text, is_for_ptx = path.read_text(encoding="ascii"), path.stem in ("ptx", "wgmma")
+        assert "asm(" not in text.replace(" volatile", "") or is_for_ptx
 
 
 @pytest.mark.parametrize("name", [*ck.__all__, "dask.apply", "torch.wrap"])
