@@ -71,7 +71,11 @@ KEEPS = [
         (BFLOAT16, Bands(LONG, 8, 1, 320, 4)),
     ]
 ]
-SWEEPS = [(t, layout, int(stage)) for t, layout, stage in SUMS + APPLIES + KEEPS]
+RELAYS = [
+    (F16, Rows(SHORT, 8, 2, 256, True, True), Stage.IN_CACHE),
+    (BFLOAT16, Columns(LONG, 1, 4, 64, 4, False), Stage.IN_CACHE),
+]
+SWEEPS = [(t, layout, int(stage)) for t, layout, stage in SUMS + APPLIES + KEEPS + RELAYS]
 FUSED = {"Function kRandom": [("Identity", False), ("LeakyRelu", True)]}
 POOL_TYPES = list(zip(FLOATS, OFFSETS * 2, strict=True))
 ANY_WINDOW = {"T Index": POOL_TYPES, "kRank kChannels": [(1, 0), (2, 2), (3, 1)]}
@@ -161,6 +165,7 @@ OPTIONS = {
     | {"T Layout kStage kTraining": [(*s, s[2] != Stage.APPLY or s[0] == F16) for s in SWEEPS]},
     ("batch_norm/backward.cu", "batch_norm_backward"): FUSED
     | {"T Layout kStage kTraining": [(*s, s[2] not in (Stage.PASSING, Stage.SUM)) for s in SWEEPS]},
+    ("clear.cu", "clear_counters"): {"kThreads": [128]},
     ("sum.cu", "sum_slices"): {"T Layout kStage": SWEEPS[: len(SUMS)]},
     ("pooling/tiles.cu", "pool_tiles"): {
         "T Index": POOL_TYPES,
@@ -326,7 +331,7 @@ def test_each_tile_for_hopper_fits_its_registers(nvrtc, dtype, tf32, is_for_weig
         pytest.skip("the library does not use sm_90a with this NVRTC")
     turns_right = is_for_weights and dtype != F32
     job = Job((), 0, 1, dtype, tf32, is_for_weights, not is_for_weights, not turns_right, 1, False)
-    card = Device(np, 0, "H100", 90, 232448, 132)
+    card = Device(np, 0, "H100", 90, 232448, 132, 2**25)
     kernels = [
         Kernel(
             *HOPPER_GEMM,

@@ -29,6 +29,7 @@ class Device:
     arch: int
     shared_bytes: int
     multiprocessors: int
+    cache_bytes: int
 
     @property
     def has_clusters(self) -> bool:
@@ -76,6 +77,7 @@ def _device(cupy: ModuleType, index: int) -> Device:
         arch=10 * facts["major"] + facts["minor"],
         shared_bytes=facts["sharedMemPerBlockOptin"],
         multiprocessors=facts["multiProcessorCount"],
+        cache_bytes=facts["l2CacheSize"],
     )
 
 

@@ -29,10 +29,16 @@ template <class Stored> CK_DEVICE Stored load_whole(const void* address) {
   return pack;
 }
 
-template <class Stored> CK_DEVICE void store_whole(void* address, const Stored& pack) {
+// Streaming is for data that will not be used again before the cache has to let it go.
+template <bool kStreams = false, class Stored>
+CK_DEVICE void store_whole(void* address, const Stored& pack) {
   Words<sizeof(Stored)> words;
   memcpy(&words, &pack, sizeof pack);
-  *static_cast<Words<sizeof(Stored)>*>(address) = words;
+  if constexpr (kStreams) {
+    store_streaming(static_cast<Words<sizeof(Stored)>*>(address), words);
+  } else {
+    *static_cast<Words<sizeof(Stored)>*>(address) = words;
+  }
 }
 
 // A pack as a load leaves it. Where a Pack is chosen by a condition, the compiler takes its small
@@ -54,8 +60,13 @@ template <class T, int kCount> struct Held {
     return of(pack);
   }
 
-  CK_DEVICE void load(const void* address) {
-    const auto loaded = *static_cast<const Words<kBytes>*>(address);
+  CK_DEVICE void load(const void* address) { take(*static_cast<const Words<kBytes>*>(address)); }
+
+  CK_DEVICE void stream(const void* address) {
+    take(load_streaming(static_cast<const Words<kBytes>*>(address)));
+  }
+
+  CK_DEVICE void take(Words<kBytes> loaded) {
     if constexpr (kBytes < 4) {
       words[0] = loaded.word;
     } else {

@@ -183,6 +183,43 @@ template <class Word> CK_DEVICE void mma_float64(double* sums, const Word* a, co
 #endif
 }
 
+template <class Value> CK_DEVICE auto word_for() {
+  if constexpr (sizeof(Value) == 16) {
+    return uint4{};
+  } else if constexpr (sizeof(Value) == 8) {
+    return uint2{};
+  } else if constexpr (sizeof(Value) == 4) {
+    return 0u;
+  } else {
+    return static_cast<unsigned short>(0);
+  }
+}
+
+// These move 2 to 16 aligned bytes, and make their line the first to leave the L2 cache.
+template <class Value> CK_DEVICE Value load_streaming(const Value* address) {
+  const auto word = __ldcs(reinterpret_cast<const decltype(word_for<Value>())*>(address));
+  Value value;
+  memcpy(&value, &word, sizeof word);
+  return value;
+}
+
+template <class Value> CK_DEVICE void store_streaming(Value* address, Value value) {
+  auto word = word_for<Value>();
+  memcpy(&word, &value, sizeof word);
+  __stcs(reinterpret_cast<decltype(word)*>(address), word);
+}
+
+// Whoever loads the new count also sees what was written before it was added to.
+CK_DEVICE void add_and_release(int* counter, int amount) {
+  asm volatile("red.release.gpu.add.s32 [%0], %1;" ::"l"(counter), "r"(amount) : "memory");
+}
+
+CK_DEVICE int load_and_acquire(const int* counter) {
+  int count;
+  asm volatile("ld.acquire.gpu.s32 %0, [%1];" : "=r"(count) : "l"(counter) : "memory");
+  return count;
+}
+
 // Clusters need sm_90. A block may touch another's shared memory once that one has started, so
 // every thread announces its start, and later waits for the others'.
 CK_DEVICE void announce_start() { asm volatile("barrier.cluster.arrive.relaxed;"); }

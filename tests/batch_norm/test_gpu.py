@@ -51,7 +51,9 @@ def test_streams_and_repeatable_bits(gpu, shape):
 
 
 @pytest.mark.huge
-@pytest.mark.parametrize("shape", [(2, 2, 2**30 + 1), (2**22 + 2, 1024)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(2, 2, 2**30 + 1), (2**22 + 2, 1024), (128, 2700, 12544)], ids=str
+)
 def test_past_2_to_the_32_elements(gpu, shape):
     """The first half of the batch is 1, and the second 5."""
     half, cupy = shape[0] // 2, gpu.cupy

@@ -148,7 +148,7 @@ def test_phases_in_parts(device, launches):
 @pytest.mark.parametrize(("arch", "shared_bytes"), [(75, 65536), (86, 101376), (80, 166912)])
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_plans_fit_shared_memory(arch, shared_bytes, dtype):
-    card = Device(ck, 0, "card", arch, shared_bytes, 40)
+    card = Device(ck, 0, "card", arch, shared_bytes, 40, 2**22)
     for rows, cols, depth in (10**6, 512, 4608), (49, 3, 64), (576, 64, 10**6):
         for is_last in False, True:
             job = tilings.Job(

@@ -20,6 +20,7 @@ def _properties(index):
         "sharedMemPerBlockOptin": shared_bytes,
         # Few, so that small arrays fill the device as large ones fill a real one.
         "multiProcessorCount": 4,
+        "l2CacheSize": [2**22, 2**19][index],
     }
 
 

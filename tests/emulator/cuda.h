@@ -147,6 +147,11 @@ inline int atomicCAS(int* place, int expected, int value) {
 
 namespace ck {
 
+template <class Value> Value load_streaming(const Value* address) { return *address; }
+template <class Value> void store_streaming(Value* address, Value value) { *address = value; }
+inline void add_and_release(int* counter, int amount) { *counter += amount; }
+inline int load_and_acquire(const int* counter) { return *counter; }
+
 #define EMULATOR_MATH(name)                                                   \
   template <class... Rest> auto name(float x, Rest... rest) {                 \
     return __builtin_##name##f(x, rest...);                                   \

@@ -177,7 +177,14 @@ def one_tile(number, tile):
 
 
 WINDOWED = {"psa.windowed.plan.DENSE_BYTE_COST": 2**60}
+# Summing runs little more than one tile ahead.
+IN_CACHE = {"slices.plan.FEWEST_CACHEFULS": 0, "slices.plan.LEAD": 0, "slices.plan.MARGIN": 0.001}
 FORCED = [
+    *forced(
+        IN_CACHE,
+        batch_norm((9, 3, 179, 183), activation="relu"),
+        of_x(ck.softmax, (7001, 96), axis=0),
+    ),
     *forced({"psa.plan.MATRIX_BYTES": 0, "psa.plan.PART_BYTES": 2**14}, psa((2, 5, 9, 11), 7)),
     *forced(
         WINDOWED,

@@ -131,7 +131,7 @@ def test_a_cluster_shares_out_the_sources(
     [(90, 58, 29, 2), (90, 128, 64, 4), (90, 300, 64, 1), (90, 2, 2, 1), (80, 58, 29, 1)],
 )
 def test_clusters_are_only_for_few_targets(arch, tasks, tiles, blocks):
-    device = Device(None, 0, "", arch, shared_bytes=232448, multiprocessors=132)
+    device = Device(None, 0, "", arch, shared_bytes=232448, multiprocessors=132, cache_bytes=2**25)
     assert kernels._cluster_blocks(device, tasks, tiles) == blocks
 
 

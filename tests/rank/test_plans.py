@@ -87,7 +87,7 @@ def test_cards_without_tensor_cores(emulated, launches):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("shape", [(100, 3, 8, 8), (10**7, 32, 512, 512), (10**5, 3, 1000, 64)])
 def test_plans_fit_shared_memory(shared_bytes, dtype, shape):
-    card = Device(ck, 0, "card", 75 if shared_bytes == 65536 else 80, shared_bytes, 100)
+    card = Device(ck, 0, "card", 75 if shared_bytes == 65536 else 80, shared_bytes, 100, 2**22)
     job = plan.Job(RankAttention(*shape), dtype, card)
     plans = [plan.plan_tiles(job, False), plan.plan_tiles(job, True), plan.plan_batches(job)]
     assert max(p[0].shared_bytes for p in (*plans, plan.plan_pieces(job))) <= shared_bytes

@@ -7,6 +7,7 @@ from cupy_kernels._runtime import device, replay
 
 # Shared bytes for a block, and multiprocessors: a T4, an A100, an A10 and an H100.
 CARDS = {75: (65536, 40), 80: (166912, 108), 86: (101376, 72), 90: (232448, 132)}
+CACHE_MEBIBYTES = {75: 4, 80: 40, 86: 6, 90: 50}
 
 
 def properties(arch):
@@ -16,6 +17,7 @@ def properties(arch):
         "minor": arch % 10,
         "sharedMemPerBlockOptin": shared_bytes,
         "multiProcessorCount": multiprocessors,
+        "l2CacheSize": CACHE_MEBIBYTES[arch] * 2**20,
     }
 
 

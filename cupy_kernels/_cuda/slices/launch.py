@@ -7,8 +7,9 @@ from math import prod
 from typing import NamedTuple
 
 from cupy_kernels._cuda import dense
+from cupy_kernels._cuda.divisor import ceil_div
 from cupy_kernels._cuda.slices.plan import plan
-from cupy_kernels._cuda.slices.steps import Demands, Job, Rows, Stage, Step, View
+from cupy_kernels._cuda.slices.steps import THREADS, Demands, Job, Rows, Stage, Step, View
 from cupy_kernels._runtime.device import Device, device_of
 from cupy_kernels._runtime.kernel import Kernel, Launch
 from cupy_kernels._runtime.signature import TemplateValue
@@ -54,12 +55,21 @@ class Sweep(NamedTuple):
         job = Job(view, self.demands, x.dtype, dense.widest_pack(*arrays))
         partials = factors = None
         for step, launch in _launches(device, self, job):
-            if step.stage is Stage.SUM:
+            if step.stage in (Stage.SUM, Stage.IN_CACHE):
                 partials = device.empty((step.partials, self.demands.sum_reals), real)
                 if self.demands.factor_reals:
-                    factors = device.empty((view.slices, self.demands.factor_reals), real)
+                    reals = step.counters + view.slices * self.demands.factor_reals
+                    factors = device.empty((reals,), real)
+                if step.counters:
+                    _clearing(device, step.counters)(factors)
             if step.stage is not Stage.APPLY or out is not None:
                 launch(*arrays, partials, factors, *pointers, **values)
+
+
+@lru_cache(maxsize=512)
+def _clearing(device: Device, count: int) -> Launch:
+    kernel = Kernel("clear.cu", "clear_counters", THREADS, kThreads=THREADS)
+    return kernel.bind(device, ceil_div(count, THREADS), THREADS, count=count)
 
 
 def _kernel(sweep: Sweep, job: Job, step: Step) -> Kernel:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from math import gcd
+from math import ceil, gcd, prod
 
 from cupy_kernels._cuda.divisor import ceil_div, ceil_power_of_two, floor_power_of_two
 from cupy_kernels._cuda.slices.steps import (
@@ -38,6 +38,15 @@ MOST_BATCHES = 64
 FEWEST_ROWS = 16
 LINE_BYTES = 128
 SECTOR_BYTES = 32
+# The rest is about slices that wait in the L2 cache, in shares of its size.
+# A smaller array finds much of itself there in any case.
+FEWEST_CACHEFULS = 1.5
+# Columns take longer to finish, and so must be summed further ahead.
+LARGEST_ROW, LARGEST_COLUMNS = 1 / 4, 1 / 12
+# Summing leads by this much, or by a tile and a margin. Less stalls, and more misses the cache.
+LEAD, MARGIN = 2 / 9, 1 / 16
+# With less for each multiprocessor, the running blocks alone would fill it.
+LEAST_CACHE_BYTES = 2**18
 
 
 def _most_items(job: Job, width: int) -> int:
@@ -61,6 +70,24 @@ def _on_chip(
     else:
         choice = step(stage=Stage.IN_SHARED)
     return [choice] if choice.shared_bytes <= device.shared_bytes // 2 else []
+
+
+def _in_cache(
+    job: Job, device: Device, step: Callable[..., Step], batches: int, largest: float
+) -> list[Step]:
+    """Sum and rewrite in one launch, so close together that memory is read only once."""
+    cache, size = device.cache_bytes, job.pack_bytes(prod(job.view))
+    is_roomy = cache >= LEAST_CACHE_BYTES * device.multiprocessors
+    if not (job.demands.factor_reals and is_roomy and size >= FEWEST_CACHEFULS * cache):
+        return []
+    parts = ceil_div(step(stage=Stage.PASSING).slices.batches, batches)
+    choice = step(stage=Stage.IN_CACHE, parts=parts)
+    tiles = choice.slices.tiles.value
+    tile = size / tiles
+    if tile > largest * cache:
+        return []
+    ahead = max(LEAD * cache, tile + MARGIN * cache) / tile
+    return [choice._replace(slices=choice.slices._replace(lead=ceil(min(ahead, tiles) * parts)))]
 
 
 def _streamed(job: Job, device: Device, step: Callable[..., Step], apply: Step) -> list[Step]:
@@ -117,8 +144,11 @@ def _rows(job: Job, device: Device) -> list[Step]:
     # A block twice the size can spare a cluster, or let the largest one hold more.
     scale = 2 if BLOCK_BYTES < size <= 2 * BLOCK_BYTES or size > MOST_CLUSTER * BLOCK_BYTES else 1
     keeping = partial(step, team=scale * WIDE_THREADS)
-    return _on_chip(job, device, size, keeping, scale * BLOCK_BYTES) or _streamed(
-        job, device, partial(step, team=WIDE_THREADS), apply
+    passing = partial(step, team=WIDE_THREADS)
+    return (
+        _on_chip(job, device, size, keeping, scale * BLOCK_BYTES)
+        or _in_cache(job, device, passing, 2, LARGEST_ROW)
+        or _streamed(job, device, passing, apply)
     )
 
 
@@ -151,15 +181,26 @@ def _columns_on_chip(job: Job, device: Device) -> list[Step]:
     return _on_chip(job, device, size, keeping, LARGE_BLOCK_BYTES)
 
 
+def _columns_in_cache(job: Job, device: Device) -> list[Step]:
+    """A row must be whole tiles. They take turns, and so had better share no line of the cache."""
+    passing = _column_block(job, WIDE_THREADS, LINE_BYTES, 4)
+    tile = passing(stage=Stage.PASSING).layout
+    assert isinstance(tile, Columns)
+    if job.view.middle % (tile.lanes * tile.width):
+        return []
+    return _in_cache(job, device, passing, 2 * job.demands.inputs, LARGEST_COLUMNS)
+
+
 def _columns(job: Job, device: Device) -> list[Step]:
     applying = partial(_column_block(job, THREADS, 4 * LINE_BYTES, 2), stage=Stage.APPLY)
     apply = applying(parts=ceil_div(applying().slices.batches, 2))
     if not job.demands.sum_reals:
         return [apply]
-    kept = _columns_on_chip(job, device) if job.view.run == 1 else []
-    return kept or _streamed(
-        job, device, _column_block(job, WIDE_THREADS, 2 * LINE_BYTES, 4), apply
-    )
+    if job.view.run == 1 and (
+        read_once := _columns_on_chip(job, device) or _columns_in_cache(job, device)
+    ):
+        return read_once
+    return _streamed(job, device, _column_block(job, WIDE_THREADS, 2 * LINE_BYTES, 4), apply)
 
 
 def _bands(job: Job, device: Device) -> list[Step]:
@@ -191,6 +232,6 @@ def plan(job: Job, device: Device) -> list[Step]:
         return rows
     # Short runs waste the ends of sectors, which pays only if it saves reading them again.
     run_bytes = view.run * job.dtype.itemsize
-    is_kept = job.demands.factor_reals and len(rows) == 1
+    is_kept = job.demands.factor_reals and len(rows) == 1 and rows[0].stage is not Stage.IN_CACHE
     is_short = run_bytes < (LINE_BYTES if is_kept else 4 * LINE_BYTES)
     return _bands(job, device) or (_columns(job, device) if is_short else rows)

@@ -22,6 +22,7 @@ class Stage(IntEnum):
     SUM = 4
     FINISH = 5
     APPLY = 6
+    IN_CACHE = 7
 
 
 class View(NamedTuple):
@@ -121,6 +122,7 @@ class Slices(NamedTuple):
     parts: Divisor
     batches: int
     full_parts: int
+    lead: int = 0
 
 
 class Step(NamedTuple):
@@ -132,15 +134,21 @@ class Step(NamedTuple):
 
     @property
     def blocks(self) -> int:
-        return self.slices.tiles.value * self.slices.parts.value
+        visits = 2 if self.stage is Stage.IN_CACHE else 1
+        return visits * self.slices.tiles.value * self.slices.parts.value
 
     @property
     def cluster(self) -> int:
         return self.slices.parts.value if self.stage is Stage.IN_CLUSTER else 1
 
     @property
+    def counters(self) -> int:
+        """How many the stage IN_CACHE needs, as relay.cuh counts them."""
+        return WARP * ceil_div(self.slices.tiles.value + 1, WARP) * (self.stage is Stage.IN_CACHE)
+
+    @property
     def partials(self) -> int:
-        """How many Sums the stage SUM leaves."""
+        """How many Sums the stage SUM or IN_CACHE leaves."""
         columns = self.layout.width if isinstance(self.layout, Columns) else 1
         return self.slices.lines * columns * self.slices.parts.value
 

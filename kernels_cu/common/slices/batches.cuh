@@ -4,8 +4,8 @@
 
 namespace ck {
 
-// The inputs are x and, if there are two, dy.
-template <class T, class Layout, int kInputs, bool kLogits> struct Batches {
+// The inputs are x and, if there are two, dy. With kStreams, what is moved soon leaves the cache.
+template <class T, class Layout, int kInputs, bool kLogits, bool kStreams> struct Batches {
   using Index = typename Layout::Index;
   using Real = Compute<T>;
   static constexpr int kWidth = Layout::kWidth, kItems = Layout::kItems;
@@ -62,8 +62,13 @@ template <class T, class Layout, int kInputs, bool kLogits> struct Batches {
   CK_DEVICE Batch load(int b) const {
     Batch batch;
     for_each_spot(b, [&](Spot<Index> at, int item, int input) {
-      batch.packs[item][input] = Loaded::filled(absent(input));
-      if (is_readable(at)) batch.packs[item][input].load(inputs[input] + at.offset);
+      Loaded& pack = batch.packs[item][input] = Loaded::filled(absent(input));
+      if (!is_readable(at)) return;
+      if constexpr (kStreams) {
+        pack.stream(inputs[input] + at.offset);
+      } else {
+        pack.load(inputs[input] + at.offset);
+      }
     });
     load_short_pack(b, [&](int item, int input, Loaded pack) { batch.packs[item][input] = pack; });
     return batch;
@@ -120,7 +125,7 @@ template <class T, class Layout, int kInputs, bool kLogits> struct Batches {
   CK_DEVICE void store(T* out, int b, int item, const Stored& pack) const {
     const Spot<Index> at = settled_spot(b, item);
     if (at.mask == (1u << kWidth) - 1) {
-      store_whole(out + at.offset, pack);
+      store_whole<kStreams>(out + at.offset, pack);
     } else if (Layout::kRagged) {
 #pragma unroll
       for (int i = 0; i < kWidth; ++i) {

@@ -41,6 +41,12 @@ struct Columns {
     return {top + row * Index(slices.pitch), is_inside ? (1u << kWidth) - 1 : 0};
   }
 
+  // This thread's share of the partial sums of its column i. Requires whole tiles.
+  template <class Sum> CK_DEVICE Sum gather(const Sum* partials, int i) const {
+    const int parts = slices.parts.value;
+    return merge_every(kDepth, partials + (int64(line) * kWidth + i) * parts, level, parts);
+  }
+
   // Leaves the totals in every thread. For each of the block's columns, `scratch` holds
   // kDepth + 1 Sums, and one more for each block of a cluster.
   template <bool kCluster, class Sum, class Lead>

@@ -48,6 +48,12 @@ struct Rows {
     return {offset, is_inside && high > 0 ? (1u << high) - (1u << low) : 0};
   }
 
+  // This thread's share of the line's partial sums.
+  template <class Sum> CK_DEVICE Sum gather(const Sum* partials, int) const {
+    const int parts = slices.parts.value;
+    return merge_every(kTeam, partials + int64(line) * parts, member, parts);
+  }
+
   // Leaves the total in every thread. `scratch` holds a Sum for each warp of the cluster.
   template <bool kCluster, class Sum, class Lead>
   CK_DEVICE void merge(Sum (&sums)[1], Sum* scratch, Lead lead) const {

@@ -21,12 +21,14 @@ struct Slices {
   Divisor parts;
   int batches;
   int full_parts;  // A cluster's other blocks have one batch fewer.
+  int lead;        // Blocks by which the summing of kInCache runs ahead: at least `parts`.
 };
 
 // The first four do all the work in one launch, and differ in where a slice waits for its sum:
 // in registers, in shared memory too, in those of a cluster, or nowhere since it need not wait.
-// The last three are one launch each, for slices that many blocks share.
-enum Stage { kInRegisters, kInShared, kInCluster, kPassing, kSum, kFinish, kApply };
+// The next three are one launch each, for slices that many blocks share. kInCache does the work
+// of those three in one launch, a few slices at a time.
+enum Stage { kInRegisters, kInShared, kInCluster, kPassing, kSum, kFinish, kApply, kInCache };
 
 // In a cluster.
 constexpr int kMostBlocks = 8;

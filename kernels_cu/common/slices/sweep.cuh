@@ -7,11 +7,13 @@
 #include "common/slices/bands.cuh"
 #include "common/slices/batches.cuh"
 #include "common/slices/columns.cuh"
+#include "common/slices/relay.cuh"
 #include "common/slices/rows.cuh"
 
 namespace ck {
 
 // `partials` holds a Sum for each part of each column, and `factors` the Factors of each slice.
+// For kInCache, the Relay's counters come before those.
 template <class T> struct SweepArrays {
   const T* x;
   const T* dy;
@@ -21,10 +23,10 @@ template <class T> struct SweepArrays {
 };
 
 // One thread's share of the work.
-template <class Layout, int kStage, class Operation, class T> struct Sweep {
+template <class Layout, int kStage, bool kStreams, class Operation, class T> struct Sweep {
   using Sum = typename Operation::Sum;
   using Factors = typename Operation::Factors;
-  using Source = Batches<T, Layout, Operation::kReadsDy ? 2 : 1, Operation::kTakesLogits>;
+  using Source = Batches<T, Layout, Operation::kReadsDy ? 2 : 1, Operation::kTakesLogits, kStreams>;
   using Batch = typename Source::Batch;
   static constexpr int kWidth = Layout::kWidth, kItems = Layout::kItems, kSlices = Layout::kSlices;
   static constexpr int kEach = kWidth / kSlices;
@@ -77,7 +79,7 @@ template <class Layout, int kStage, class Operation, class T> struct Sweep {
     }
   }
 
-  CK_DEVICE void run() {
+  template <class Wait> CK_DEVICE void run(Wait wait_for_factors) {
     const Layout& layout = source.layout;
     const Batch first = source.load(0);
 #pragma unroll 1
@@ -94,6 +96,7 @@ template <class Layout, int kStage, class Operation, class T> struct Sweep {
     }
     if constexpr (Operation::kNeedsSum && kStage != kPassing && kStage != kSum) {
       if (kStage != kApply && !arrays.out) return;
+      wait_for_factors();
 #pragma unroll
       for (int s = 0; s < kSlices; ++s) {
         factors[s] = kStage == kApply ? static_cast<Factors*>(arrays.factors)[layout.slice(s)]
@@ -118,6 +121,24 @@ template <class Layout, int kStage, class Operation, class T> struct Sweep {
   }
 };
 
+struct NoWait {
+  CK_DEVICE void operator()() const {}
+};
+
+template <int kStage, bool kStreams = false, class Layout, class Operation, class T,
+          class Wait = NoWait>
+CK_DEVICE void sweep_part(const Operation& operation, const SweepArrays<T>& arrays,
+                          const Layout& layout, Wait wait_for_factors = {}) {
+  using Work = Sweep<Layout, kStage, kStreams, Operation, T>;
+  using Index = typename Layout::Index;
+  const Slices& slices = layout.slices;
+  const Index first_chunk = Index(layout.part) * (kStage == kApply ? slices.batches : 1);
+  const Index chunk_step = kStage == kInCluster || kStage == kSum ? slices.parts.value : 1;
+  const typename Work::Source source{layout, {arrays.x, arrays.dy}, first_chunk, chunk_step};
+  const bool is_short = kStage == kInCluster && layout.part >= slices.full_parts;
+  Work{operation, arrays, source, slices.batches - is_short}.run(wait_for_factors);
+}
+
 // Merges each slice's partial sums. They form a line of Rows, `length` long.
 template <class Layout, class Operation, class T>
 CK_DEVICE void finish(const Operation& operation, const SweepArrays<T>& arrays,
@@ -135,6 +156,46 @@ CK_DEVICE void finish(const Operation& operation, const SweepArrays<T>& arrays,
   });
 }
 
+// The same for the tile of a block that has just summed a part of it.
+template <class Layout, class Operation, class T>
+CK_DEVICE void finish_tile(const Operation& operation, const SweepArrays<T>& arrays,
+                           const Layout& layout) {
+  using Sum = typename Operation::Sum;
+  Sum sums[Layout::kSlices];
+#pragma unroll
+  for (int s = 0; s < Layout::kSlices; ++s) {
+    sums[s] = layout.gather(static_cast<const Sum*>(arrays.partials), s);
+  }
+  const auto factors = static_cast<typename Operation::Factors*>(arrays.factors);
+  Sum* scratch = static_cast<Sum*>(dynamic_shared_memory());
+  layout.template merge<false>(sums, scratch, [&](int64 slice, Sum total) {
+    factors[slice] = operation.factors(operation.known(slice), total);
+    operation.record(slice, total);
+  });
+}
+
+// Each part reports its sum. The last one's block then finishes the tile, and reports once more.
+template <class Layout, class Operation, class T>
+CK_DEVICE void sweep_in_cache(const Operation& operation, const Slices& slices,
+                              SweepArrays<T> arrays) {
+  int* counters = static_cast<int*>(arrays.factors);
+  arrays.factors = counters + Relay::counters(slices);
+  const Relay relay(slices, counters);
+  const Layout layout(slices, relay.block, true, true);
+  const int parts = slices.parts.value;
+  if (relay.is_summing) {
+    sweep_part<kSum>(operation, arrays, layout);
+    relay.report();
+    if (layout.part < parts - 1) return;
+    relay.wait_for(parts);
+    finish_tile(operation, arrays, layout);
+    relay.report();
+  } else if (arrays.out) {
+    // Streaming leaves the cache to the tiles that still wait.
+    sweep_part<kApply, true>(operation, arrays, layout, [&] { relay.wait_for(parts + 1); });
+  }
+}
+
 template <class Layout, int kStage, class Operation, class T>
 CK_DEVICE void sweep(const Operation& operation, const Slices& slices,
                      const SweepArrays<T>& arrays) {
@@ -145,14 +206,10 @@ CK_DEVICE void sweep(const Operation& operation, const Slices& slices,
   const Layout layout(slices, block, kShared, kStage == kInCluster);
   if constexpr (kStage == kFinish) {
     finish(operation, arrays, layout);
+  } else if constexpr (kStage == kInCache) {
+    sweep_in_cache<Layout>(operation, slices, arrays);
   } else {
-    using Work = Sweep<Layout, kStage, Operation, T>;
-    using Index = typename Layout::Index;
-    const Index first_chunk = Index(layout.part) * (kStage == kApply ? slices.batches : 1);
-    const Index chunk_step = kShared && kStage != kApply ? slices.parts.value : 1;
-    const typename Work::Source source{layout, {arrays.x, arrays.dy}, first_chunk, chunk_step};
-    const bool is_short = kStage == kInCluster && layout.part >= slices.full_parts;
-    Work{operation, arrays, source, slices.batches - is_short}.run();
+    sweep_part<kStage>(operation, arrays, layout);
   }
 }
 
