@@ -37,6 +37,13 @@ def test_batch_norm(device, small, launches, shape, dtype, layout):
     assert stages(launches) == f"{layout} IN_CACHE, {layout} IN_CACHE"
 
 
+def test_statistics_without_a_result(device, small, launches):
+    x, dy = normal(np.random.default_rng(0), (2, 9, 5, 61, 61), F16, mean=2)
+    gradients = device.call(ck.batch_norm_backward, dy, x, training=True)
+    batch_norm.Exact(x, {}, True).check_gradients(gradients, dy)
+    assert stages(launches) == "Rows IN_CACHE, Rows IN_CACHE"
+
+
 @pytest.mark.parametrize(
     ("shape", "dtype", "layout"), [((41, 9002), F32, "Rows"), ((2, 601, 128), BFLOAT16, "Columns")]
 )

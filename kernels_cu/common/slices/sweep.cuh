@@ -1,8 +1,9 @@
 // The body of every kernel that sums up slices and then rewrites them. slices.cuh has the terms.
 //
-// A slice that stays on chip costs one read and one write per element, and any other one more
-// read. Each element is written by the thread that read it, so `out` may be the very same view as
-// an input. With a null `out`, only the sums are made. _cuda/slices/plan.py chooses the rest.
+// A slice that stays on chip costs one read and one write per element. Any other costs one more
+// read, which at best finds it in the cache. Each element is written by the thread that last read
+// it, so `out` may be the very same view as an input. With a null `out`, only the sums are made.
+// _cuda/slices/plan.py chooses the rest.
 #pragma once
 #include "common/slices/bands.cuh"
 #include "common/slices/batches.cuh"
