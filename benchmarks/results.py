@@ -135,7 +135,7 @@ def machines(by_family: Mapping[str, Mapping[str, str]]) -> str:
     """Where the results come from. Families are named only if that differs among them."""
     families: dict[str, list[str]] = {}
     for family, machine in by_family.items():
-        about = "one {gpu}, with CUDA {cuda}, CuPy {cupy} and PyTorch {torch}, on {date}"
+        about = "an {gpu}, with CUDA {cuda}, CuPy {cupy} and PyTorch {torch}, on {date}"
         families.setdefault(about.format(**machine), []).append(f"`{family}`")
     if len(families) == 1:
         return f"Measured on {next(iter(families))}."
@@ -148,4 +148,4 @@ def worst_errors() -> str:
         name: {dtype: "{:.2f} / {:.2f}".format(*pair) for dtype, pair in line.items()}
         for name, line in results["rows"].items()
     }
-    return f"{_pivot('value / slope', cells)}\n\nMeasured on one {results['gpu']}."
+    return f"{_pivot('value / slope', cells)}\n\nMeasured on an {results['gpu']}."

@@ -33,7 +33,7 @@ def test_families_are_named_only_if_their_machines_differ():
     one = {"gpu": "A", "cuda": "1", "cupy": "2", "torch": "3", "date": "today"}
     assert "psa" not in machines({"psa": one, "rank": one})
     first, second = machines({"psa": one, "rank": one | {"gpu": "B"}}).splitlines()
-    assert "one A" in first
+    assert "an A" in first
     assert second.endswith("`rank`.")
 
 
