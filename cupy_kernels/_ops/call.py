@@ -76,8 +76,7 @@ class Call:
             array, device = self._host_array(name, value), None
         if not self.arrays:
             self.device = device
-        # Threads that meet a GPU at the same moment may each get a Device of their own.
-        elif device is not self.device and _describe(device) != _describe(self.device):
+        elif device is not self.device:
             error = ValueError if device and self.device else TypeError
             raise error(
                 f"{self.function}: {name} is {_describe(device)}, "

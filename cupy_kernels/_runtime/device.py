@@ -1,6 +1,7 @@
 """Finding CuPy and the GPUs, and saying what to install when they are missing."""
 
 import sys
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,6 +14,7 @@ from cupy_kernels._types import Array, DType, Shape
 INSTALL_CUPY = "pip install 'cupy-cuda12x[ctk]' (or 'cupy-cuda13x[ctk]' for CUDA 13)"
 
 _Result = TypeVar("_Result")
+_finding = threading.Lock()
 
 
 class SetupError(RuntimeError):
@@ -68,7 +70,7 @@ def _nvrtc_version(cupy: ModuleType) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=64)
-def _device(cupy: ModuleType, index: int) -> Device:
+def _described(cupy: ModuleType, index: int) -> Device:
     facts = cupy.cuda.runtime.getDeviceProperties(index)
     return Device(
         cupy,
@@ -79,6 +81,12 @@ def _device(cupy: ModuleType, index: int) -> Device:
         multiprocessors=facts["multiProcessorCount"],
         cache_bytes=facts["l2CacheSize"],
     )
+
+
+def _device(cupy: ModuleType, index: int) -> Device:
+    # On its own, the cache would give a Device each to threads that miss it at the same moment.
+    with _finding:
+        return _described(cupy, index)
 
 
 def is_device_array(value: object) -> bool:

@@ -22,7 +22,7 @@ def properties(arch):
 
 
 def _forget_the_device():
-    device._device.cache_clear()
+    device._described.cache_clear()
     replay.forget()
 
 
