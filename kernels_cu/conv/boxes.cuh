@@ -1,5 +1,5 @@
 // The operands of product.cuh as boxes of the copy engine, which gathers and pads them.
-// _cuda/conv/hopper/operands.py works out the numbers.
+// _cuda/conv/hopper/boxes.py works out the numbers.
 #pragma once
 #include "common/divisor.cuh"
 #include "common/hopper/ring.cuh"

@@ -54,20 +54,9 @@ def _multiply(plan: tilings.Plan, work: Roles, ending: Ending) -> None:
 
 
 def _run(work: Roles, tf32: bool, ending: Ending, must_sum: bool) -> None:
-    source, layouts = work.source.array, work.layouts()
-    job = parts.Job(
-        work.products,
-        work.cols,
-        work.groups,
-        source.dtype,
-        tf32,
-        work.is_for_weights,
-        layouts.left_depth_last,
-        layouts.right_depth_last,
-        parts.most_parts(work),
-        must_sum,
-    )
-    plan = tilings.plan(job, device_of(source))
+    layouts = work.layouts()
+    job = parts.Job.of(work, tf32, layouts.left_depth_last, layouts.right_depth_last, must_sum)
+    plan = tilings.plan(job, device_of(work.source.array))
     parts.run(work, job, plan.parts, ending, partial(_multiply, plan))
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from math import prod
-from typing import NamedTuple
+from statistics import fmean
+from typing import NamedTuple, Protocol
 
 from cupy_kernels._cuda.conv import relayout
 from cupy_kernels._cuda.conv.roles import Roles
@@ -18,6 +19,17 @@ SMALL_WORKSPACE = 2**23
 # In microseconds, fitted to an H100.
 SUMMING_TIME = 3.2
 PARTIAL_SUM_TIME = 1.3e-6
+
+
+class Tiling(Protocol):
+    """A tile of either GEMM, and the depth of its stages."""
+
+    @property
+    def rows(self) -> int: ...
+    @property
+    def cols(self) -> int: ...
+    @property
+    def depth(self) -> int: ...
 
 
 class Job(NamedTuple):
@@ -37,15 +49,37 @@ class Job(NamedTuple):
     most_parts: int
     must_sum: bool
 
-    def tiles(self, rows: int, cols: int) -> list[int]:
-        """Of each phase."""
-        across = ceil_div(self.cols, cols) * self.groups
-        return [ceil_div(count, rows) * across for count, _ in self.products]
+    @classmethod
+    def of(
+        cls, work: Roles, tf32: bool, left_depth_last: bool, right_depth_last: bool, must_sum: bool
+    ) -> "Job":
+        return cls(
+            work.products,
+            work.cols,
+            work.groups,
+            work.source.array.dtype,
+            tf32,
+            work.is_for_weights,
+            left_depth_last,
+            right_depth_last,
+            _most_parts(work),
+            must_sum,
+        )
 
-    def part_counts(self, tiles: int, stage_depth: int, multiprocessors: int) -> list[int]:
+    def tiles(self, tiling: Tiling) -> list[int]:
+        """Of each phase."""
+        across = ceil_div(self.cols, tiling.cols) * self.groups
+        return [ceil_div(rows, tiling.rows) * across for rows, _ in self.products]
+
+    def mean_stages(self, tiling: Tiling, parts: int) -> float:
+        """That a part of a tile goes through."""
+        stages = [ceil_div(ceil_div(depth, tiling.depth), parts) for _, depth in self.products]
+        return fmean(stages, self.tiles(tiling))
+
+    def part_counts(self, tiling: Tiling, multiprocessors: int) -> list[int]:
         """Those that fill the device a whole number of times."""
         depth = max(depth for _, depth in self.products)
-        stages = ceil_div(depth, stage_depth)
+        stages, tiles = ceil_div(depth, tiling.depth), sum(self.tiles(tiling))
         least = min(ceil_div(depth, MOST_TERMS), self.most_parts)
         first_round = ceil_div(least * tiles, multiprocessors)
         fills = (multiprocessors * (first_round + n) // tiles for n in range(8))
@@ -59,7 +93,7 @@ class Job(NamedTuple):
         return SUMMING_TIME + sums * (parts + 1) * PARTIAL_SUM_TIME
 
 
-def most_parts(work: Roles) -> int:
+def _most_parts(work: Roles) -> int:
     if work.has_gaps:
         return 1
     operands = sum(prod(view.shape) for view in work.views) * work.source.array.itemsize

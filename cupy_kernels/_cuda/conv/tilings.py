@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from statistics import fmean
 from typing import NamedTuple
 
 from cupy_kernels._cuda.conv.parts import Job
@@ -91,13 +90,11 @@ def _tilings(job: Job, device: Device) -> Iterator[tuple[Tile, Tiling]]:
 def _time(job: Job, device: Device, plan: Plan) -> float:
     """That of the busiest multiprocessor."""
     tile, tiling, parts = plan
-    tiles = job.tiles(tile.rows, tile.cols)
-    stages = [ceil_div(ceil_div(depth, tiling.depth), parts) for _, depth in job.products]
-    length = fmean(stages, tiles) * tile.stage_bytes / 128
+    length = job.mean_stages(tiling, parts) * tile.stage_bytes / 128
     pace = tile.weights_pace if job.is_for_weights else tile.pace
     slowness = SLOWNESS.get(tiling.method, FLOAT64_SLOWNESS if job.dtype == FLOAT64 else 1)
     block_time = tile.rows * tile.cols * (length * pace + END_STAGES) * slowness * PRODUCT_TIME
-    blocks = ceil_div(sum(tiles) * parts, device.multiprocessors)
+    blocks = ceil_div(sum(job.tiles(tiling)) * parts, device.multiprocessors)
     time = (blocks + LONE_BLOCK * (blocks % tile.blocks == 1)) * block_time
     return time + ceil_div(blocks, tile.blocks) * WAVE_TIME + job.summing_time(parts)
 
@@ -107,8 +104,6 @@ def plan(job: Job, device: Device) -> Plan:
     plans = (
         Plan(tile, tiling, parts)
         for tile, tiling in _tilings(job, device)
-        for parts in job.part_counts(
-            sum(job.tiles(*tile[:2])), tiling.depth, device.multiprocessors
-        )
+        for parts in job.part_counts(tiling, device.multiprocessors)
     )
     return min(plans, key=lambda plan: _time(job, device, plan))

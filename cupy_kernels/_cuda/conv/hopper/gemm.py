@@ -121,16 +121,11 @@ def _run(problem: Convolution, work: Roles, ending: Ending) -> bool:
     left, right = sources.prepare(work, is_pointwise, splits)
     work = work._replace(source=boxes.in_stages(source))
     is_dense = work.source.channels == source.channels and work.out.has_channel_packs(source.pack)
-    job = parts.Job(
-        work.products,
-        work.cols,
-        1,
-        dtype,
+    job = parts.Job.of(
+        work,
         problem.tf32,
-        work.is_for_weights,
         left.reading.is_depth_last(work.is_for_weights),
         right.reading.is_depth_last(work.is_for_weights),
-        parts.most_parts(work),
         must_sum=work.is_for_weights and not is_dense,
     )
     plan = tilings.plan(job, device)

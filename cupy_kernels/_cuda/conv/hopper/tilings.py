@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from statistics import fmean
 from typing import NamedTuple
 
 from cupy_kernels._cuda.conv.parts import Job
@@ -101,24 +100,21 @@ def tilings(job: Job, device: Device) -> Iterator[RingTiling]:
 def _time(job: Job, device: Device, plan: Plan) -> float:
     """That of the busiest multiprocessor."""
     tiling, parts = plan
-    tiles, results = job.tiles(tiling.rows, tiling.cols), tiling.rows * tiling.cols
-    stages = [ceil_div(ceil_div(depth, tiling.depth), parts) for _, depth in job.products]
+    results = tiling.rows * tiling.cols
     if tiling.method is Method.SPLIT:
         stage_time = 3 * results * PRODUCT_TIME + tiling.rows * SPLITTING_TIMES[tiling.teams]
     else:
         stage_time = results * PRODUCT_TIME + (tiling.rows + tiling.cols) * LINE_TIME
-    tile_time = fmean(stages, tiles) * stage_time + results * ENDING_TIME
-    rounds = ceil_div(sum(tiles) * parts, device.multiprocessors)
+    tile_time = job.mean_stages(tiling, parts) * stage_time + results * ENDING_TIME
+    rounds = ceil_div(sum(job.tiles(tiling)) * parts, device.multiprocessors)
     return rounds * tile_time + job.summing_time(parts)
-
-
-def plans(job: Job, device: Device) -> Iterator[Plan]:
-    for tiling in tilings(job, device):
-        tiles = sum(job.tiles(tiling.rows, tiling.cols))
-        for parts in job.part_counts(tiles, tiling.depth, device.multiprocessors):
-            yield Plan(tiling, parts)
 
 
 @lru_cache(maxsize=1024)
 def plan(job: Job, device: Device) -> Plan:
-    return min(plans(job, device), key=lambda plan: _time(job, device, plan))
+    plans = (
+        Plan(tiling, parts)
+        for tiling in tilings(job, device)
+        for parts in job.part_counts(tiling, device.multiprocessors)
+    )
+    return min(plans, key=lambda plan: _time(job, device, plan))
