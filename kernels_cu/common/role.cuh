@@ -14,6 +14,14 @@ struct Role {
 CK_DEVICE int64 thread_in(Role role) { return int64(role.block) * blockDim.x + threadIdx.x; }
 CK_DEVICE int64 threads_in(Role role) { return int64(role.blocks) * blockDim.x; }
 
+// The block's next number. It borrows the first word of shared memory, until the block next meets.
+CK_DEVICE int draw_ticket(int* drawn) {
+  int* shared = static_cast<int*>(dynamic_shared_memory());
+  if (threadIdx.x == 0) *shared = atomicAdd(drawn, 1);
+  __syncthreads();
+  return *shared;
+}
+
 // Runs kernels one after another. A thread block draws their blocks by number, and so waits only
 // for work that a running one has taken: the grid need not be resident all at once.
 // Requires two counters that start as zero. It borrows the first word of shared memory.
@@ -39,12 +47,7 @@ class Phases {
   }
 
  private:
-  CK_DEVICE void draw() {
-    int* shared = static_cast<int*>(dynamic_shared_memory());
-    if (threadIdx.x == 0) *shared = atomicAdd(drawn_, 1);
-    __syncthreads();
-    ticket_ = *shared;
-  }
+  CK_DEVICE void draw() { ticket_ = draw_ticket(drawn_); }
 
   int* drawn_;
   int* done_;

@@ -6,6 +6,7 @@ from math import gcd, prod
 from typing import NamedTuple, TypeAlias
 
 from cupy_kernels._cuda.divisor import Divisor, ceil_div, index_type
+from cupy_kernels._cuda.tiles import round_up
 from cupy_kernels._runtime.signature import Instance
 from cupy_kernels._types import DType, compute_dtype
 
@@ -144,7 +145,7 @@ class Step(NamedTuple):
     @property
     def counters(self) -> int:
         """How many the stage IN_CACHE needs, as relay.cuh counts them."""
-        return WARP * ceil_div(self.slices.tiles.value + 1, WARP) * (self.stage is Stage.IN_CACHE)
+        return round_up(self.slices.tiles.value + 1, 32) if self.stage is Stage.IN_CACHE else 0
 
     @property
     def partials(self) -> int:

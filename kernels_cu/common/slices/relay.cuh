@@ -4,6 +4,7 @@
 // Blocks draw their work by number, and wait only for lower numbers, which are already running.
 // So the grid need not be resident all at once.
 #pragma once
+#include "common/role.cuh"
 #include "common/slices/slices.cuh"
 
 namespace ck {
@@ -15,8 +16,10 @@ class Relay {
   static CK_DEVICE int counters(const Slices& slices) { return (slices.tiles.value + 32) & -32; }
 
   CK_DEVICE Relay(const Slices& slices, int* counters) {
+    const int ticket = draw_ticket(counters);
+    __syncthreads();
     // The first `lead` tickets sum, and as many last ones rewrite. Between, the two take turns.
-    const int ticket = draw(counters), blocks = gridDim.x / 2, turn = ticket - slices.lead;
+    const int blocks = gridDim.x / 2, turn = ticket - slices.lead;
     const bool is_at_end = turn >= 2 * (blocks - slices.lead);
     is_summing = turn < 0 || (!is_at_end && turn % 2 == 0);
     block = turn < 0 ? ticket : is_at_end ? ticket - blocks : turn / 2 + is_summing * slices.lead;
@@ -42,15 +45,6 @@ class Relay {
   int block;
 
  private:
-  static CK_DEVICE int draw(int* drawn) {
-    int* shared = static_cast<int*>(dynamic_shared_memory());
-    if (threadIdx.x == 0) *shared = atomicAdd(drawn, 1);
-    __syncthreads();
-    const int ticket = *shared;
-    __syncthreads();
-    return ticket;
-  }
-
   int* reports_;
 };
 
