@@ -1,59 +1,69 @@
-# Each target makes .venv and installs what it needs there.
+# Each target installs what it needs into an environment under .venv/.
 # To use an environment as it is, name its interpreter: make test PYTHON=python3
 
-ifndef PYTHON
-PYTHON := .venv/bin/python
-needs = $(foreach extra,$(1),.venv/$(extra).installed)
+# CuPy is installed where there is a GPU. CUDA 13 needs driver 580.
+# CUDA=cuda12 or CUDA=cuda13 overrules that, and CUDA= installs neither.
+ifeq ($(origin CUDA),undefined)
+CUDA := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | \
+	awk -F. 'NR == 1 && /^[0-9]/ { print "cuda" ($$1 >= 580 ? 13 : 12) }')
 endif
-
-# CuPy is installed where there is a GPU. CUDA=cuda13 picks the other build, and CUDA= none.
-CUDA ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo cuda12)
 # One family of benchmarks, several in quotes, or all.
 FAMILY ?= psa
 
-.PHONY: demo digits classify segment clicks pictures test nvrtc lint benchmark docs
+# $(call needs,environment,extras). Each CUDA version has an environment of its own, and so has
+# PyTorch, which brings CUDA libraries that CuPy would load.
+ifndef PYTHON
+needs = $(foreach extra,$(2),.venv/$(1)/$(extra).installed)
+PYTHON = $(<D)/bin/python
+endif
+MAIN := $(or $(CUDA),cpu)
+BENCHMARKS := benchmarks-$(or $(CUDA),cuda13)
+PYTEST = OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(PYTHON) -m pytest -n auto --maxprocesses 12
+
+.PHONY: demo digits classify segment clicks pictures test test-torch nvrtc lint benchmark docs
 .NOTPARALLEL:
 
-demo: $(call needs,examples $(CUDA))
+demo: $(call needs,$(MAIN),examples $(CUDA))
 	$(PYTHON) -m examples.psa_demo $(if $(PHOTO),"$(PHOTO)") $(ARGS)
 
-digits: $(call needs,examples $(CUDA))
+digits: $(call needs,$(MAIN),examples $(CUDA))
 	$(PYTHON) -m examples.digits $(ARGS)
 
-classify: $(call needs,examples $(CUDA))
+classify: $(call needs,$(MAIN),examples $(CUDA))
 	$(PYTHON) -m examples.classify $(if $(PHOTO),"$(PHOTO)") $(ARGS)
 
-segment: $(call needs,examples $(CUDA))
+segment: $(call needs,$(MAIN),examples $(CUDA))
 	$(PYTHON) -m examples.psa_head $(ARGS)
 
-clicks: $(call needs,examples $(CUDA))
+clicks: $(call needs,$(MAIN),examples $(CUDA))
 	$(PYTHON) -m examples.click_through $(ARGS)
 
-pictures: $(call needs,examples $(CUDA))
+pictures: $(call needs,$(MAIN),examples $(CUDA))
 	$(PYTHON) -m examples.activation_chart
 	$(PYTHON) -m examples.domain_colouring
 
-test: $(call needs,test $(CUDA))
-	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(PYTHON) -m pytest -n auto --maxprocesses 12 $(ARGS)
+test: $(call needs,$(MAIN),test $(CUDA))
+	$(PYTEST) $(ARGS)
 
-nvrtc: $(call needs,test nvrtc)
-	$(PYTHON) -m pytest -n auto -m nvrtc
+test-torch: $(call needs,torch,test-torch)
+	$(PYTEST) -m torch $(ARGS)
 
-lint: $(call needs,test lint)
+nvrtc: $(call needs,cpu,test nvrtc)
+	$(PYTEST) -m nvrtc $(ARGS)
+
+lint: $(call needs,cpu,test lint)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
 
-benchmark: $(call needs,benchmarks $(CUDA))
+benchmark: $(call needs,$(BENCHMARKS),$(BENCHMARKS))
 	$(PYTHON) -m benchmarks $(FAMILY) $(ARGS)
 
-docs: $(call needs,examples)
+docs: $(call needs,cpu,examples)
 	$(PYTHON) -m benchmarks.report
 	$(PYTHON) -m docs.reference
 
-.venv/bin/pip:
-	python3 -m venv .venv
-
-.venv/%.installed: pyproject.toml | .venv/bin/pip
-	.venv/bin/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+.venv/%.installed: pyproject.toml
+	test -x $(@D)/bin/pip || python3 -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable '.[$(*F)]'
 	touch $@

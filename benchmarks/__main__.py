@@ -65,7 +65,7 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace, worker: W
     except OSError as error:
         parser.error(f"--save: {error}")
     except JobError as error:
-        parser.error(f"{error}. The benchmarks need a GPU and pip install '.[cuda12,benchmarks]'")
+        parser.error(f"{error}. The benchmarks need a GPU, and what make benchmark installs")
     if not cases:
         parser.error(f"no {' or '.join(families)} case matches {options.filter!r}")
     note("start", machine["gpu"])

@@ -27,6 +27,9 @@ def _cases(family: str) -> list[Case | Probe | Variant]:
 
 
 def machine() -> dict[str, str]:
+    ours = cupy.cuda.runtime.runtimeGetVersion() // 1000
+    if not str(torch.version.cuda).startswith(f"{ours}."):
+        raise RuntimeError(f"CuPy is built for CUDA {ours}, but PyTorch for {torch.version.cuda}")
     return {
         "gpu": torch.cuda.get_device_name(),
         "cupy": cupy.__version__,

@@ -109,7 +109,7 @@ from cupy_kernels._ops.resize import resize, resize_backward
 from cupy_kernels._ops.softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
 from cupy_kernels._ops.vjp import vjp
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 
 __all__ = [
     "activation",

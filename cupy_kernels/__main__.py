@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 import cupy_kernels as ck
-from cupy_kernels._runtime.device import Device, SetupError, current_device
+from cupy_kernels._runtime.device import HOPPER_NVRTC, Device, SetupError, current_device, dotted
 
 
 def _numpy_passes() -> bool:
@@ -26,6 +26,18 @@ def _gpu_passes(device: Device) -> bool:
     return all(np.allclose(got.get(), wanted, rtol=1e-4, atol=1e-5) for got, wanted in pairs)
 
 
+def _hopper_status(device: Device) -> str:
+    if device.has_wgmma:
+        return "on"
+    if device.arch != 90:
+        return f"off, since they need sm_90 (an H100 or H200) and this is sm_{device.arch}"
+    return (
+        f"off, since they need NVRTC {dotted(HOPPER_NVRTC)} or later "
+        f"and CuPy has loaded {device.nvrtc_name}. "
+        "Convolution is slower without them: pip install -U nvidia-cuda-nvrtc-cu12"
+    )
+
+
 def _report(backend: str, passed: bool) -> bool:
     print(f"self-check on {backend}: {'passed' if passed else 'FAILED'}")
     return passed
@@ -41,8 +53,9 @@ def main(arguments: list[str] | None = None) -> int:
     try:
         device = current_device()
         cuda = device.cupy.cuda.runtime.runtimeGetVersion()
-        print(f"CuPy {device.cupy.__version__}, CUDA {cuda // 1000}.{cuda % 1000 // 10}")
+        print(f"CuPy {device.cupy.__version__} for CUDA {cuda // 1000}, {device.nvrtc_name}")
         print(f"device {device.id}: {device.name}, sm_{device.arch}")
+        print(f"Hopper kernels: {_hopper_status(device)}")
         passed &= _report("the GPU", _gpu_passes(device))
     except SetupError as error:
         print(f"self-check on the GPU: not run. {error}")

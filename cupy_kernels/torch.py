@@ -3,14 +3,15 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial, wraps
-from typing import Any, NamedTuple, TypeAlias
+from functools import cache, wraps
+from typing import Any, NamedTuple, NoReturn, TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 
-from cupy_kernels._ops import checks
+from cupy_kernels._ops import checks, seeds
 from cupy_kernels._ops.operator import Operator
-from cupy_kernels._ops.vjp import entry_of, vjp
+from cupy_kernels._ops.vjp import Pullback, entry_of, vjp
 from cupy_kernels._runtime import foreign
 from cupy_kernels._runtime.device import current_device
 from cupy_kernels._types import Array, name_of
@@ -31,26 +32,46 @@ class _Stream(NamedTuple):
         return 0, self.pointer
 
 
-def _allocate(cupy: Any, device: Any, size: int) -> Any:
-    torch = sys.modules["torch"]
-    owner = torch.empty(size, dtype=torch.uint8, device=device)
-    memory = cupy.cuda.UnownedMemory(owner.data_ptr(), size, owner, device.index)
-    return cupy.cuda.MemoryPointer(memory, 0)
+class _Allocator:
+    """Gives CuPy memory from PyTorch's pool, and knows which tensor owns each address."""
+
+    def __init__(self, device: Any) -> None:
+        self.device = device
+        self.owners: WeakValueDictionary[int, Tensor] = WeakValueDictionary()
+
+    def __call__(self, size: int) -> Any:
+        torch, cuda = sys.modules["torch"], sys.modules["cupy"].cuda
+        owner = torch.empty(size, dtype=torch.uint8, device=self.device)
+        self.owners[owner.data_ptr()] = owner
+        memory = cuda.UnownedMemory(owner.data_ptr(), size, owner, self.device.index)
+        return cuda.MemoryPointer(memory, 0)
+
+    def to_tensor(self, array: Array) -> Tensor:
+        """On PyTorch's own storage, since `record_stream` ignores one that came through DLPack."""
+        torch = sys.modules["torch"]
+        dtype = getattr(torch, name_of(array.dtype))
+        if array.size == 0:
+            return torch.empty(array.shape, dtype=dtype, device=self.device)
+        storage = self.owners[array.data.ptr].untyped_storage()
+        strides = [stride // array.itemsize for stride in array.strides]
+        return torch.empty(0, dtype=dtype, device=self.device).set_(
+            storage, 0, array.shape, strides
+        )
 
 
 @contextmanager
-def _working_on(device: Any) -> Iterator[None]:
-    """CuPy then uses PyTorch's current stream, and its memory pool rather than a second one."""
+def _working_on(device: Any) -> Iterator[Callable[[Array], Tensor]]:
+    """CuPy then uses PyTorch's current stream and pool. Yields what turns results into tensors."""
     if device.type != "cuda":
-        yield
+        yield _from_numpy
         return
     cupy, stream = current_device().cupy, sys.modules["torch"].cuda.current_stream(device)
     with (
         cupy.cuda.Device(device.index),
         cupy.cuda.Stream.from_external(_Stream(stream.cuda_stream)),
-        cupy.cuda.using_allocator(partial(_allocate, cupy, device)),
+        cupy.cuda.using_allocator(allocator := _Allocator(device)),
     ):
-        yield
+        yield allocator.to_tensor
 
 
 def _to_array(function: str, tensor: Tensor) -> Array:
@@ -66,13 +87,16 @@ def _to_array(function: str, tensor: Tensor) -> Array:
     return tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
 
 
-def _to_tensor(array: Array) -> Tensor:
+def _from_numpy(array: Array) -> Tensor:
     torch = sys.modules["torch"]
-    if not isinstance(array, np.ndarray):
-        return torch.from_dlpack(array)
     if name_of(array.dtype) != "bfloat16":
         return torch.from_numpy(array)
     return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+
+
+def _draw_seed() -> int:
+    """From the CPU's generator, which needs no wait, and which checkpointing rewinds."""
+    return int(sys.modules["torch"].randint(2**63 - 1, (), device="cpu"))
 
 
 class _Job(NamedTuple):
@@ -82,48 +106,82 @@ class _Job(NamedTuple):
     operator: type[Operator]
     names: tuple[str, ...]
     options: dict[str, Any]
-
-    def arguments(self, tensors: tuple[Tensor, ...]) -> dict[str, Any]:
-        arrays = (_to_array(self.f.__name__, tensor) for tensor in tensors)
-        return self.options | dict(zip(self.names, arrays, strict=True))
+    may_need_gradients: bool
 
 
 def _forward(context: Any, job: _Job, *tensors: Tensor) -> Tensor:
-    with _working_on(tensors[0].device):
-        y, context.pullback = vjp(job.f, **job.arguments(tensors))
-        result = _to_tensor(y)
-    # Saving these makes PyTorch report a change to any of them before the backward pass.
-    named = zip(job.names, tensors, strict=True)
-    read = [tensor for name, tensor in named if name not in job.operator.updates]
-    context.save_for_backward(*read, *[result] * job.operator.keeps_result(job.options))
-    context.job = job
+    function, named = job.f.__name__, dict(zip(job.names, tensors, strict=True))
+    is_for_pullback = job.may_need_gradients and any(context.needs_input_grad)
+    with _working_on(tensors[0].device) as to_tensor, seeds.drawn_by(_draw_seed):
+        arguments = job.options | {name: _to_array(function, t) for name, t in named.items()}
+        updated = [named.pop(name) for name in job.operator.updates(arguments) if name in named]
+        if any(tensor.is_neg() for tensor in updated):
+            raise ValueError(f"{function}: a lazily negated tensor cannot be updated in place")
+        if is_for_pullback:
+            y, context.pullback = vjp(job.f, **arguments)
+        else:
+            y = job.f(**arguments)
+        result = to_tensor(y)
+    for tensor in updated:
+        sys.modules["torch"].autograd.graph.increment_version(tensor)
+    if is_for_pullback:
+        # Saving these makes PyTorch report a change to any of them before the backward pass.
+        context.save_for_backward(*named.values(), *[result] * job.operator.keeps_result(arguments))
+        context.job = job
     return result
 
 
 def _backward(context: Any, dy: Tensor) -> tuple[Tensor, ...]:
-    job, device = context.job, context.saved_tensors[0].device
+    job = context.job
     needs = dict(zip(job.names, context.needs_input_grad[1:], strict=True))
     wanted = [name for name in job.operator.inputs if needs.get(name)]
-    with _working_on(device):
-        found = context.pullback(_to_array(job.f.__name__, dy), wrt=wanted)
-        arrays = [a for a in found if a is not None] if isinstance(found, tuple) else [found]
-        gradients = dict(zip(wanted, map(_to_tensor, arrays), strict=True))
+    found = _functions().gradients.apply(job, context.pullback, wanted, dy, *context.saved_tensors)
     # PyTorch frees what it saved unless the graph is retained, but has no public way to say which.
     autograd = sys.modules["torch"]._C._autograd
     if not getattr(autograd, "_get_current_graph_task_keep_graph", lambda: True)():
         del context.pullback
-    return None, *map(gradients.get, job.names)
+    return None, *map(dict(zip(wanted, found, strict=True)).get, job.names)
+
+
+def _gradients(
+    context: Any, job: _Job, pullback: Pullback, wanted: list[str], dy: Tensor, *saved: Tensor
+) -> tuple[Tensor, ...]:
+    """A node of its own that depends on `saved`, so that every second derivative reaches it."""
+    context.function = job.f.__name__
+    with _working_on(dy.device) as to_tensor:
+        found = pullback(_to_array(context.function, dy), wrt=wanted)
+        arrays = found if isinstance(found, tuple) else [found]
+        return tuple(to_tensor(array) for array in arrays if array is not None)
+
+
+def _refuse_second_derivative(context: Any, *_: Tensor) -> NoReturn:
+    raise RuntimeError(f"{context.function}: cannot differentiate twice")
+
+
+def _refuse_forward_mode(*_: object) -> NoReturn:
+    raise NotImplementedError("cupy_kernels has no forward-mode derivatives: use backward")
+
+
+class _Functions(NamedTuple):
+    values: Any
+    gradients: Any
 
 
 @cache
-def _autograd_function() -> Any:
+def _functions() -> _Functions:
     import torch
 
     class CupyKernel(torch.autograd.Function):  # type: ignore[misc]
         forward = staticmethod(_forward)
-        backward = staticmethod(torch.autograd.function.once_differentiable(_backward))
+        backward = staticmethod(_backward)
+        jvp = staticmethod(_refuse_forward_mode)
 
-    return CupyKernel
+    class CupyKernelGradients(torch.autograd.Function):  # type: ignore[misc]
+        forward = staticmethod(_gradients)
+        backward = staticmethod(_refuse_second_derivative)
+        jvp = staticmethod(_refuse_forward_mode)
+
+    return _Functions(CupyKernel, CupyKernelGradients)
 
 
 def _autocast(function: str, tensor: Tensor) -> Tensor:
@@ -153,7 +211,8 @@ def wrap(f: Callable[..., Array]) -> Callable[..., Tensor]:
     Notes
     -----
     Under autocast, convolution, `psa` and `rank_attention` take the autocast type, and softmax and
-    `cross_entropy` take float32. The others keep their input's type.
+    `cross_entropy` take float32. The others keep their input's type. With ``seed=None``, the seed
+    comes from PyTorch's CPU generator. Second and forward-mode derivatives raise an error.
 
     Examples
     --------
@@ -165,8 +224,9 @@ def wrap(f: Callable[..., Array]) -> Callable[..., Tensor]:
     """
     operator, signature, _ = entry_of("wrap", f)
     import torch
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
-    name, autograd_function = f.__name__, _autograd_function()
+    name = f.__name__
 
     @wraps(f)
     def wrapped(*args: Any, **kwargs: Any) -> Tensor:
@@ -177,15 +237,17 @@ def wrap(f: Callable[..., Array]) -> Callable[..., Tensor]:
             raise TypeError(
                 f"{name}: {operator.inputs[0]} must be a tensor, not {type(first).__name__}"
             )
-        names = tuple(key for key, value in options.items() if torch.is_tensor(value))
-        tensors = tuple(_autocast(name, options.pop(key)) for key in names)
-        job = _Job(f, operator, names, options)
-        pairs = zip(names, tensors, strict=True)
-        if torch.is_grad_enabled() and any(
-            t.requires_grad and n in operator.inputs for n, t in pairs
-        ):
-            return autograd_function.apply(job, *tensors)
-        with _working_on(first.device):
-            return _to_tensor(f(**job.arguments(tensors)))
+        if get_proxy_mode() is not None:
+            raise RuntimeError(f"{name}: make_fx and torch.export would record it as a constant")
+        tensors = {key: options.pop(key) for key in list(options) if torch.is_tensor(options[key])}
+        for key, tensor in tensors.items():
+            if key in operator.inputs:
+                tensors[key] = _autocast(name, tensor)
+            elif tensor.requires_grad and torch.is_grad_enabled():
+                raise ValueError(f"{name}: {key} has no gradient, so it must not require one")
+        # A trace may be run with gradients later.
+        may_need_gradients = torch.is_grad_enabled() or torch.jit.is_tracing()
+        job = _Job(f, operator, tuple(tensors), options, may_need_gradients)
+        return _functions().values.apply(job, *tensors.values())
 
     return wrapped

@@ -122,12 +122,13 @@ struct LossSlopes : SliceOperation {
   const Classes& classes;
   const LogSum<Real>* saved;
   const T* upstream;
+  const Real* loss_scale;
   const Real* count;
   int64 upstream_step;
 
   CK_DEVICE Known known(int64 slice) const {
     const int64 at = offset_of_label(labels, classes, slice);
-    const Real dy = widen(upstream[slice * upstream_step]);
+    const Real dy = loss_scale ? *loss_scale : widen(upstream[slice * upstream_step]);
     const Real scale = at == kOutOfRange ? quiet_nan<Real>() : count ? dy / *count : dy;
     return {saved[slice], scale, Index(at)};
   }
@@ -140,14 +141,16 @@ struct LossSlopes : SliceOperation {
 };
 
 // Only the stage kApply. `count` is null unless the loss is a mean.
+// `loss_scale` replaces `upstream` where dy is one number that is wider than T.
 template <class T, class Layout, int kStage, class Label>
 CK_KERNEL cross_entropy_backward(const T* x, const T* dy, T* out, Compute<T>* partials,
                                  Compute<T>* factors, const Label* labels, const Compute<T>* saved,
-                                 const T* upstream, const Compute<T>* count, const Slices& slices,
+                                 const T* upstream, const Compute<T>* loss_scale,
+                                 const Compute<T>* count, const Slices& slices,
                                  const Classes& classes, int64 upstream_step) {
   const auto sums = reinterpret_cast<const LogSum<Compute<T>>*>(saved);
   const LossSlopes<T, Label, typename Layout::Index> operation{
-      {}, labels, classes, sums, upstream, count, upstream_step};
+      {}, labels, classes, sums, upstream, loss_scale, count, upstream_step};
   sweep<Layout, kStage>(operation, slices, SweepArrays<T>{x, nullptr, out, nullptr, nullptr});
 }
 

@@ -25,6 +25,19 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "torch" in getattr(item, "fixturenames", ()):
+            item.add_marker("torch")
+
+
+@pytest.fixture
+def torch():
+    """Asking for this puts a test among those of `make test-torch`."""
+    return pytest.importorskip("torch")
+
+
 @pytest.fixture(autouse=True)
 def _without_replays():
     """A replay would bypass what a test patches or watches."""
@@ -102,6 +115,15 @@ def use_sources(monkeypatch, tmp_path):
     monkeypatch.setattr(sources, "ROOT", tmp_path)
     yield use
     forget()
+
+
+@pytest.fixture
+def nvrtc():
+    try:
+        from cuda.bindings import nvrtc
+    except ImportError:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs pip install '.[nvrtc]'")
+    return nvrtc
 
 
 @pytest.fixture

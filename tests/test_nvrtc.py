@@ -3,7 +3,6 @@
 A template that is never instantiated compiles even when it is broken.
 """
 
-import os
 import re
 from itertools import combinations, product
 
@@ -21,10 +20,12 @@ from cupy_kernels._cuda.slices.steps import Bands, Columns, Rows, Stage
 from cupy_kernels._cuda.taps import Taps
 from cupy_kernels._cuda.tiling import Method, Tiling
 from cupy_kernels._reference.activations import FORMULAS
-from cupy_kernels._runtime.device import Device
+from cupy_kernels._runtime.device import HOPPER_NVRTC
 from cupy_kernels._runtime.kernel import COMPILE_OPTIONS, HOPPER, Kernel
 from cupy_kernels._runtime.sources import ROOT, load_source
 from tests.support.arrays import BFLOAT16, FLOATS
+from tests.support.cards import card_of
+from tests.support.compiler import compiler_log
 
 pytestmark = pytest.mark.nvrtc
 
@@ -89,6 +90,7 @@ TILINGS = {
             (F16, "int64", Method.TENSOR, 128, (32, 64)),
             (BFLOAT16, "uint64", Method.TENSOR, 32, (16, 32)),
             (F64, "int32", Method.PLAIN, 64, (32, 32)),
+            (F32, "int32", Method.PLAIN, 32, (16, 32)),
         ]
     ]
 }
@@ -127,6 +129,7 @@ PRODUCTS = [
         (ENDINGS[1], LONG, Method.TENSOR, (False, False, True, True, 4)),
         (ENDINGS[2], SHORT, Method.SPLIT, (False, True, False, True, 1)),
         (ENDINGS[2], SHORT, Method.TENSOR, (True, False, False, False, 1)),
+        (ENDINGS[2], SHORT, Method.PLAIN, (True, False, False, False, 1)),
         (ENDINGS[3], LONG, Method.TENSOR, (True, True, True, True, 2)),
     ]
 ]
@@ -147,7 +150,7 @@ def labelled(sweeps):
 # Names that are joined by a space take their values together.
 OPTIONS = {
     ("elementwise/activation.cu", "activation"): {
-        "Function kPass": [*PASSES, ("Dropout", 0), ("AlphaDropout", 0)],
+        "Function kPass": [*PASSES, ("Dropout", 0), ("AlphaDropout", 0), ("DropoutGradient", 0)],
         "T kWidth kUnroll kRank kPacked": PACKED,
         "kBlend kSeed": [(0, 1), (1, 2), (2, 0)],
     },
@@ -279,15 +282,6 @@ def pairwise(options):
         yield template
 
 
-@pytest.fixture
-def nvrtc():
-    try:
-        from cuda.bindings import nvrtc
-    except ImportError:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs pip install '.[nvrtc]'")
-    return nvrtc
-
-
 def test_every_kernel_is_listed():
     found = {
         (path.relative_to(ROOT).as_posix(), name)
@@ -299,13 +293,7 @@ def test_every_kernel_is_listed():
 
 def assert_compiles(nvrtc, file, kernels, *more_options):
     code = load_source(file) + "".join(k.entry_point(f"k{i}") for i, k in enumerate(kernels))
-    options = [option.encode() for option in (*COMPILE_OPTIONS, "-ftz=true", *more_options)]
-    _, program = nvrtc.nvrtcCreateProgram(code.encode(), file.encode(), 0, [], [])
-    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = bytes(nvrtc.nvrtcGetProgramLogSize(program)[1])
-    nvrtc.nvrtcGetProgramLog(program, log)
-    nvrtc.nvrtcDestroyProgram(program)
-    assert (int(status), log.decode().strip("\0 \n")) == (0, "")
+    assert compiler_log(nvrtc, code, (*COMPILE_OPTIONS, *more_options)) == ""
 
 
 @pytest.mark.parametrize("arch", [75, 80, 90])
@@ -327,11 +315,11 @@ def test_compiles_without_warnings(nvrtc, file, name, arch):
 )
 def test_each_tile_for_hopper_fits_its_registers(nvrtc, dtype, tf32, is_for_weights):
     """Where one does not, the log says that its products no longer overlap."""
-    if nvrtc.nvrtcVersion()[1:] < (12, 9):
+    if nvrtc.nvrtcVersion()[1:] < HOPPER_NVRTC:
         pytest.skip("the library does not use sm_90a with this NVRTC")
     turns_right = is_for_weights and dtype != F32
     job = Job((), 0, 1, dtype, tf32, is_for_weights, not is_for_weights, not turns_right, 1, False)
-    card = Device(np, 0, "H100", 90, 232448, 132, 2**25)
+    card = card_of(90)
     kernels = [
         Kernel(
             *HOPPER_GEMM,

@@ -72,8 +72,7 @@ def test_the_readme(gpu):
     assert names["dattention"].shape == names["attention"].shape
 
 
-def test_other_frameworks(gpu):
-    torch = pytest.importorskip("torch")
+def test_other_frameworks(torch, gpu):
     dlpack, autograd, graph = snippets("frameworks.md")
     assert run(dlpack, torch=torch)["y"].is_cuda
 

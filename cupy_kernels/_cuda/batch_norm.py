@@ -3,7 +3,7 @@
 from cupy_kernels._cuda import dense
 from cupy_kernels._cuda.elementwise.kernels import functor, seed_arguments
 from cupy_kernels._cuda.slices import Demands, Sweep, arrange
-from cupy_kernels._problems.batch_norm import BatchNorm, Channels
+from cupy_kernels._problems.batch_norm import BatchNorm, Channels, count_unit
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._types import Array, compute_dtype
 
@@ -40,7 +40,8 @@ def _run(
     )
     if dy is None:
         sweep = Sweep("batch_norm/forward.cu", "batch_norm", demands, template)
-        values["momentum"] = problem.momentum
+        root = count_unit(view.runs * view.run) ** 0.5
+        values |= {"momentum": problem.momentum, "root_of_unit": root, "channel_count": x.shape[1]}
     else:
         sweep = Sweep("batch_norm/backward.cu", "batch_norm_backward", demands, template)
     pointers = *(dense.read(array, [0]) for array in channels), saved, seed_array, *gradients
@@ -48,9 +49,17 @@ def _run(
         sweep.run(view, (dense.read(x, order), dense.read(dy, order), result), *pointers, **values)
 
 
-def normalize(problem: BatchNorm, x: Array, channels: Channels, y: Array) -> None:
-    """Apply given statistics."""
-    _run(problem._replace(training=False), INFERENCE, (x, None, y), channels, None)
+def _room_to_save(x: Array) -> Array:
+    return device_of(x).empty((x.shape[1], len(Channels._fields)), compute_dtype(x.dtype))
+
+
+def normalize(
+    problem: BatchNorm, x: Array, channels: Channels, y: Array, *, saves: bool = False
+) -> Array | None:
+    """Apply given statistics. With `saves`, return a copy of them, as `train` does."""
+    saved = _room_to_save(x) if saves else None
+    _run(problem._replace(training=False), INFERENCE, (x, None, y), channels, saved)
+    return saved
 
 
 def train(problem: BatchNorm, x: Array, channels: Channels, y: Array | None) -> Array:
@@ -58,7 +67,7 @@ def train(problem: BatchNorm, x: Array, channels: Channels, y: Array | None) -> 
 
     The running arrays must be contiguous, and overlap nothing.
     """
-    saved = device_of(x).empty((x.shape[1], len(channels)), compute_dtype(x.dtype))
+    saved = _room_to_save(x)
     _run(problem, TRAINING, (x, None, y), channels, saved)
     return saved
 

@@ -63,6 +63,7 @@ def loss(problem: CrossEntropy, logits: Array, labels: Array, out: Array | None)
 def gradient(
     problem: CrossEntropy, dy: Array, logits: Array, labels: Array, saved: Array, out: Array
 ) -> None:
-    pointers = saved, dense.read(dy), saved[-1] if problem.reduction == "mean" else None
+    upstream = (dense.read(dy), None) if dy.dtype == logits.dtype else (None, dy)
+    pointers = saved, *upstream, saved[-1] if problem.reduction == "mean" else None
     step = int(problem.reduction == "none")
     _sweep("cross_entropy_backward", problem, (logits, labels, out), *pointers, upstream_step=step)

@@ -43,6 +43,11 @@ def empty(like: Array, shape: Shape, dtype: DType, order: Sequence[int]) -> Arra
     return allocate_in_order(device_of(like).empty, shape, dtype, order)
 
 
+def start_of(buffer: Array, *shape: int) -> Array:
+    """The first elements of a contiguous buffer, in another shape."""
+    return buffer.reshape(-1)[: prod(shape)].reshape(shape)
+
+
 def _as_transposes(source: Array, dest: Array) -> tuple[Array, Array] | None:
     """The two as batches of matrices, if one's are the other's transposes and can fill tiles."""
     before, after = ([a for a in order_of(x) if x.shape[a] > 1] for x in (source, dest))

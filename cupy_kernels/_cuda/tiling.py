@@ -17,7 +17,10 @@ class Method(IntEnum):
 def method_for(dtype: DType, tf32: bool, device: Device) -> Method:
     if dtype == FLOAT64 or device.arch < 80:
         return Method.PLAIN
-    return Method.SPLIT if dtype == FLOAT32 and not tf32 else Method.TENSOR
+    if dtype != FLOAT32 or tf32:
+        return Method.TENSOR
+    # 3xTF32 takes three products for each one of plain float32.
+    return Method.SPLIT if device.tf32_speedup > 3 else Method.PLAIN
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def _check_shapes(call: Call, training: bool) -> None:
 
 class _BatchNorm(Operator):
     inputs = ("x", "weight", "bias")
-    states = updates = RUNNING
+    states = RUNNING
     gradients_type = BatchNormGradients
     works_in_place = True
 
@@ -98,6 +98,10 @@ class _BatchNorm(Operator):
     def saves_only_an_array(options: Options) -> bool:
         return not parameters.may_draw_a_seed(options[-1])
 
+    @staticmethod
+    def updates(arguments: Mapping[str, object]) -> tuple[str, ...]:
+        return RUNNING if arguments["training"] else ()
+
     def _evaluate(self, out: Array | None) -> tuple[Array, object]:
         """A running array that is shared or strided is updated in a copy, and stored at the end."""
         call, late = self.call, {}
@@ -119,8 +123,10 @@ class _BatchNorm(Operator):
         call = self.call
         if y.size == 0:
             return None
-        step = _backend(call).train if self.problem.training else _backend(call).normalize
-        return step(self.problem, call.arrays["x"], _channels(call), y)
+        arguments = self.problem, call.arrays["x"], _channels(call), y
+        if self.problem.training:
+            return _backend(call).train(*arguments)
+        return _backend(call).normalize(*arguments, saves=self.is_for_pullback)
 
     def backward(self, call: Call, saved: Array | None, gradients: list[Array | None]) -> None:
         backend, x, channels = _backend(call), call.arrays["x"], _channels(call)

@@ -7,8 +7,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from cupy_kernels._ops import host
 from cupy_kernels._ops.layout import overlaps_itself
-from cupy_kernels._runtime import foreign, memory, recording
+from cupy_kernels._runtime import foreign, memory
 from cupy_kernels._runtime.device import Device, device_of, is_device_array
 from cupy_kernels._runtime.extent import allocate_in_order, is_aligned, may_overlap, result_order
 from cupy_kernels._types import FLOAT32, FLOAT64, INT32, Array, DType, Shape, compute_dtype, name_of
@@ -17,12 +18,15 @@ from cupy_kernels._types import FLOAT32, FLOAT64, INT32, Array, DType, Shape, co
 MOST_ELEMENTS = 2**37
 
 _Result = TypeVar("_Result")
-_HOST_TYPES = (np.ndarray, np.generic, list, tuple, int, float, complex)
 _view = attrgetter("data.ptr", "shape", "strides", "dtype")
 
 
 def _describe(device: Device | None) -> str:
     return "a NumPy array" if device is None else f"a CuPy array on device {device.id}"
+
+
+def _place_of(array: Array) -> Device | None:
+    return device_of(array) if is_device_array(array) else None
 
 
 def placeholder(shape: Shape, dtype: DType) -> Array:
@@ -34,11 +38,11 @@ class Call:
     """Array arguments that were checked to share a place and one of the named dtypes.
 
     `device` is None on the host. Nothing is launched until `run`, which converts integer data.
-    The arrays in `may_be_wide` may also be float32 beside a half type. Those in `indices` must
-    be integers, and stay so.
+    The arrays in `may_be_wide`, and a `dy` without axes, may also be float32 beside a half type.
+    Those in `indices` must be integers, and stay so. Lists take the others' place and dtype.
     """
 
-    __slots__ = ("_indices", "_values", "arrays", "device", "dtype", "function")
+    __slots__ = ("_indices", "_leader", "_values", "arrays", "device", "dtype", "function")
 
     def __init__(
         self,
@@ -49,56 +53,54 @@ class Call:
         indices: tuple[str, ...] = (),
     ) -> None:
         self.function, self._values, self._indices = function, values, indices
-        self.arrays: dict[str, Array] = {}
-        self.device: Device | None = None
-        self.dtype: DType = FLOAT64
-        first_float = None
-        for name, value in values.items():
-            array = self.arrays[name] = self._located(name, value)
-            if name in indices:
+        self.arrays: dict[str, Array] = {
+            name: value if is_device_array(value) else host.as_array(function, name, value)
+            for name, value in values.items()
+        }
+        literals = [name for name, value in values.items() if host.is_literal(value)]
+        names = [name for name in values if name not in literals]
+        self._leader = (names or literals)[0]
+        self.device: Device | None = _place_of(self.arrays[self._leader])
+        for name in names[1:]:
+            self.check_place(name, self.arrays[name])
+        # A real list can take a complex one's dtype, but not the other way round.
+        literals.sort(key=lambda name: self.arrays[name].dtype.kind != "c")
+        self.dtype: DType = self._shared_dtype(names + literals, dtype_names, may_be_wide)
+        for name in literals:
+            self._adopt(name)
+
+    def _shared_dtype(
+        self, names: list[str], dtype_names: tuple[str, ...], may_be_wide: tuple[str, ...]
+    ) -> DType:
+        first, dtype = None, FLOAT64
+        for name in names:
+            array = self.arrays[name]
+            if name in self._indices:
                 self.arrays[name] = self._checked_indices(name, array)
             elif name_of(array.dtype) not in dtype_names:
                 self._check_integer(name, array, dtype_names)
-            elif first_float is None:
-                first_float, self.dtype = name, array.dtype
-            elif array.dtype != self.dtype:
-                if name in may_be_wide and array.dtype == FLOAT32 == compute_dtype(self.dtype):
-                    continue
-                raise TypeError(
-                    f"{function}: {name} is {array.dtype}, but {first_float} is {self.dtype}"
-                )
+            elif first is None:
+                first, dtype = name, array.dtype
+            elif array.dtype != dtype:
+                if host.is_literal(self._values[name]):
+                    fits = dtype.kind == "c" or array.dtype.kind != "c"
+                else:
+                    is_free = name in may_be_wide or (name, array.ndim) == ("dy", 0)
+                    fits = is_free and dtype.itemsize == 2 and array.dtype == FLOAT32
+                if not fits:
+                    raise TypeError(
+                        f"{self.function}: {name} is {array.dtype}, but {first} is {dtype}"
+                    )
+        return dtype
 
-    def _located(self, name: str, value: object) -> Array:
-        """`value` as an array, in the same place as the arrays before it."""
-        if is_device_array(value):
-            array, device = value, device_of(value)
-        else:
-            array, device = self._host_array(name, value), None
-        if not self.arrays:
-            self.device = device
-        elif device is not self.device:
-            error = ValueError if device and self.device else TypeError
-            raise error(
-                f"{self.function}: {name} is {_describe(device)}, "
-                f"but {next(iter(self.arrays))} is {_describe(self.device)}"
-            )
-        return array
-
-    def _host_array(self, name: str, value: object) -> Array:
-        # Converting anything else could copy from a GPU, or drop a mask, without a word.
-        if not isinstance(value, _HOST_TYPES) or hasattr(value, "mask"):
-            is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
-            hint = " (DLPack is only for arrays on a GPU)" if is_foreign else ""
-            raise TypeError(
-                f"{self.function}: {name} must be a CuPy array, a NumPy array or a list, "
-                f"not {type(value).__name__}{hint}"
-            )
-        try:
-            array = np.asarray(value)
-        except (TypeError, ValueError) as error:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"{self.function}: {name} is not an array of numbers: {error}") from None
-        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    def _adopt(self, name: str) -> None:
+        array = self.arrays[name]
+        if name not in self._indices:
+            with np.errstate(over="ignore"):
+                array = array.astype(self.dtype, copy=False)
+        if self.device is not None:
+            array = memory.upload(self.function, self.device, array)
+        self.arrays[name] = array
 
     def _check_integer(self, name: str, array: Array, dtype_names: tuple[str, ...]) -> None:
         if array.dtype.kind not in "biu":
@@ -129,16 +131,21 @@ class Call:
             )
 
     def check_place(self, name: str, array: Array) -> None:
-        self._located(name, array)
+        if (device := _place_of(array)) is not self.device:
+            error = ValueError if device and self.device else TypeError
+            raise error(
+                f"{self.function}: {name} is {_describe(device)}, "
+                f"but {self._leader} is {_describe(self.device)}"
+            )
 
     def check_out(self, name: str, out: Array, shape: Shape) -> None:
-        if not (is_device_array(out) or isinstance(out, np.ndarray)):
+        if not (is_device_array(out) or isinstance(out, np.ndarray)) or hasattr(out, "mask"):
             raise TypeError(
                 f"{self.function}: {name} must be {_describe(self.device)}, "
                 f"not {type(out).__name__}"
             )
         self.check_place(name, out)
-        if out.dtype != self.dtype:
+        if host.in_native_order(out.dtype) != self.dtype:
             raise TypeError(
                 f"{self.function}: {name} is {out.dtype}, but the result is {self.dtype}"
             )
@@ -188,8 +195,7 @@ class Call:
             else:
                 wanted = self.dtype if array.dtype.kind in "biu" else array.dtype
             if wanted != array.dtype:
-                recording.abandon()
-                self.arrays[name] = array.astype(wanted)
+                self.arrays[name] = self.converted(array, wanted)
         return work(*args)
 
     def empty(self, shape: Shape, like: Array | None = None, dtype: DType | None = None) -> Array:
@@ -223,6 +229,9 @@ class Call:
         result = self.empty(array.shape, array, array.dtype)
         self.assign(result, array)
         return result
+
+    def converted(self, array: Array, dtype: DType) -> Array:
+        return array.astype(dtype) if self.device is None else memory.convert(array, dtype)
 
     def may_overlap(self, a: Array, b: Array) -> bool:
         return np.may_share_memory(a, b) if self.device is None else may_overlap(a, b)

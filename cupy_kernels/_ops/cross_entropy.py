@@ -8,10 +8,9 @@ from cupy_kernels._cuda import cross_entropy as cuda
 from cupy_kernels._ops import checks
 from cupy_kernels._ops.call import Call
 from cupy_kernels._ops.operator import Operator, Options
-from cupy_kernels._ops.vjp import differentiable, from_number
+from cupy_kernels._ops.vjp import differentiable
 from cupy_kernels._problems.cross_entropy import CrossEntropy
 from cupy_kernels._reference import cross_entropy as reference
-from cupy_kernels._runtime import foreign
 from cupy_kernels._types import Array
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
@@ -25,6 +24,7 @@ class _CrossEntropy(Operator):
     inputs = ("logits",)
     states = indices = ("labels",)
     keeps_layout = False
+    takes_wide_dy = True
 
     def __init__(self, call: Call, ignore_index: Any, reduction: Reduction) -> None:
         function, shape = call.function, call.arrays["logits"].shape
@@ -121,6 +121,4 @@ def cross_entropy_backward(
     array([[ 1., -1.]])
     """
     function, options = "cross_entropy_backward", (ignore_index, reduction)
-    if isinstance(getattr(like := foreign.as_cupy(function, logits), "dtype", None), np.dtype):
-        dy = from_number(dy, like)
     return _CrossEntropy.apply_backward(function, (logits, labels, dy), options, out)

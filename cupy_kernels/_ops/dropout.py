@@ -43,7 +43,8 @@ class _Dropout(Operator):
         self._run(self.problem, self.call.arrays["x"], y)
 
     def backward(self, call: Call, saved: None, gradients: list[Array | None]) -> None:
-        problem = self.problem._replace(formula="dropout") if self.problem.draws else self.problem
+        problem = self.problem
+        problem = problem._replace(formula="dropout_gradient") if problem.draws else problem
         self._run(problem, call.arrays["dy"], *gradients)
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
+from cupy_kernels._runtime import keep_alive
 from cupy_kernels._runtime.device import current_device
+from cupy_kernels._types import Array
 
 _Result = TypeVar("_Result")
 
@@ -16,13 +18,29 @@ class Graph(Generic[_Result]):
         cuda = self._device.cupy.cuda
         # The graph keeps using scratch that was freed meanwhile, so no one else may be given it.
         self._pool = cuda.MemoryPool()
+        self._own_addresses: set[int] = set()
         self._inputs = work, args, kwargs
-        with cuda.Stream(non_blocking=True) as stream, cuda.using_allocator(self._pool.malloc):
+        self._kept: dict[int, Array] = {}
+        with (
+            keep_alive.keeping(self._keep),
+            cuda.Stream(non_blocking=True) as stream,
+            cuda.using_allocator(self._allocate),
+        ):
             stream.begin_capture()
             try:
                 self.result = work(*args, **kwargs)
             finally:
                 self._graph = stream.end_capture()
+
+    def _allocate(self, size: int) -> Any:
+        pointer = self._pool.malloc(size)
+        self._own_addresses.add(pointer.ptr)
+        return pointer
+
+    def _keep(self, array: Array) -> None:
+        """The pool's arrays are let go, so that later kernels of the graph reuse their memory."""
+        if (allocation := array.data.mem).ptr not in self._own_addresses:
+            self._kept[id(allocation)] = array
 
     def __call__(self) -> _Result:
         self._device.run(self._graph.launch)
@@ -39,7 +57,8 @@ def capture(work: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> Graph
         CuPy's elementwise functions and any of ours but `psa`. Rank tables need ``check=False``,
         and random draws a seed.
     *args, **kwargs
-        Its arguments, which the graph keeps alive. To change an input, write into its array.
+        Its arguments. The graph keeps them alive, and every other array that our kernels use. To
+        change an input, write into its array.
 
     Returns
     -------

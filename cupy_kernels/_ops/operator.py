@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
+from cupy_kernels._ops import scalars
 from cupy_kernels._ops.call import Call, placeholder
 from cupy_kernels._runtime import replay
-from cupy_kernels._types import COMPLEX_NAMES, FLOAT_NAMES, Array, Shape
+from cupy_kernels._types import COMPLEX_NAMES, FLOAT32, FLOAT_NAMES, Array, Shape
 
 Wrt: TypeAlias = str | Iterable[str] | None
 Arrays: TypeAlias = tuple[Array, ...]
@@ -43,8 +44,6 @@ class Operator(ABC):
     inputs: ClassVar[tuple[str, ...]]
     # Further arrays, which have no gradient.
     states: ClassVar[tuple[str, ...]] = ()
-    # Those of the states that a call may change.
-    updates: ClassVar[tuple[str, ...]] = ()
     # Those of the arrays that hold integers.
     indices: ClassVar[tuple[str, ...]] = ()
     # Whether the result's axes lie in memory as those of the first input do, or in C order.
@@ -52,6 +51,8 @@ class Operator(ABC):
     # The named tuple that holds the gradients, if there are several.
     gradients_type: ClassVar[Any] = None
     takes_complex: ClassVar[bool] = False
+    # Whether `backward` takes a float32 `dy` without axes beside a half type.
+    takes_wide_dy: ClassVar[bool] = False
     # Whether the GPU has read a place in each input before it writes that place in the result.
     works_in_place: ClassVar[bool] = False
     out_name: ClassVar[str] = "out"
@@ -90,6 +91,11 @@ class Operator(ABC):
     def keeps_result(arguments: Mapping[str, object]) -> bool:
         """Whether a pullback may read the result."""
         return False
+
+    @staticmethod
+    def updates(arguments: Mapping[str, object]) -> tuple[str, ...]:
+        """Those of the states that the call changes."""
+        return ()
 
     @classmethod
     def make_call(cls, function: str, values: Mapping[str, object]) -> Call:
@@ -163,11 +169,20 @@ class Operator(ABC):
             else (None,) * 2
             for name in self.inputs
         ]
-        self.backward(call, saved, [written for _, written in places])
+        is_plain = self.takes_wide_dy or call.arrays["dy"].dtype == call.dtype
+        backward = self.backward if is_plain else self._backward_in_float32
+        backward(call, saved, [written for _, written in places])
         for result, written in places:
             if written is not result:
                 call.assign(result, written)
         return [result for result, _ in places]
+
+    def _backward_in_float32(self, call: Call, saved: Any, gradients: list[Array | None]) -> None:
+        """For a function of one half number, whose `dy` is float32."""
+        arrays = {name: call.converted(array, FLOAT32) for name, array in call.arrays.items()}
+        wide = call.converted(gradients[0], FLOAT32)
+        self.backward(self.make_call(call.function, arrays), saved, [wide])
+        call.assign(gradients[0], call.converted(wide, call.dtype))
 
     @classmethod
     def wanted(cls, function: str, wrt: Wrt) -> tuple[str, ...]:
@@ -186,19 +201,25 @@ class Operator(ABC):
         return cls.make_call(function, named | more)
 
     @classmethod
+    def _of(cls, call: Call, options: Options) -> "Operator":
+        return cls(call, *scalars.snapshot(call.function, options))
+
+    @classmethod
     def apply(cls, function: str, arrays: Arrays, options: Options, out: Array | None) -> Array:
         """The body of a public function. `arrays` are `inputs` and `states`."""
         return replay.call(cls._apply, arrays, (function, options), out)
 
     @classmethod
     def _apply(cls, arrays: Arrays, function: str, options: Options, out: Array | None) -> Array:
-        return cls(cls._call_of(function, arrays), *options).evaluate(out)[0]
+        return cls._of(cls._call_of(function, arrays), options).evaluate(out)[0]
 
     @classmethod
     def apply_backward(
         cls, function: str, arrays: Arrays, options: Options, out: Array | None, wrt: Wrt = None
     ) -> Any:
         """The body of a public `_backward` function. `arrays` are those of `apply`, then `dy`."""
+        if not getattr(arrays[-1], "ndim", 0):
+            arrays = *arrays[:-1], scalars.as_dy(function, arrays[-1], arrays[0])
         return replay.call(cls._apply_backward, arrays, (function, options, wrt), out)
 
     @classmethod
@@ -210,7 +231,7 @@ class Operator(ABC):
     @classmethod
     def apply_saving(cls, arrays: Arrays, function: str, options: Options, out: None) -> Any:
         """The forward half of a `vjp` that `saves_only_an_array`, in the form that is replayed."""
-        return cls(cls._call_of(function, arrays), *options).evaluate(out, for_pullback=True)
+        return cls._of(cls._call_of(function, arrays), options).evaluate(out, for_pullback=True)
 
     @classmethod
     def apply_saved(
@@ -218,4 +239,4 @@ class Operator(ABC):
     ) -> Any:
         """The other half. `arrays` end with `dy` and what was saved."""
         call = cls._call_of(function, arrays[:-2], dy=arrays[-2])
-        return cls(call, *options).gradients(call, arrays[-1], wrt=wrt, out=out)
+        return cls._of(call, options).gradients(call, arrays[-1], wrt=wrt, out=out)

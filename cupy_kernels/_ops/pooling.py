@@ -9,7 +9,7 @@ from cupy_kernels._ops import checks, pooling_checks
 from cupy_kernels._ops.call import Call
 from cupy_kernels._ops.operator import Operator, Options
 from cupy_kernels._ops.vjp import differentiable
-from cupy_kernels._ops.window import Padding, Sizes
+from cupy_kernels._ops.window import BatchAxis, Padding, Sizes
 from cupy_kernels._problems.pooling import Kind, Pooling
 from cupy_kernels._reference import pooling as reference
 from cupy_kernels._types import Array, Shape
@@ -21,9 +21,10 @@ class _Pool(Operator):
     inputs = ("x",)
 
     def __init__(self, call: Call, *options: Any) -> None:
-        shape = call.arrays["x"].shape
+        self.batch = BatchAxis.beside_sizes(call.arrays["x"].shape, options[0])
+        shape = self.batch.added_to(call.arrays["x"].shape)
         self.call, self.problem = call, self.resolve(call.function, shape, *options)
-        self.shape = *shape[:2], *(axis.outputs for axis in self.problem.axes)
+        self.shape = self.batch.removed_from((*shape[:2], *(a.outputs for a in self.problem.axes)))
         self.backend = reference if call.device is None else cuda
 
     @staticmethod
@@ -32,15 +33,16 @@ class _Pool(Operator):
 
     def forward(self, y: Array) -> Array | None:
         keeps_argmax = self.is_for_pullback and self.problem.kind is Kind.MAX
-        x = self.call.arrays["x"]
+        x, y = map(self.batch.view, (self.call.arrays["x"], y))
         return self.backend.pool(self.problem, x, y, keeps_argmax) if y.size else None
 
     def backward(self, call: Call, saved: Array | None, gradients: list[Array | None]) -> None:
-        if (x := call.arrays["x"]).size == 0:
+        x, dy, dx = map(self.batch.view, (call.arrays["x"], call.arrays["dy"], *gradients))
+        if x.size == 0:
             return
         if saved is None and self.problem.kind is Kind.MAX:
             saved = self.backend.pool(self.problem, x, None, True)
-        self.backend.pool_backward(self.problem, call.arrays["dy"], saved, *gradients)
+        self.backend.pool_backward(self.problem, dy, saved, dx)
 
 
 class _Max(_Pool):
@@ -82,7 +84,7 @@ def max_pool(
     Parameters
     ----------
     x : array, (N, C, ...)
-        With 1, 2 or 3 spatial axes.
+        With 1, 2 or 3 spatial axes. It may be (C, ...) if `window` has an entry for each.
     window, stride, dilation : int, or one for each spatial axis
         `stride` defaults to the window.
     padding : int, an int or a (low, high) pair for each axis, "valid" or "same"
@@ -194,7 +196,7 @@ def adaptive_avg_pool(x: Array, output_size: OutputSize, *, out: Array | None = 
     Parameters
     ----------
     x : array, (N, C, ...)
-        With 1, 2 or 3 spatial axes.
+        With 1, 2 or 3 spatial axes. It may be (C, ...) if `output_size` has an entry for each.
     output_size : int, or one for each spatial axis
         1 is global average pooling. None in a sequence keeps that axis's size.
     out : array, optional

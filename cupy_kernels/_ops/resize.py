@@ -7,7 +7,7 @@ from cupy_kernels._ops import checks
 from cupy_kernels._ops.call import Call
 from cupy_kernels._ops.operator import Operator
 from cupy_kernels._ops.vjp import differentiable
-from cupy_kernels._ops.window import MOST_CELLS, Sizes, nonempty_spatial_shape
+from cupy_kernels._ops.window import MOST_CELLS, BatchAxis, Sizes, nonempty_spatial_shape
 from cupy_kernels._problems.resize import Resize, ResizeAxis
 from cupy_kernels._reference import resize as reference
 from cupy_kernels._types import Array
@@ -28,11 +28,14 @@ class _Resize(Operator):
     inputs = ("x",)
 
     def __init__(self, call: Call, size: Sizes, mode: Mode, align_corners: bool) -> None:
-        function, shape = call.function, call.arrays["x"].shape
+        self.batch = BatchAxis.beside_sizes(call.arrays["x"].shape, size)
+        function, shape = call.function, self.batch.added_to(call.arrays["x"].shape)
         is_linear = checks.choice(function, "mode", mode, ("bilinear", "nearest")) == "bilinear"
         aligns = checks.flag(function, "align_corners", align_corners)
         if is_linear:
-            checks.rank(function, "x", call.arrays["x"], ("N", "C", "H", "W"))
+            checks.rank(
+                function, "x", call.arrays["x"], ("N", "C", "H", "W")[self.batch.is_missing :]
+            )
         elif aligns:
             raise ValueError(f"{function}: align_corners must be False with mode 'nearest'")
         inputs = nonempty_spatial_shape(function, shape)
@@ -40,13 +43,13 @@ class _Resize(Operator):
         pairs = list(zip(inputs, outputs, strict=True))
         if any(a * b > MOST_CELLS for a, b in pairs):
             raise ValueError(f"{function}: {inputs} times {outputs} must not exceed {MOST_CELLS}")
-        self.call, self.shape = call, (*shape[:2], *outputs)
+        self.call, self.shape = call, self.batch.removed_from((*shape[:2], *outputs))
         self.problem = Resize(tuple(_axis(a, b, is_linear, aligns) for a, b in pairs), is_linear)
 
     def _run(self, source: Array, target: Array, is_backward: bool) -> None:
         if target.size:
             backend = reference if self.call.device is None else cuda
-            backend.resize(self.problem, source, target, is_backward)
+            backend.resize(self.problem, *map(self.batch.view, (source, target)), is_backward)
 
     def forward(self, y: Array) -> None:
         self._run(self.call.arrays["x"], y, is_backward=False)
@@ -69,7 +72,8 @@ def resize(
     Parameters
     ----------
     x : array, (N, C, H, W)
-        With "nearest" it may have one, two or three spatial axes.
+        With "nearest" it may have one, two or three spatial axes. It may lack N if `size` has an
+        entry for each.
     size : int or one for each axis
     mode : "bilinear" or "nearest"
         With "nearest", output i takes cell ``floor(i * inputs / outputs)``.

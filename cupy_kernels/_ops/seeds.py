@@ -1,12 +1,14 @@
 """Seeds, which change from call to call and so must stay out of what a replay is found by."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from cupy_kernels._ops import checks
+from cupy_kernels._ops import checks, host
 from cupy_kernels._ops.call import Call
 from cupy_kernels._problems.elementwise import Draws
 from cupy_kernels._runtime import foreign, recording
@@ -16,15 +18,28 @@ from cupy_kernels._types import Array
 Seed: TypeAlias = SupportsIndex | Array | None
 
 # Stands among the options for the seed that this thread has just set.
-_CURRENT = ("the current seed",)
+_CURRENT = frozenset({"the current seed"})
+_source: ContextVar[Callable[[], int]] = ContextVar("source", default=lambda: secrets.randbits(64))
 
 
-def fresh(x: object) -> int | None:
-    """None during graph capture, where every run would get the same one."""
+@contextmanager
+def drawn_by(source: Callable[[], int]) -> Iterator[None]:
+    """Within this, `source` gives the seed of each call that has none."""
+    token = _source.set(source)
+    try:
+        yield
+    finally:
+        _source.reset(token)
+
+
+def fresh(x: object, training: object = True) -> int | None:
+    """None outside training, and during graph capture, where every run would get the same one."""
+    if training is False:
+        return None
     device = (
         device_of(x) if is_device_array(x) else current_device() if foreign.is_foreign(x) else None
     )
-    return None if device and device.run(device.is_capturing) else secrets.randbits(64)
+    return None if device and device.run(device.is_capturing) else _source.get()()
 
 
 def apply(
@@ -34,10 +49,10 @@ def apply(
     options: tuple[Any, ...],
     out: Array | None,
 ) -> Array:
-    """`body(function, arrays, options, out)`, where the last option is a seed."""
+    """`body(function, arrays, options, out)`, where the options end with `training` and a seed."""
     *others, seed = options
     if seed is None and not function.endswith("_backward"):
-        seed = fresh(arrays[0])
+        seed = fresh(arrays[0], others[-1])
     if checks.is_int(seed) and 0 <= int(seed) < 2**64:
         recording.set_seed(int(seed))
         seed = _CURRENT
@@ -46,7 +61,7 @@ def apply(
 
 def _from_array(call: Call, seed: Array) -> Any:
     call.check_place("seed", seed)
-    if seed.dtype != np.uint64:
+    if host.in_native_order(seed.dtype) != np.uint64:
         raise TypeError(f"{call.function}: a seed array must be uint64, not {seed.dtype}")
     call.require(seed.size == 1, "a seed array must have one element", seed.shape)
     if call.device is None:
@@ -58,8 +73,7 @@ def _from_array(call: Call, seed: Array) -> Any:
 def _checked(call: Call, seed: Any) -> Any:
     if seed is _CURRENT:
         return recording.current_seed()
-    seed = foreign.as_cupy(call.function, seed)
-    if is_device_array(seed) or isinstance(seed, np.ndarray):
+    if is_device_array(seed) or type(seed) is np.ndarray:
         return _from_array(call, seed)
     if not checks.is_int(seed):
         raise TypeError(f"{call.function}: seed must be an int or a uint64 array, not {seed!r}")

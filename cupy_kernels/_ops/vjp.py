@@ -2,16 +2,13 @@
 
 import inspect
 from collections.abc import Callable
-from numbers import Number
 from typing import Any, NamedTuple, Protocol, TypeVar
-
-import numpy as np
 
 from cupy_kernels._ops import checks, seeds
 from cupy_kernels._ops.operator import Arrays, Operator, Options, Wrt
-from cupy_kernels._runtime import foreign, memory, replay
-from cupy_kernels._runtime.device import device_of, is_device_array
-from cupy_kernels._types import FLOAT64, Array
+from cupy_kernels._ops.scalars import as_dy, snapshot
+from cupy_kernels._runtime import foreign, replay
+from cupy_kernels._types import Array
 
 _Function = TypeVar("_Function", bound=Callable[..., Array])
 
@@ -46,16 +43,6 @@ def differentiable(
     return register
 
 
-def from_number(dy: object, like: Array) -> Array:
-    """A number as an array in the place and dtype of `like`. Anything else as it is."""
-    dtype = FLOAT64 if like.dtype.kind in "biu" else like.dtype
-    kinds = "biufVc" if dtype.kind == "c" else "biufV"
-    if not isinstance(dy, Number | np.generic) or np.asarray(dy).dtype.kind not in kinds:
-        return dy
-    host = np.asarray(dy).astype(dtype)
-    return memory.upload_scalar(device_of(like), host) if is_device_array(like) else host
-
-
 def entry_of(function: str, f: Any) -> Entry:
     try:
         return _ENTRIES[f]
@@ -86,8 +73,9 @@ def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, P
 
     Notes
     -----
-    Leave the inputs and `y` unchanged until the last pullback. An input that the call itself
-    overwrites, through ``out=``, is copied first.
+    Leave the input arrays and `y` unchanged until the last pullback. It has its own copies of the
+    options, of a seed array and of running statistics. An input that the call itself overwrites,
+    through ``out=``, is copied first.
 
     Examples
     --------
@@ -100,14 +88,27 @@ def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, P
     entry = entry_of("vjp", f)
     if entry.keeps_state or "out" in kwargs:
         return _through_operator(f, entry, args, kwargs)
-    if "seed" in entry.signature.parameters and kwargs.get("seed") is None:
-        kwargs["seed"] = seeds.fresh(args[0] if args else kwargs.get("x"))
-    # Plain calls are replayed, and so cost the host far less.
-    y, backward = f(*args, **kwargs), f.__globals__[f"{f.__name__}_backward"]
+    return _through_twin(f, entry, args, kwargs)
+
+
+def _through_twin(
+    f: Callable[..., Array], entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Array, Pullback]:
+    """For a function of one array. Plain calls are replayed, and so cost the host far less."""
+    function, (source,), parameters = f.__name__, entry.operator.inputs, entry.signature.parameters
+    if len(args) > 1:
+        args = args[0], *snapshot(function, args[1:])
+    for name, value in kwargs.items():
+        if name != source:
+            kwargs[name] = snapshot(function, value, copies_seeds=True)
+    if "seed" in parameters and kwargs.get("seed") is None:
+        training = kwargs.get("training", parameters["training"].default)
+        kwargs["seed"] = seeds.fresh(args[0] if args else kwargs.get(source), training)
+    y, backward = f(*args, **kwargs), f.__globals__[f"{function}_backward"]
 
     def pullback(dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any:
         entry.operator.wanted(backward.__name__, wrt)
-        return backward(dy if y.ndim else from_number(dy, y), *args, **kwargs, out=out)
+        return backward(dy, *args, **kwargs, out=out)
 
     return y, pullback
 
@@ -118,9 +119,9 @@ def _replayed(
     y, saved = replay.call(operator.apply_saving, arrays, (function, options), None)
 
     def pullback(dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any:
-        dy = dy if y.ndim else from_number(dy, y)
-        settings = f"{function}_backward", options, wrt
-        return replay.call(operator.apply_saved, (*arrays, dy, saved), settings, out)
+        name = f"{function}_backward"
+        dy = dy if y.ndim else as_dy(name, dy, y)
+        return replay.call(operator.apply_saved, (*arrays, dy, saved), (name, options, wrt), out)
 
     return y, pullback
 
@@ -133,7 +134,7 @@ def _through_operator(
     given = checks.bound(function, signature, args, kwargs)
     out = given.pop("out")
     arrays = {name: given.pop(name) for name in operator_type.inputs + operator_type.states}
-    options = tuple(given.values())
+    options = snapshot(function, tuple(given.values()), copies_seeds=True)
     if out is None and operator_type.saves_only_an_array(options):
         return _replayed(operator_type, function, tuple(arrays.values()), options)
     with foreign.borrowed(function, (*arrays.values(), out)) as (*views, out):
@@ -144,7 +145,8 @@ def _through_operator(
     lenders = [array for array in arrays.values() if foreign.is_foreign(array)]
 
     def pullback(dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any:
-        name, dy = f"{function}_backward", dy if y.ndim else from_number(dy, y)
+        name = f"{function}_backward"
+        dy = dy if y.ndim else as_dy(name, dy, y)
         with foreign.borrowed(name, (dy, out, *lenders)) as (dy, out, *_):
             backward_call = operator.make_call(name, call.arrays | {"dy": dy})
             return operator.gradients(backward_call, saved, wrt=wrt, out=out)

@@ -1,17 +1,41 @@
 """Turning a window's arguments into a validated `Window`."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, SupportsIndex, TypeAlias
+from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
 
 from cupy_kernels._ops import checks
 from cupy_kernels._problems.window import Window, WindowAxis
-from cupy_kernels._types import Shape
+from cupy_kernels._types import Array, Shape
 
 Sizes: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Padding: TypeAlias = SupportsIndex | Sequence[Sizes] | Literal["valid", "same"]
 
 # Kernels add up a few such lengths in 64 bits.
 MOST_CELLS = 2**60
+
+
+class BatchAxis(NamedTuple):
+    """An `x` of shape (C, spatial...) is worked on as a batch of one."""
+
+    is_missing: bool
+
+    @classmethod
+    def beside_kernel(cls, x: Shape, w: Shape) -> "BatchAxis":
+        return cls(2 <= len(x) == len(w) - 1 <= 4)
+
+    @classmethod
+    def beside_sizes(cls, x: Shape, sizes: object) -> "BatchAxis":
+        """A single int says nothing about the number of spatial axes."""
+        return cls(1 <= len(checks.as_items(sizes, 0)) == len(x) - 1 <= 3)
+
+    def added_to(self, shape: Shape) -> Shape:
+        return (1,) * self.is_missing + shape
+
+    def removed_from(self, shape: Shape) -> Shape:
+        return shape[self.is_missing :]
+
+    def view(self, array: Array) -> Array:
+        return array[None] if self.is_missing else array
 
 
 def spatial_shape(function: str, shape: Shape, name: str = "x") -> Shape:

@@ -140,6 +140,17 @@ FORMULAS = {
 }
 
 
+def _has_no_slope(name: str) -> Curve:
+    return lambda *arguments: FORMULAS[name].slope(*arguments) == 0
+
+
+# Where each function that has a constant piece is constant. Other slopes are 0 only by underflow.
+IS_FLAT: dict[str, Curve] = {
+    name: _has_no_slope(name)
+    for name in ("relu", "leaky_relu", "trelu", "hardtanh", "hardsigmoid", "softshrink")
+} | {"hardswish": lambda x, *_: x <= -3, "selu": lambda x, alpha, _: (x <= 0) & (alpha == 0)}
+
+
 def activation(
     problem: Activation, stage: Pass, blend: Blend, x: Array, dy: Array | None, out: Array
 ) -> None:
@@ -150,5 +161,9 @@ def activation(
     curve = FORMULAS[problem.formula][stage]
     assert curve is not None
     result: Array = np.where(np.isnan(x), x, curve(x, first, problem.second))
-    result = blend.alpha * (result if dy is None else result * dy.astype(np.float64))
+    if dy is not None:
+        result = result * dy.astype(np.float64)
+        if is_flat := IS_FLAT.get(problem.formula):
+            result = np.where(is_flat(x, first, problem.second) & ~np.isnan(x), 0, result)
+    result = blend.alpha * result
     out[...] = result + blend.beta * out.astype(np.float64) if blend.beta else result

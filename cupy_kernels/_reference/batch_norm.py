@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from cupy_kernels._problems.batch_norm import BatchNorm, Channels
+from cupy_kernels._problems.batch_norm import BatchNorm, Channels, count_unit
 from cupy_kernels._problems.elementwise import Blend, Pass
 from cupy_kernels._reference.activations import activation
 from cupy_kernels._types import Array
@@ -32,13 +32,17 @@ def _filled(channels: Channels, x: Array) -> Channels:
 def _parts(problem: BatchNorm, x: Array, channels: Channels) -> tuple[Array, Array, Array]:
     """x_hat, the activation's argument, and its derivative by x."""
     weight, bias, mean, variance = (_spread(values, x) for values in _filled(channels, x))
-    std = np.sqrt(variance + problem.eps)
+    # A variance that overflowed would silently make every x_hat 0.
+    std = np.sqrt(np.where(variance == np.inf, np.nan, variance) + problem.eps)
     x_hat = (x.astype(np.float64) - mean) / std
     return x_hat, x_hat * weight + bias, weight / std
 
 
-def normalize(problem: BatchNorm, x: Array, channels: Channels, y: Array) -> None:
+def normalize(
+    problem: BatchNorm, x: Array, channels: Channels, y: Array, *, saves: bool = False
+) -> Array | None:
     activation(problem.activation, Pass.VALUE, Blend(), _parts(problem, x, channels)[1], None, y)
+    return np.stack(_filled(channels, x), axis=1) if saves else None
 
 
 def train(problem: BatchNorm, x: Array, channels: Channels, y: Array | None) -> Array:
@@ -48,14 +52,16 @@ def train(problem: BatchNorm, x: Array, channels: Channels, y: Array | None) -> 
     mean = x[(0, slice(None), *[0] * (x.ndim - 2))]
     for _ in range(2):
         mean = mean + _total(x - _spread(mean, x)) / count
-    squares = _total((x - _spread(mean, x)) ** 2)
-    batch = Channels(old.weight, old.bias, mean, squares / count)
+    unit = count_unit(count)
+    squares = _total(((x - _spread(mean, x)) * unit**0.5) ** 2)
+    batch = Channels(old.weight, old.bias, mean, squares / (count * unit))
     if y is not None:
         normalize(problem, x, batch, y)
     if channels.mean is not None:
         share = problem.momentum
         channels.mean[...] = (1 - share) * old.mean + share * mean
-        channels.variance[...] = (1 - share) * old.variance + share * squares / (count - 1)
+        unbiased = squares / ((count - 1) * unit)
+        channels.variance[...] = (1 - share) * old.variance + share * unbiased
     return np.stack(batch, axis=1)
 
 

@@ -13,6 +13,8 @@ def dropout(problem: Activation, x: Array, out: Array) -> None:
     if draws is None:
         out[...] = x
         return
-    is_dropped = (uniform(draws, x.shape) < p) & ~np.isnan(x)
+    is_dropped = uniform(draws, x.shape) < p
+    if formula != "dropout_gradient":
+        is_dropped &= ~np.isnan(x)
     lowest = SELU_LOWEST if formula == "alpha_dropout" else 0
     out[...] = (np.where(is_dropped, lowest, x) - lowest * p) * scale

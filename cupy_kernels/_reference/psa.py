@@ -1,4 +1,4 @@
-"""Point-wise spatial attention in NumPy.
+"""Point-wise spatial attention in NumPy, in double precision.
 
 The matrix is built transposed, as [image, target, source], a block of targets at a time. A block
 holds only the band of rows that its masks reach. The other pixels share a weight, so one last
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cupy_kernels._problems.psa import Psa, Window, flat
-from cupy_kernels._types import Array, compute_dtype
+from cupy_kernels._types import Array
 
 BLOCK_ELEMENTS = 2**21
 
@@ -48,15 +48,15 @@ class _Block(NamedTuple):
 
 
 def _widened(array: Array) -> Array:
-    return np.ascontiguousarray(array, compute_dtype(array.dtype))
+    return np.ascontiguousarray(array, np.float64)
 
 
 class _Features:
     """`x`, as the sources of each band."""
 
-    def __init__(self, x: Array) -> None:
-        self.x = _widened(x)
-        self.row_sums = self.x.sum(axis=3, dtype=np.float64)
+    def __init__(self, window: Window, x: Array) -> None:
+        self.x, self.headroom = _widened(x), window.headroom
+        self.row_sums = (self.x / self.headroom).sum(axis=3)
 
     def of(self, band: _Band) -> Array:
         inside = flat(self.x[:, :, band.top : band.bottom])
@@ -64,8 +64,8 @@ class _Features:
             return inside
         # The total minus the band would lose the others to one huge value inside it.
         others = np.delete(self.row_sums, slice(band.top, band.bottom), axis=2)
-        mean = others.sum(axis=2, keepdims=True) / band.outside
-        return np.concatenate((inside, mean), axis=2, dtype=inside.dtype)
+        mean = others.sum(axis=2, keepdims=True) / (band.outside / self.headroom)
+        return np.concatenate((inside, mean), axis=2)
 
 
 def _targets_per_block(window: Window, images: int) -> int:
@@ -104,7 +104,7 @@ def _blocks(problem: Psa, images: int) -> Iterator[_Block]:
 def _weights(problem: Psa, attention: Array, block: _Block) -> Array:
     band, targets = block.band, block.targets.stop - block.targets.start
     shape = len(attention), targets, band.inside + bool(band.outside)
-    weights = np.zeros(shape, compute_dtype(attention.dtype))
+    weights = np.zeros(shape)
     weights[block.entries] = attention[block.cells]
     if problem.softmax:
         weights -= weights.max(axis=2, keepdims=True)
@@ -133,7 +133,7 @@ def psa_mask_backward(problem: Psa, dy: Array, dattention: Array) -> None:
 
 
 def psa(problem: Psa, x: Array, attention: Array, y: Array) -> None:
-    features = _Features(x)
+    features = _Features(problem.window, x)
     for block in _blocks(problem, len(x)):
         weights = _weights(problem, attention, block).swapaxes(1, 2)
         flat(y)[:, :, block.targets] = features.of(block.band) @ weights / problem.normalization
@@ -148,9 +148,8 @@ def psa_backward(
     dx: Array | None,
     dattention: Array | None,
 ) -> None:
-    features, upstream = _Features(x), flat(_widened(dy)) / problem.normalization
-    # Over many blocks, a float32 running sum would lose what the products keep.
-    by_pixel, by_row = np.zeros(x.shape, np.float64), np.zeros(x.shape[:3], np.float64)
+    features, upstream = _Features(problem.window, x), flat(_widened(dy)) / problem.normalization
+    by_pixel, by_row = np.zeros(x.shape), np.zeros(x.shape[:3])
     if dattention is not None:
         dattention[...] = 0
     for block in _blocks(problem, len(x)):

@@ -2,28 +2,42 @@
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from cupy_kernels._runtime import recording
 from cupy_kernels._types import Array, DType, Shape
 
 INSTALL_CUPY = "pip install 'cupy-cuda12x[ctk]' (or 'cupy-cuda13x[ctk]' for CUDA 13)"
+# An older NVRTC refuses sm_90a beside the target that CuPy adds.
+HOPPER_NVRTC = 12, 9
+# TF32's peak over float32's, from NVIDIA's data sheets, where it is more than 2.
+# No device attribute gives it.
+TF32_SPEEDUPS = {80: 8, 90: 7, 100: 14, 103: 14}
+# The driver takes this much shared memory for each block, from sm_80 on.
+RESERVED_SHARED_BYTES = 1024
 
 _Result = TypeVar("_Result")
 _finding = threading.Lock()
 
 
 class SetupError(RuntimeError):
-    """Something that the GPU backend needs is not installed."""
+    """Something that the GPU backend needs is missing or too old."""
+
+
+def dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
 
 
 @dataclass(frozen=True, eq=False)
 class Device:
-    """One GPU. There is one object for each, so it serves as a cache key."""
+    """One GPU. There is one object for each, so it serves as a cache key.
+
+    `shared_bytes` is a block's limit, and `sm_threads` an SM's.
+    """
 
     cupy: ModuleType
     id: int
@@ -32,6 +46,23 @@ class Device:
     shared_bytes: int
     multiprocessors: int
     cache_bytes: int
+    sm_threads: int
+    sm_shared_bytes: int
+
+    @classmethod
+    def of(cls, cupy: ModuleType, index: int, facts: Mapping[str, Any]) -> "Device":
+        """`facts` are a cudaDeviceProp."""
+        return cls(
+            cupy,
+            index,
+            name=facts["name"].decode(),
+            arch=10 * facts["major"] + facts["minor"],
+            shared_bytes=facts["sharedMemPerBlockOptin"],
+            multiprocessors=facts["multiProcessorCount"],
+            cache_bytes=facts["l2CacheSize"],
+            sm_threads=facts["maxThreadsPerMultiProcessor"],
+            sm_shared_bytes=facts["sharedMemPerMultiprocessor"],
+        )
 
     @property
     def has_clusters(self) -> bool:
@@ -39,8 +70,30 @@ class Device:
 
     @property
     def has_wgmma(self) -> bool:
-        """Only Hopper has it. An older NVRTC refuses sm_90a beside the target that CuPy adds."""
-        return self.arch == 90 and _nvrtc_version(self.cupy) >= (12, 9)
+        return self.arch == 90 and self.nvrtc_version >= HOPPER_NVRTC
+
+    @property
+    def tf32_speedup(self) -> int:
+        return TF32_SPEEDUPS.get(self.arch, 2)
+
+    @property
+    def nvrtc_version(self) -> tuple[int, ...]:
+        """Of the library that CuPy has loaded, which need not be the one installed with it."""
+        try:
+            return tuple(self.cupy.cuda.nvrtc.getVersion())
+        except (OSError, RuntimeError):
+            # The first compilation says what to install.
+            return ()
+
+    @property
+    def nvrtc_name(self) -> str:
+        return f"NVRTC {dotted(self.nvrtc_version) or 'not found'}"
+
+    def occupancy(self, threads: int, shared_bytes: int, most: int) -> int:
+        """How many such blocks fit on an SM at once, up to `most`."""
+        reserved = RESERVED_SHARED_BYTES if self.arch >= 80 else 0
+        by_memory = self.sm_shared_bytes // (shared_bytes + reserved)
+        return max(1, min(most, self.sm_threads // threads, by_memory))
 
     def empty(self, shape: Shape, dtype: DType) -> Array:
         """An uninitialised array. This device must be current."""
@@ -61,26 +114,9 @@ class Device:
             return work()
 
 
-def _nvrtc_version(cupy: ModuleType) -> tuple[int, ...]:
-    try:
-        return tuple(cupy.cuda.nvrtc.getVersion())
-    except (OSError, RuntimeError):
-        # The first compilation says what to install.
-        return ()
-
-
 @lru_cache(maxsize=64)
 def _described(cupy: ModuleType, index: int) -> Device:
-    facts = cupy.cuda.runtime.getDeviceProperties(index)
-    return Device(
-        cupy,
-        index,
-        name=facts["name"].decode(),
-        arch=10 * facts["major"] + facts["minor"],
-        shared_bytes=facts["sharedMemPerBlockOptin"],
-        multiprocessors=facts["multiProcessorCount"],
-        cache_bytes=facts["l2CacheSize"],
-    )
+    return Device.of(cupy, index, cupy.cuda.runtime.getDeviceProperties(index))
 
 
 def _device(cupy: ModuleType, index: int) -> Device:

@@ -4,9 +4,10 @@ DLPack makes our stream wait for the producer's. It says nothing of the other di
 the producer may free or rewrite an array while our kernels still read it.
 """
 
+import ctypes
 import sys
-import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -17,11 +18,84 @@ from cupy_kernels._types import Array
 
 # kDLCUDA and kDLCUDAManaged.
 _GPU_KINDS = (2, 13)
+# DLPACK_FLAG_BITMASK_READ_ONLY and _IS_COPIED. What is written to a copy is lost.
+_UNWRITABLE = 1 | 2
+_VERSIONED = b"dltensor_versioned"
 
-# Arrays that kernels may still be using, each with the event that ends that.
-_in_use: list[tuple[Any, Array]] = []
-_in_use_lock = threading.Lock()
+_capsule_is = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_IsValid", ctypes.pythonapi)
+)
+_capsule_address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+# Its thread holds each borrowed array until the kernels are done with it.
+_holder = ThreadPoolExecutor(1, "cupy_kernels_dlpack")
 _frozen: ContextVar[tuple[int, ...]] = ContextVar("frozen", default=())
+
+
+class _Header(ctypes.Structure):
+    """The start of a DLManagedTensorVersioned."""
+
+    _fields_ = (
+        ("version", ctypes.c_uint32 * 2),
+        ("manager_ctx", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+    )
+
+
+class _Loan:
+    """Stands between a producer and CuPy, which ignores the flags of what it is given."""
+
+    def __init__(self, function: str, value: Any) -> None:
+        self.owner = value
+        if _is_a(value, "torch", "Tensor"):
+            # PyTorch may keep a sign or a conjugate beside the data, where DLPack cannot see it.
+            self.owner = value.resolve_conj().resolve_neg()
+        # JAX does not mark what it exports as read-only.
+        self.is_writable = self.owner is value and not _is_a(value, "jax", "Array")
+        cupy = current_device().cupy
+        try:
+            with cupy.cuda.Device(value.__dlpack_device__()[1]):
+                self.view = cupy.from_dlpack(self)
+        except BufferError as error:
+            raise TypeError(
+                f"{function}: a {type(value).__name__} cannot be shared through DLPack: {error}"
+            ) from None
+
+    def __dlpack_device__(self) -> Any:
+        return self.owner.__dlpack_device__()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self.owner.__dlpack__(**options)
+        if _capsule_is(capsule, _VERSIONED):
+            flags = _Header.from_address(_capsule_address(capsule, _VERSIONED)).flags
+            self.is_writable &= not flags & _UNWRITABLE
+        return capsule
+
+    def give_back(self) -> None:
+        """With the view's device current."""
+        device = device_of(self.view)
+        cuda = device.cupy.cuda
+        ours = cuda.get_current_stream()
+        if ours.is_capturing():
+            return
+        if not _is_a(self.owner, "torch", "Tensor"):
+            done = ours.record(cuda.Event(block=True, disable_timing=True))
+            _holder.submit(device.run, partial(_hold, self.view, done))
+            return
+        theirs = sys.modules["torch"].cuda.current_stream(self.owner.device).cuda_stream
+        if theirs != ours.ptr:
+            done = ours.record()
+            cuda.runtime.streamWaitEvent(theirs, done.ptr)
+
+
+def _is_a(value: object, module: str, kind: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
+
+
+def _hold(view: Array, done: Any) -> None:
+    done.synchronize()
 
 
 def is_foreign(value: Any) -> bool:
@@ -32,12 +106,6 @@ def is_foreign(value: Any) -> bool:
     )
 
 
-def _is_immutable(value: object) -> bool:
-    """JAX does not mark what it exports as read-only."""
-    jax = sys.modules.get("jax")
-    return jax is not None and isinstance(value, jax.Array)
-
-
 def is_frozen(view: Array) -> bool:
     """Whether this is a borrowed array that must not be written."""
     return id(view) in _frozen.get()
@@ -45,43 +113,18 @@ def is_frozen(view: Array) -> bool:
 
 def as_cupy(function: str, value: Any) -> Any:
     """A view of a foreign array, ready on the current stream. Anything else as it is."""
-    if not is_foreign(value):
-        return value
-    cupy = current_device().cupy
-    try:
-        with cupy.cuda.Device(value.__dlpack_device__()[1]):
-            return cupy.from_dlpack(value)
-    except BufferError as error:
-        raise TypeError(
-            f"{function}: a {type(value).__name__} cannot be shared through DLPack: {error}"
-        ) from None
-
-
-def _give_back(value: Any, view: Array) -> None:
-    """With the view's device current."""
-    cuda, torch = device_of(view).cupy.cuda, sys.modules.get("torch")
-    ours = cuda.get_current_stream()
-    if ours.is_capturing():
-        return
-    if torch is not None and isinstance(value, torch.Tensor):
-        if (theirs := torch.cuda.current_stream(value.device).cuda_stream) != ours.ptr:
-            done = ours.record()
-            cuda.runtime.streamWaitEvent(theirs, done.ptr)
-        return
-    with _in_use_lock:
-        _in_use[:] = [item for item in _in_use if not item[0].done]
-        _in_use.append((ours.record(), view))
+    return _Loan(function, value).view if is_foreign(value) else value
 
 
 @contextmanager
 def borrowed(function: str, values: Sequence[Any]) -> Iterator[list[Any]]:
     """`values`, with CuPy's views in the place of the foreign arrays among them."""
-    views = [as_cupy(function, value) for value in values]
-    pairs = [(value, view) for value, view in zip(values, views, strict=True) if view is not value]
-    token = _frozen.set(tuple(id(view) for value, view in pairs if _is_immutable(value)))
+    loans = {i: _Loan(function, value) for i, value in enumerate(values) if is_foreign(value)}
+    frozen = (id(loan.view) for loan in loans.values() if not loan.is_writable)
+    token = _frozen.set((*_frozen.get(), *frozen))
     try:
-        yield views
+        yield [loans[i].view if i in loans else value for i, value in enumerate(values)]
     finally:
         _frozen.reset(token)
-        for value, view in pairs:
-            device_of(view).run(partial(_give_back, value, view))
+        for loan in loans.values():
+            device_of(loan.view).run(loan.give_back)

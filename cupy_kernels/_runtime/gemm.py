@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from cupy_kernels._runtime import recording
+from cupy_kernels._runtime import recording, setup
 from cupy_kernels._runtime.device import Device
 from cupy_kernels._types import Array
 
@@ -19,7 +19,10 @@ def matmul(device: Device, a: Array, b: Array, out: Array, tf32: bool) -> None:
         multiply = partial(_tensor_core_batch, device)
     else:
         multiply = partial(_one_by_one if a.itemsize == 2 else _batch, device)
-    multiply((a, b, out))
+    try:
+        multiply((a, b, out))
+    except ImportError as error:
+        raise setup.missing_cublas(error) from error
     if notes := recording.active():
         notes.step(multiply, *map(notes.array, (a, b, out)))
 

@@ -1,7 +1,6 @@
 """Compiling one instance of a kernel, and launching it with checked arguments."""
 
 import os
-import re
 import sys
 import threading
 from collections.abc import Callable
@@ -10,8 +9,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from cupy_kernels._runtime import recording, tensor_maps
-from cupy_kernels._runtime.device import INSTALL_CUPY, Device, SetupError
+from cupy_kernels._runtime import keep_alive, recording, setup, tensor_maps
+from cupy_kernels._runtime.device import Device
 from cupy_kernels._runtime.signature import (
     Parameter,
     Signature,
@@ -28,7 +27,6 @@ COMPILE_OPTIONS = ("--std=c++17",)
 HOPPER = "-arch=sm_90a"
 MAX_BLOCKS = 2**31 - 1
 
-_MISSING_TOOLKIT = re.compile(r"CUDA headers|(cannot|could not) open source file|libnvrtc|nvrtc64")
 _compiling = threading.Lock()
 
 
@@ -93,9 +91,8 @@ class Kernel:
                 f"{shared_bytes} shared bytes; a block's limits are {self.max_threads} "
                 f"and {device.shared_bytes}"
             )
-        as_argument = _as_scalar if _takes_void_scalars(device) else _as_array
         encoders = {
-            index: tensor_maps.encoder(device, cast(Any, values.pop(p.name)), p.maps, as_argument)
+            index: tensor_maps.encoder(device, cast(Any, values.pop(p.name)), p.maps)
             for index, p in enumerate(self.signature.pointers)
             if p.maps
         }
@@ -111,7 +108,7 @@ class Kernel:
         start = partial(
             function, grid, block, **({"shared_mem": shared_bytes} if shared_bytes else {})
         )
-        return Launch(self, start, packed, as_argument, encoders)
+        return Launch(self, start, packed, encoders)
 
     def bind_some(
         self, device: Device, blocks: int, threads: int, shared_bytes: int, **values: object
@@ -129,13 +126,11 @@ class Launch:
         kernel: Kernel,
         start: Callable[[Any], None],
         struct: Array,
-        as_argument: Callable[[bytes | bytearray], object],
         encoders: dict[int, Callable[[Array], object]],
     ) -> None:
         self.kernel = kernel
         self._start = start
         self._struct = struct
-        self._as_argument = as_argument
         self._encoders = encoders
         self._values = self._argument({})
 
@@ -145,7 +140,7 @@ class Launch:
         struct: Array = np.ndarray((), self._struct.dtype, memory)
         for name, value in changes.items():
             struct[name] = checked(f"{self.kernel.name}: {name}", struct.dtype[name], value)
-        return self._as_argument(memory)
+        return np.void(bytes(memory))
 
     def __call__(self, *arrays: Array | None, **changes: object) -> None:
         """Launch with one array, or None, for each pointer. `changes` replace bound values."""
@@ -161,6 +156,7 @@ class Launch:
         for index, encode in self._encoders.items():
             arguments[index] = encode(arrays[index])
         self._start(tuple(arguments))
+        keep_alive.note(arrays)
         if notes := recording.active():
             slot = notes.constant(values)
             if isinstance(changes.get("seed"), recording.CurrentSeed):
@@ -173,26 +169,13 @@ class Launch:
     def _reseeded(self, values: Any) -> object:
         memory, start = bytearray(values.tobytes()), self._struct.dtype.fields["seed"][1]
         memory[start : start + 8] = recording.current_seed().to_bytes(8, "little")
-        return self._as_argument(memory)
+        return np.void(bytes(memory))
 
 
 def _fits(array: Array, pointer: Parameter) -> bool:
     if not hasattr(array, "dtype"):
         return array is None
     return pointer.dtype is None or bool(array.dtype == pointer.dtype)
-
-
-def _as_scalar(memory: bytes | bytearray) -> object:
-    return np.void(bytes(memory))
-
-
-def _as_array(memory: bytes | bytearray) -> object:
-    return np.array(_as_scalar(memory))
-
-
-def _takes_void_scalars(device: Device) -> bool:
-    """Older versions of CuPy take a struct only as an array, which is a microsecond slower."""
-    return tuple(map(int, re.findall(r"\d+", device.cupy.__version__)[:2])) >= (14, 2)
 
 
 @lru_cache(maxsize=1024)
@@ -204,14 +187,12 @@ def _signature(file: str, name: str, template: tuple[tuple[str, TemplateValue], 
 def _compile(
     device: Device, file: str, symbol: str, entry_point: str, options: tuple[str, ...]
 ) -> Any:
+    setup.check_support(device)
     try:
         code = load_source(file) + entry_point
         function = device.cupy.RawModule(code=code, options=options).get_function(symbol)
     except Exception as error:
-        # CuPy reports a missing toolkit under several exception types.
-        if _MISSING_TOOLKIT.search(str(error)):
-            message = f"NVRTC or the CUDA headers are missing: {INSTALL_CUPY}"
-            raise SetupError(message) from error
+        setup.explain_failed_compilation(device, error)
         raise
     # Raised once and for all, so that launches from different threads cannot lower it again.
     function.max_dynamic_shared_size_bytes = device.shared_bytes - function.shared_size_bytes

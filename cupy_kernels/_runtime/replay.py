@@ -11,7 +11,7 @@ from itertools import combinations
 from operator import attrgetter
 from typing import Any, TypeAlias
 
-from cupy_kernels._runtime import foreign
+from cupy_kernels._runtime import foreign, keep_alive
 from cupy_kernels._runtime.device import device_of, is_device_array
 from cupy_kernels._runtime.extent import PACK_BYTES, extent, may_overlap
 from cupy_kernels._runtime.recording import Recording, record
@@ -95,6 +95,8 @@ def call(
     for written, index, low, high in replay.hazards:
         if low < addresses[written] - addresses[index] < high:
             return work(arrays, *settings, out)
+    if keep_alive.keepers:
+        keep_alive.note(arguments)
     values = [*arguments, *replay.constants]
     for slot, action, pick in replay.steps:
         values[slot] = action(pick(values))

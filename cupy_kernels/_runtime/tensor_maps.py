@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cupy_kernels._runtime.device import Device
 from cupy_kernels._types import Array, Shape
 
@@ -81,9 +83,7 @@ def _encode(description: TensorMap, address: int) -> bytes:
     return memory.raw[start : start + MAP_BYTES]
 
 
-def encoder(
-    device: Device, maps: Sequence[TensorMap], count: int, as_argument: Callable[[bytes], object]
-) -> Callable[[Array], object]:
+def encoder(device: Device, maps: Sequence[TensorMap], count: int) -> Callable[[Array], object]:
     """What turns an array into a kernel's `TensorMaps<count>`. The spare ones are zeros."""
 
     @lru_cache(maxsize=RECENT_ADDRESSES)
@@ -91,6 +91,6 @@ def encoder(
         # The driver needs a context, which a thread that has launched nothing yet lacks.
         device.cupy.cuda.runtime.setDevice(device.id)
         encoded = b"".join(_encode(description, address) for description in maps)
-        return as_argument(encoded.ljust(count * MAP_BYTES, b"\0"))
+        return np.void(encoded.ljust(count * MAP_BYTES, b"\0"))
 
     return lambda array: at(array.data.ptr)

@@ -36,9 +36,14 @@ def apply(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     array([0.5, 0.5])
     """
     try:
-        import dask.array  # noqa: F401
+        import dask.array
     except ImportError as error:
         raise ImportError("ck.dask needs Dask: pip install 'cupy_kernels[dask]'") from error
+    if not hasattr(dask.array.Array, "to_delayed"):
+        raise NotImplementedError(
+            "ck.dask.apply needs to_delayed, which Dask lacks while array.query-planning is on: "
+            "set that to False before dask.array is imported"
+        )
     from cupy_kernels.dask._lazy import lazy_call
 
     return lazy_call(f, args, kwargs)

@@ -25,11 +25,11 @@ class BatchNormResult(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """Of each channel, in float64. `squares` are those of the distances to the mean."""
+    """Of each channel, in float64. The variance is the biased one."""
 
     size: int
     mean: Array
-    squares: Array
+    variance: Array
 
     @classmethod
     def of(cls, x: Array) -> "Moments":
@@ -43,19 +43,21 @@ class Moments(NamedTuple):
             rows -= first[:, None]
             shift = rows.sum(1) / max(size, 1)
             rows -= shift[:, None]
-            return cls(size, first + shift, (rows * rows).sum(1))
+            return cls(size, first + shift, (rows / max(size, 1) * rows).sum(1))
 
     def joined(self, other: "Moments") -> "Moments":
         """By the formula of Chan, Golub and LeVeque."""
         share = other.size / max(self.size + other.size, 1)
         with np.errstate(all="ignore"):
             gap = other.mean - self.mean
-            squares = self.squares + other.squares + gap * gap * (self.size * share)
-            return Moments(self.size + other.size, self.mean + gap * share, squares)
+            between = (gap * share) * (gap * (1 - share))
+            variance = (1 - share) * self.variance + share * other.variance + between
+            return Moments(self.size + other.size, self.mean + gap * share, variance)
 
     def as_running(self, dtype: DType) -> dict[str, Array]:
-        values = self.mean, self.squares / max(self.size, 1)
-        return {name: v.astype(dtype) for name, v in zip(RUNNING, values, strict=True)}
+        values = self.mean, self.variance
+        with np.errstate(over="ignore"):
+            return {name: v.astype(dtype) for name, v in zip(RUNNING, values, strict=True)}
 
 
 def _merge(*parts: Moments) -> Moments:
@@ -65,7 +67,8 @@ def _merge(*parts: Moments) -> Moments:
 def _updated(name: str, momentum: float, old: Array, moments: Moments) -> Array:
     if moments.size == 0:
         return old
-    new = moments.mean if name == RUNNING[0] else moments.squares / (moments.size - 1)
+    unbiased = moments.variance * (moments.size / (moments.size - 1))
+    new = moments.mean if name == RUNNING[0] else unbiased
     return (1 - momentum) * old.astype(np.float64) + momentum * new
 
 
@@ -95,7 +98,7 @@ def _through_statistics(
     real, size = dx.dtype, max(moments.size, 1)
     weight = 1 if weight is None else weight.astype(np.float64)
     with np.errstate(all="ignore"):
-        scale = weight * (moments.squares / size + eps) ** -0.5 / size
+        scale = weight * (moments.variance + eps) ** -0.5 / size
         affine = {"weight": (scale * dweight).astype(real), "bias": (scale * dbias).astype(real)}
         return dx - _normalized({"training": False, "eps": eps}, real, moments, x, **affine)
 

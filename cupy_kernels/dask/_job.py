@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
-from cupy_kernels._ops import checks
+from cupy_kernels._ops import checks, host, scalars
 from cupy_kernels._ops.activations.parameters import may_draw_a_seed
 from cupy_kernels._ops.batch_norm import RUNNING
 from cupy_kernels._ops.call import placeholder
 from cupy_kernels._ops.operator import dry_run
+from cupy_kernels._ops.window import BatchAxis
 from cupy_kernels._problems.elementwise import Draws
 from cupy_kernels._runtime.device import is_device_array
 from cupy_kernels._types import Array
@@ -24,6 +25,7 @@ _ARRAYS = {
     *RUNNING,
 }
 _MODES = ("mode", "activation")
+_SIZES = ("window", "output_size", "size")
 
 
 class Job(NamedTuple):
@@ -42,6 +44,16 @@ class Job(NamedTuple):
     @property
     def is_backward(self) -> bool:
         return "_backward" in self.f.__name__
+
+    @property
+    def lacks_batch(self) -> bool:
+        """Whether the images of a convolution, a pooling or a resizing are (C, spatial...)."""
+        x: Any = self.arrays.get("x", self.arrays.get("dy"))
+        w_shape = self.arrays["w"].shape if "w" in self.arrays else self.options.get("w_shape")
+        if w_shape is not None:
+            return BatchAxis.beside_kernel(x.shape, w_shape).is_missing
+        sizes = (self.options[name] for name in _SIZES if name in self.options)
+        return any(BatchAxis.beside_sizes(x.shape, size).is_missing for size in sizes)
 
     @property
     def draws(self) -> bool:
@@ -93,12 +105,25 @@ def _as_dask(function: str, name: str, value: Any) -> Any:
                 f"{function}: {name} has chunks of unknown size: compute_chunk_sizes()"
             )
         return value
-    if not (is_device_array(value) or isinstance(value, np.ndarray | list | tuple)):
+    if not (is_device_array(value) or isinstance(value, np.ndarray)):
         raise TypeError(
             f"{function}: {name} must be a Dask, CuPy or NumPy array, not {type(value).__name__}"
         )
-    whole = value if is_device_array(value) else np.asarray(value)
+    whole = value if is_device_array(value) else host.as_array(function, name, value)
     return da.from_array(whole, chunks=-1, asarray=False, name=False)
+
+
+def _with_lists_adopted(function: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Lists take the kind of chunks and the float type of the arrays beside them."""
+    arrays = {n: _as_dask(function, n, v) for n, v in values.items() if not host.is_literal(v)}
+    dtypes = [array.dtype for array in arrays.values() if array.dtype.kind in "fVc"]
+    meta = next((array._meta for array in arrays.values()), None)
+    for name in values.keys() - arrays.keys():
+        whole = host.as_array(function, name, values[name])
+        if dtypes and whole.dtype.kind in ("f", dtypes[0].kind):
+            whole = whole.astype(dtypes[0])
+        arrays[name] = _as_dask(function, name, np.asarray(whole, like=meta))
+    return {name: arrays[name] for name in values}
 
 
 def _common_meta(function: str, arrays: Mapping[str, Any]) -> Array:
@@ -119,7 +144,8 @@ def checked_job(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job:
     names = [
         n for n in options if n in _ARRAYS and not (options[n] is None or np.isscalar(options[n]))
     ]
-    arrays = {name: _as_dask(function, name, options.pop(name)) for name in names}
+    arrays = _with_lists_adopted(function, {name: options.pop(name) for name in names})
+    options = scalars.snapshot(function, options)
     options = _with_seeds(options, lambda seed: seed.get() if is_device_array(seed) else seed)
     stand_ins = {
         name: (np.zeros if name in RUNNING else placeholder)(array.shape, array.dtype)

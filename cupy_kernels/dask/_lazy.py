@@ -19,7 +19,7 @@ def _input_gradient(f: Callable[..., Any], x_shape: Any, **arguments: Any) -> An
 
 
 def _block_by_block(job: Job, split: Split) -> Any:
-    f = partial(_input_gradient, job.f) if "x_shape" in job.options else job.f
+    f = partial(_input_gradient, job.f) if "x_shape" in job.options and split.free else job.f
     y_shape = job.arrays.get("dy", job.results).shape if job.draws else ()
     tasks = {
         index: delayed(partial(f, **job.options_from(split.grid.start(index, y_shape))))(**blocks)

@@ -23,6 +23,8 @@ def _free_axes(job: Job, rank: int) -> set[int]:
     if "rank_offset" in job.arrays or name == "make_rank_offset":
         # A row may refer to any other.
         return set()
+    if job.lacks_batch:
+        return {0} if name in _BY_PLANE else set()
     if name in _BY_IMAGE or job.draws:
         # Random numbers go by the C-order index, so a block must be one stretch of that.
         return every & {0}

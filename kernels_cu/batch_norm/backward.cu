@@ -16,7 +16,7 @@ struct Gradients : SliceOperation {
     Real inverse_std;
   };
 
-  // Of dz, and of dz * (x - mean).
+  // Of dz, and of dz * x_hat.
   struct Sum {
     Real plain = 0;
     Real weighted = 0;
@@ -39,13 +39,13 @@ struct Gradients : SliceOperation {
   Real eps, count;
 
   CK_DEVICE Known known(int64 c) const {
-    const Channel<Real> channel = kTraining ? saved[c] : arrays.read(c);
-    return {Normalizer<Real>::of(channel, eps), rsqrt(channel.variance + eps)};
+    const Channel<Real> channel = kTraining || saved ? saved[c] : arrays.read(c);
+    return {Normalizer<Real>::of(channel, eps), channel.inverse_std(eps)};
   }
 
   CK_DEVICE Real dz(const Known& known, Element<Real> element) const {
     if (kSame<Function, Identity<T>>) return element.dy;
-    return element.dy * activation.at(element.offset).slope(known.normalize(element.x));
+    return gradient(activation.at(element.offset), known.normalize(element.x), element.dy);
   }
 
   template <int kCount>
@@ -58,12 +58,12 @@ struct Gradients : SliceOperation {
       chain = {chain.plain + term, fma(term, gap, chain.weighted)};
     }
     sum.plain += fresh[0].plain + fresh[1].plain;
-    sum.weighted += fresh[0].weighted + fresh[1].weighted;
+    sum.weighted = fma(fresh[0].weighted + fresh[1].weighted, known.inverse_std, sum.weighted);
   }
 
   CK_DEVICE Factors factors(Known known, Sum sum) const {
     const Real share = reciprocal(count);
-    return {sum.plain * share, sum.weighted * known.inverse_std * share * known.inverse_std};
+    return {sum.plain * share, sum.weighted * share * known.inverse_std};
   }
 
   CK_DEVICE Real apply(Known known, Factors factors, Element<Real> element) const {
@@ -73,12 +73,12 @@ struct Gradients : SliceOperation {
   }
 
   CK_DEVICE void record(int64 c, Sum sum) const {
-    dweight.write(c, sum.weighted * known(c).inverse_std);
+    dweight.write(c, sum.weighted);
     dbias.write(c, sum.plain);
   }
 };
 
-// Training reads `saved`, and inference the four arrays before it. Any result may be null.
+// Without `saved`, inference reads the four arrays before it. Any result may be null.
 template <class T, class Layout, int kStage, class Function, bool kRandom, bool kTraining>
 CK_KERNEL batch_norm_backward(const T* x, const T* dy, T* out, Compute<T>* partials,
                               Compute<T>* factors, void* weight, void* bias, void* mean,

@@ -5,12 +5,17 @@
 
 namespace ck {
 
-// Training saves one of these for each channel. The variance is the biased one.
+// The forward pass saves one of these for each channel. A batch's variance is the biased one.
 template <class Real> struct Channel {
   Real weight;
   Real bias;
   Real mean;
   Real variance;
+
+  // A variance that overflowed gives NaN, where it would silently make every x_hat 0.
+  CK_DEVICE Real inverse_std(Real eps) const {
+    return variance < infinity<Real>() ? rsqrt(variance + eps) : quiet_nan<Real>();
+  }
 };
 
 // A number for each channel, stored as T or, if `is_wide`, as its compute type. It may be null.
@@ -51,7 +56,7 @@ template <class Real> struct Normalizer {
   Real bias;
 
   static CK_DEVICE Normalizer of(Channel<Real> channel, Real eps) {
-    return {channel.mean, channel.weight * rsqrt(channel.variance + eps), channel.bias};
+    return {channel.mean, channel.weight * channel.inverse_std(eps), channel.bias};
   }
 
   CK_DEVICE Real operator()(Real x) const { return fma(x - mean, scale, bias); }

@@ -3,7 +3,7 @@
 // T is the type that results are stored in, and sets how exact the formulas are. `first` and
 // `second` are the parameters, in the order of the Python function. `value` and `slope` take x, and
 // `slope_at_output` takes y. They return NaN for NaN and the limit at infinity.
-// At a kink the slope is PyTorch's.
+// At a kink the slope is PyTorch's. `is_flat` says that x lies where the function is constant.
 #pragma once
 #include "common/math.cuh"
 
@@ -18,7 +18,19 @@ template <class Real> struct Parameters {
 
   // Takes an element's random number, from [0, 1).
   CK_DEVICE void draw(Real u) { first = fma(u, second - first, first); }
+  CK_DEVICE bool is_flat(Real x) const { return false; }
 };
+
+// Where the function is constant this is 0, even if dy is infinite or NaN.
+template <class Function, class Real> CK_DEVICE Real gradient(const Function& f, Real x, Real dy) {
+  return f.is_flat(x) ? 0 : dy * f.slope(x);
+}
+
+// Those functions that have a `slope_at_output` are flat at the same y as x.
+template <class Function, class Real>
+CK_DEVICE Real gradient_at_output(const Function& f, Real y, Real dy) {
+  return f.is_flat(y) ? 0 : dy * f.slope_at_output(y);
+}
 
 // A slope that does not depend on x through arithmetic, and so must be told of a NaN.
 template <class Real>
@@ -51,6 +63,7 @@ CK_ACTIVATION(Relu) {
   CK_DEVICE Real value(Real x) const { return at_least(x, 0); }
   CK_DEVICE Real slope(Real x) const { return step(x, x > 0, 1, 0); }
   CK_DEVICE Real slope_at_output(Real y) const { return slope(y); }
+  CK_DEVICE bool is_flat(Real x) const { return x <= 0; }
 };
 
 CK_ACTIVATION(LeakyRelu) {
@@ -59,16 +72,19 @@ CK_ACTIVATION(LeakyRelu) {
     return factor == 0 ? factor : factor * x;
   }
   CK_DEVICE Real slope(Real x) const { return step(x, x > 0, 1, this->first); }
+  CK_DEVICE bool is_flat(Real x) const { return x <= 0 && this->first == 0; }
 };
 
 CK_ACTIVATION(Trelu) {
   CK_DEVICE Real value(Real x) const { return x <= this->first ? 0 : x; }
   CK_DEVICE Real slope(Real x) const { return step(x, x > this->first, 1, 0); }
+  CK_DEVICE bool is_flat(Real x) const { return x <= this->first; }
 };
 
 CK_ACTIVATION(Hardtanh) {
   CK_DEVICE Real value(Real x) const { return clip(x, this->first, this->second); }
   CK_DEVICE Real slope(Real x) const { return step(x, this->first < x && x < this->second, 1, 0); }
+  CK_DEVICE bool is_flat(Real x) const { return x <= this->first || x >= this->second; }
 };
 
 CK_ACTIVATION(Hardsigmoid) {
@@ -76,6 +92,7 @@ CK_ACTIVATION(Hardsigmoid) {
   CK_DEVICE Real slope(Real x) const {
     return step(x, fabs(this->first * x) < Real(0.5), this->first, 0);
   }
+  CK_DEVICE bool is_flat(Real x) const { return slope(x) == 0; }
 };
 
 CK_ACTIVATION(Hardswish) {
@@ -86,11 +103,13 @@ CK_ACTIVATION(Hardswish) {
   CK_DEVICE Real slope(Real x) const {
     return x <= -3 ? 0 : x >= 3 ? 1 : (x + Real(1.5)) * Real(1.0 / 3);
   }
+  CK_DEVICE bool is_flat(Real x) const { return x <= -3; }
 };
 
 CK_ACTIVATION(Softshrink) {
   CK_DEVICE Real value(Real x) const { return copysign(at_least(fabs(x) - this->first, 0), x); }
   CK_DEVICE Real slope(Real x) const { return step(x, fabs(x) > this->first, 1, 0); }
+  CK_DEVICE bool is_flat(Real x) const { return fabs(x) <= this->first; }
 };
 
 CK_ACTIVATION(Selu) {
@@ -104,6 +123,7 @@ CK_ACTIVATION(Selu) {
     return x > 0 ? this->second : below;
   }
   CK_DEVICE Real slope_at_output(Real y) const { return y > 0 ? this->second : y + depth(); }
+  CK_DEVICE bool is_flat(Real x) const { return x <= 0 && this->first == 0; }
 };
 
 // `second` is 1 / first.

@@ -85,6 +85,25 @@ CK_DEVICE float fast_reciprocal(float x) {
   return inverse;
 }
 
+// CuPy compiles with -ftz=true. These keep subnormal operands and results, at the same speed.
+// Call them outside a condition, which would otherwise become a branch.
+CK_DEVICE float ieee_add(float a, float b) {
+  asm("add.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+CK_DEVICE float ieee_sub(float a, float b) {
+  asm("sub.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+CK_DEVICE float ieee_mul(float a, float b) {
+  asm("mul.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+CK_DEVICE float ieee_fma(float a, float b, float c) { return __fmaf_ieee_rn(a, b, c); }
+
 // Unlike fmax, this gives NaN if either is.
 CK_DEVICE float max_or_nan(float a, float b) {
 #if __CUDA_ARCH__ >= 800

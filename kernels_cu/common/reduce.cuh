@@ -8,6 +8,10 @@ struct Plus {
   template <class Real> CK_DEVICE Real operator()(Real a, Real b) const { return a + b; }
 };
 
+struct IeeePlus {
+  template <class Real> CK_DEVICE Real operator()(Real a, Real b) const { return ieee_add(a, b); }
+};
+
 struct BitwiseOr {
   CK_DEVICE unsigned operator()(unsigned a, unsigned b) const { return a | b; }
 };
@@ -36,11 +40,12 @@ CK_DEVICE Real reduce(const Real (&values)[kCount], Combine combine) {
 // Kahan's sum, for a long chain. An infinite total is left as it is.
 template <class Real> struct CarefulSum {
   Real total = 0;
-  Real excess = 0;
+  Real compensation = 0;
 
-  CK_DEVICE void add(Real term) {
-    const Real corrected = term - excess, sum = total + corrected;
-    excess = fabs(sum) < infinity<Real>() ? (sum - total) - corrected : 0;
+  CK_DEVICE void add(Real term, Real factor = 1) {
+    const Real corrected = ieee_fma(term, factor, compensation), sum = ieee_add(total, corrected);
+    const Real lost = ieee_sub(corrected, ieee_sub(sum, total));
+    compensation = fabs(sum) < infinity<Real>() ? lost : 0;
     total = sum;
   }
 };

@@ -20,19 +20,28 @@ template <int kTaps, int kStride, int kDilation, int kPad, int kCells, bool kBac
   static constexpr int kStep = kBackward ? kTile / kStride : kTile * kStride;
 
   // The tap that joins two cells, or -1.
-  static CK_DEVICE int tap(int target, int source) {
+  static CK_DEVICE constexpr int tap(int target, int source) {
     const int gap = kPad + (kBackward ? target - source * kStride : source - target * kStride);
     return gap >= 0 && gap <= kReach && gap % kDilation == 0 ? gap / kDilation : -1;
   }
 
   // The source cell that a tap joins to a target cell. Backward, not every tap has one.
-  static CK_DEVICE int source(int target, int tap) {
+  static CK_DEVICE constexpr int source(int target, int tap) {
     const int shift = tap * kDilation - kPad;
     return kBackward ? (target - shift) / kStride : target * kStride + shift;
   }
 
-  static CK_DEVICE bool has_source(int target, int k) {
+  static CK_DEVICE constexpr bool has_source(int target, int k) {
     return tap(target, source(target, k)) == k;
+  }
+
+  // Whether the tile needs any source cell from `first` up to `stop`. Dilation leaves wide gaps.
+  static CK_DEVICE constexpr bool reads_any(int first, int stop) {
+    for (int n = 0; n < kTile * kWindow; ++n) {
+      const int cell = source(n / kWindow, n % kWindow);
+      if (first <= cell && cell < stop && has_source(n / kWindow, n % kWindow)) return true;
+    }
+    return false;
   }
 
   // How many of an output's taps lie before a cell.

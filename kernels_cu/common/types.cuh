@@ -66,6 +66,11 @@ template <class T> CK_DEVICE T narrow(Compute<T> x) {
   }
 }
 
+CK_DEVICE double ieee_add(double a, double b) { return a + b; }
+CK_DEVICE double ieee_sub(double a, double b) { return a - b; }
+CK_DEVICE double ieee_mul(double a, double b) { return a * b; }
+CK_DEVICE double ieee_fma(double a, double b, double c) { return fma(a, b, c); }
+
 // Pointer arithmetic in bytes, where a scaled index would cost each access two more instructions.
 template <class T> CK_DEVICE T* advance_bytes(T* pointer, int64 bytes) {
   return (T*)((const char*)pointer + bytes);

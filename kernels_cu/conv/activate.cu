@@ -19,7 +19,7 @@ CK_KERNEL conv_activate(const Sum* sums, const T* dy, T* out, const uint64* seed
   for (int i = 0; i < kWidth; ++i) {
     const Function f = activation.at(start + i);
     const Compute<T> sum = widen(z.values[i]);
-    pack.values[i] = narrow<T>(kSlope ? widen(pack.values[i]) * f.slope(sum) : f.value(sum));
+    pack.values[i] = narrow<T>(kSlope ? gradient(f, sum, widen(pack.values[i])) : f.value(sum));
   }
   store_whole(out + start, pack);
 }

@@ -63,7 +63,7 @@ CK_KERNEL conv_depthwise(const T* source, const T* w, const T* bias, Out* target
             const int col = m / U::kTargets, t = m % U::kTargets;
             if (!W::has_source(col, tap)) continue;
             const Real value = row[W::source(col, tap) - W::kFirst][U::source_of(t, i)];
-            sums[h][col][t] = fma(value, factors[t], sums[h][col][t]);
+            sums[h][col][t] = ieee_fma(value, factors[t], sums[h][col][t]);
           }
         }
       });
@@ -83,7 +83,7 @@ CK_KERNEL conv_depthwise(const T* source, const T* w, const T* bias, Out* target
 #pragma unroll
     for (int m = 0; m < W::kTile * U::kTargets; ++m) {
       Real& sum = sums[h][m / U::kTargets][m % U::kTargets];
-      sum = Function{{first, second}}.value(sum + biases[m % U::kTargets]);
+      sum = Function{{first, second}}.value(ieee_add(sum, biases[m % U::kTargets]));
     }
     patch.store(h, sums[h]);
   }

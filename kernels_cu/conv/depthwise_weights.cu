@@ -29,14 +29,16 @@ CK_DEVICE void merge_sets(Real (&sums)[kCount], Write write) {
   for (int i = 0; i < kCount; ++i) {
 #pragma unroll
     for (int distance = 16; distance >= kSets; distance /= 2) {
-      sums[i] += __shfl_xor_sync(~0u, sums[i], distance);
+      sums[i] = ieee_add(sums[i], __shfl_xor_sync(~0u, sums[i], distance));
     }
     if (threadIdx.x % 32 < kSets) shared[threadIdx.x / 32][i][set] = sums[i];
   }
   __syncthreads();
   for (int i = threadIdx.x / kSets; i < kCount; i += blockDim.x / kSets) {
     Real total = 0;
-    for (int warp = 0; warp < blockDim.x / 32; ++warp) total += shared[warp][i][set];
+    for (int warp = 0; warp < blockDim.x / 32; ++warp) {
+      total = ieee_add(total, shared[warp][i][set]);
+    }
     write(i, total);
   }
 }
@@ -49,6 +51,7 @@ CK_KERNEL conv_depthwise_weights(const T* x, const T* dy, Compute<T>* partials,
   using H = typename U::Height;
   using W = typename U::Width;
   using Row = Real[W::kLast - W::kFirst + 1][U::kSources];
+  using Cells = Taps<1, 1, 1, 0, W::kTile, false>;
   constexpr int kEach = U::kIn * U::kTargets, kCount = H::kWindow * W::kWindow * kEach;
   Index part = blockIdx.x;
   const Index set = take_digit(part, sets.blocks) * kSets + threadIdx.x % kSets;
@@ -69,7 +72,7 @@ CK_KERNEL conv_depthwise_weights(const T* x, const T* dy, Compute<T>* partials,
         group, target_channel);
     Real slopes[H::kTile][W::kTile][U::kTargets];
 #pragma unroll
-    for (int h = 0; h < H::kTile; ++h) outputs.template load<0>(h, true, slopes[h]);
+    for (int h = 0; h < H::kTile; ++h) outputs.template load<Cells>(h, true, slopes[h]);
 
     const Index plane = source_cell<false>(stencil.depth, tile.depth, depth_tap);
     const Patch<T, Index, U::kSources, U::kChannelsLast, U::kSourcePack> cells(
@@ -84,7 +87,7 @@ CK_KERNEL conv_depthwise_weights(const T* x, const T* dy, Compute<T>* partials,
           const int tap = n / kEach, i = n % kEach / U::kTargets, t = n % U::kTargets;
           const Real value = row[W::source(col, tap) - W::kFirst][U::source_of(t, i)];
           Real& sum = sums[tap_row * W::kWindow * kEach + n];
-          if (is_there) sum = fma(value, slopes[h][col][t], sum);
+          if (is_there) sum = ieee_fma(value, slopes[h][col][t], sum);
         }
       }
     });

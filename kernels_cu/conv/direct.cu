@@ -76,12 +76,12 @@ CK_KERNEL conv_direct(const T* source, const T* w, const T* bias, Out* target, c
           if (kTransposed && !cell) continue;
           for (int64 c = 0; c < channels; ++c) {
             const auto value = cell ? widen(cell[c * direct.source_strides.outer[2]]) : 0;
-            sum.add(value * widen(factors[c * direct.weight_strides.outer[2]]));
+            sum.add(value, widen(factors[c * direct.weight_strides.outer[2]]));
           }
         }
       }
     }
-    const auto total = sum.total + (bias ? widen(bias[channel]) : 0);
+    const auto total = ieee_add(sum.total, bias ? widen(bias[channel]) : 0);
     target[at.offset(direct.target_strides)] = narrow<Out>(Function{{first, second}}.value(total));
   }
 }
@@ -102,9 +102,9 @@ CK_KERNEL conv_direct_weights(const T* x, const T* dy, Compute<T>* partials, con
       at.outer[1] = weight.outer[0];
       at.outer[2] = weight.outer[1];
       const T* cell = source_of<false>(x, direct, at, weight);
-      sum.add((cell ? widen(*cell) : 0) * widen(dy[at.offset(direct.target_strides)]));
+      sum.add(cell ? widen(*cell) : 0, widen(dy[at.offset(direct.target_strides)]));
     }
-    const auto total = reduce_lanes<32>(sum.total, Plus{});
+    const auto total = reduce_lanes<32>(sum.total, IeeePlus{});
     const int64 offset = weight.offset(direct.weight_strides);
     if (threadIdx.x % 32 == 0) write_partial(partials, part_shape, part, offset, total);
   }

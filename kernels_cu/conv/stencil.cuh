@@ -82,11 +82,11 @@ template <class T, class Index, int kChannels, bool kChannelsLast, int kPack> cl
   CK_DEVICE bool has_row(int h) const { return wrapping(row_ + h) < Wrapping<Index>(image_.rows); }
   CK_DEVICE bool has_col(int w) const { return wrapping(col_ + w) < Wrapping<Index>(image_.cols); }
 
-  // Row h, from column kFirst on.
-  template <int kFirst, int kCount, class Real>
+  // The cells of row h that the taps W read, from column W::kFirst on.
+  template <class W, int kCount, class Real>
   CK_DEVICE void load(int h, bool is_there, Real (&cells)[kCount][kChannels]) const {
-    constexpr int kStart = floor_div(kFirst, kPack) * kPack;
-    load_packs<kFirst, kStart>(row_start(h), is_there && has_row(h), cells);
+    constexpr int kStart = floor_div(W::kFirst, kPack), kStop = floor_div(W::kLast, kPack) + 1;
+    load_packs<W, kStart, kStop>(row_start(h), is_there && has_row(h), cells);
   }
 
   template <int kCount, class Real>
@@ -120,11 +120,17 @@ template <class T, class Index, int kChannels, bool kChannelsLast, int kPack> cl
     return moved(start, channel, strides.outer[2]) + w;
   }
 
-  template <int kFirst, int kAt, int kCount, class Real>
+  // By halves, since NVRTC limits the depth of recursion and a dilated row has hundreds of packs.
+  template <class W, int kStart, int kStop, int kCount, class Real>
   CK_DEVICE void load_packs(T* start, bool is_there, Real (&cells)[kCount][kChannels]) const {
-    if constexpr (kAt < kFirst + kCount) {
-      load_pack<kFirst, kAt, kPack>(start, is_there && has_col(kAt), cells);
-      load_packs<kFirst, kAt + kPack>(start, is_there, cells);
+    constexpr int kAt = kStart * kPack, kMiddle = kStart + (kStop - kStart) / 2;
+    if constexpr (!W::reads_any(kAt, kStop * kPack)) {
+      return;
+    } else if constexpr (kMiddle == kStart) {
+      load_pack<W::kFirst, kAt, kPack>(start, is_there && has_col(kAt), cells);
+    } else {
+      load_packs<W, kStart, kMiddle>(start, is_there, cells);
+      load_packs<W, kMiddle, kStop>(start, is_there, cells);
     }
   }
 
@@ -158,13 +164,18 @@ template <class U, class Real, class Source, class Take>
 CK_DEVICE void for_each_row(const Source& source, bool is_there, Take take) {
   using H = typename U::Height;
   using W = typename U::Width;
+  // Dilation leaves most rows unread, and unrolling hundreds of those takes NVRTC minutes.
+  constexpr int kSpan = H::kLast - H::kFirst + 1, kPairs = H::kWindow * H::kTile;
+  constexpr bool kByTaps = kSpan > kPairs;
 #pragma unroll
-  for (int source_h = H::kFirst; source_h <= H::kLast; ++source_h) {
+  for (int n = 0; n < (kByTaps ? kPairs : kSpan); ++n) {
+    const int source_h = kByTaps ? H::source(n % H::kTile, n / H::kTile) : H::kFirst + n;
     Real row[W::kLast - W::kFirst + 1][U::kSources];
-    source.template load<W::kFirst>(source_h, is_there, row);
+    source.template load<W>(source_h, is_there, row);
 #pragma unroll
     for (int h = 0; h < H::kTile; ++h) {
-      if (H::tap(h, source_h) >= 0) take(h, H::tap(h, source_h), row);
+      const int tap = H::tap(h, source_h);
+      if (tap >= 0 && (!kByTaps || n == tap * H::kTile + h)) take(h, tap, row);
     }
   }
 }

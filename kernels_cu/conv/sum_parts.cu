@@ -31,14 +31,15 @@ CK_KERNEL conv_sum_parts(const Compute<T>* partials, const T* bias, Out* out, co
     }
 #pragma unroll
     for (int c = 0; c < kWidth; ++c) {
-      totals[c].add((loaded[0][c] + loaded[1][c]) + (loaded[2][c] + loaded[3][c]));
+      const Real terms[] = {loaded[0][c], loaded[1][c], loaded[2][c], loaded[3][c]};
+      totals[c].add(reduce(terms, IeeePlus{}));
     }
   }
 
   Pack<Out, kWidth> pack;
 #pragma unroll
   for (int c = 0; c < kWidth; ++c) {
-    Real sum = reduce_lanes<kTeam>(totals[c].total, Plus{});
+    Real sum = reduce_lanes<kTeam>(totals[c].total, IeeePlus{});
     if (bias && c < channels_left) sum += widen(bias[at[bias_index] + c * bias_stride]);
     pack.values[c] = narrow<Out>(Function{{first, second}}.value(sum));
   }

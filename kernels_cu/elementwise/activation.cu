@@ -47,8 +47,8 @@ template <class Function, class Real, int kPass, int kBlend, bool kRandom> struc
       Function f = function;
       if (kRandom) f.draw(unit_interval(words[i]));
       if constexpr (kPass == kValue) x[i] = f.value(x[i]);
-      if constexpr (kPass == kSlope) x[i] = dy[i] * f.slope(x[i]);
-      if constexpr (kPass == kSlopeAtOutput) x[i] = dy[i] * f.slope_at_output(x[i]);
+      if constexpr (kPass == kSlope) x[i] = gradient(f, x[i], dy[i]);
+      if constexpr (kPass == kSlopeAtOutput) x[i] = gradient_at_output(f, x[i], dy[i]);
       if (kBlend == kScaled) x[i] = alpha * x[i];
       if (kBlend == kAccumulated) x[i] = fma(alpha, x[i], beta * old[i]);
     }

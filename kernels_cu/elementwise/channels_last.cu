@@ -39,7 +39,7 @@ CK_KERNEL random_channels_last(const T* x, const T* dy, T* out, const uint64* se
       f.draw(unit_interval(drawn.words[i]));
       T& value = pixels[i].values[c];
       if constexpr (kSlope) {
-        value = narrow<T>(widen(upstream[i].values[c]) * f.slope(widen(value)));
+        value = narrow<T>(gradient(f, widen(value), widen(upstream[i].values[c])));
       } else {
         value = narrow<T>(f.value(widen(value)));
       }

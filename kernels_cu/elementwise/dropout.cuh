@@ -1,5 +1,5 @@
 // The two dropouts, as functors for activation.cu. `first` is the probability, and `second` the
-// scale. Both gradients are the value of Dropout at dy. A dropped NaN stays NaN.
+// scale. A dropped NaN stays NaN.
 #pragma once
 #include "common/activations.cuh"
 
@@ -14,6 +14,11 @@ template <class Real> struct Dropping : Parameters<Real> {
 
 template <class T, class Real = Compute<T>> struct Dropout : Dropping<Real> {
   CK_DEVICE Real value(Real x) const { return this->kept(x, 0) * this->second; }
+};
+
+// Its value at dy is the gradient of either dropout.
+template <class T, class Real = Compute<T>> struct DropoutGradient : Dropping<Real> {
+  CK_DEVICE Real value(Real dy) const { return this->is_dropped ? 0 : dy * this->second; }
 };
 
 // A dropped element takes SELU's lowest value, and the shift restores the mean.

@@ -16,8 +16,7 @@ from tests.support.streams import delayed_stream
 @given(
     generators, st.integers(2, 5), st.booleans(), st.sampled_from(["contiguous", "channels_last"])
 )
-def test_agrees_with_torch(native, random, rank, training, layout):
-    torch = pytest.importorskip("torch")
+def test_agrees_with_torch(torch, native, random, rank, training, layout):
     shape = np.exp(random.dirichlet(np.ones(rank)) * random.uniform(0, 14)).astype(int)
     shape[0] += 2
     arrays = {"x": normal(random, tuple(shape), np.float64, layout, mean=2)}

@@ -152,3 +152,28 @@ def test_statistics_can_be_found_apart_merged_and_applied(backend, shape):
     steps.normalize(problem, backend.put(x), Channels(None, None, *statistics), y)
     exact = Exact(x, {}, True)
     assert_within(backend.get(y), exact.y, exact.y_error)
+
+
+@pytest.mark.parametrize("shape", [SHAPES[0], SHAPES[1], SHAPES[4]], ids=str)
+@pytest.mark.parametrize(("dtype", "size"), [(np.float32, 5e18), (np.float64, 5e153)])
+def test_squares_that_overflow_where_the_variance_does_not(backend, shape, dtype, size):
+    random = np.random.default_rng(0)
+    x, dy = normal(random, shape, dtype, scale=size), normal(random, shape, dtype, scale=size**0.9)
+    # One value whose own square overflows.
+    x.flat[0] = 8 * size
+    check_all(backend, x, dy, parameters(random, shape[1], dtype), training=True)
+
+
+def test_a_tiny_variance_keeps_its_accuracy(backend):
+    x = normal(np.random.default_rng(0), SHAPES[4], scale=1e-17)
+    wide = x.astype(float)
+    y = backend.call(ck.batch_norm, x, training=True, eps=0)
+    assert_accurate_overall(y, (wide - wide.mean(0)) / wide.std(0))
+
+
+def test_a_variance_that_overflows_never_gives_zero(backend):
+    x = np.float32([[1e25], [-1e25]])
+    running = {name: backend.put(np.ones(1, np.float32)) for name in RUNNING}
+    y = backend.call(ck.batch_norm, x, training=True, **running)
+    assert np.isnan(y).all() or y.tolist() == [[1], [-1]]
+    assert np.isnan(backend.call(ck.batch_norm, x, training=False, **running)).all()

@@ -104,4 +104,4 @@ def test_a_missing_library_says_what_to_install(monkeypatch, capsys):
     monkeypatch.setattr(workers, "JOBS", "not_installed")
     with pytest.raises(SystemExit):
         main(["psa"])
-    assert "need a GPU and pip install" in capsys.readouterr().err
+    assert "need a GPU, and what make benchmark installs" in capsys.readouterr().err

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import cupy_kernels as ck
 from tests.support.arrays import FLOATS, normal
-from tests.support.compare import assert_within, eps, sum_error
+from tests.support.compare import assert_accurate_overall, assert_within, eps, sum_error
 
 ALGOS = ["auto", "direct", "implicit_gemm"]
 COMPLEX = [np.dtype(np.complex64), np.dtype(np.complex128)]
@@ -184,6 +184,25 @@ def check(backend, layer, x, w, dy, bias=None, **options):
     if bias is not None:
         assert_bias_gradient(dbias, dy)
     return y, dx, dw
+
+
+def check_tiny_operands(backend, layer, algo="auto"):
+    """3xTF32's low parts of these are subnormal, and so are a few of the operands themselves."""
+    x, w, dy = layer.arrays(np.random.default_rng(0), np.dtype(np.float32))
+    for scales in (
+        (1e-35, 1, 1),
+        (1, 1e-35, 1),
+        (1, 1, 1e-35),
+        (1e-37, 1e30, 1e30),
+        (1e30, 1e-37, 1),
+    ):
+        a, b, c = (array * np.float32(s) for array, s in zip((x, w, dy), scales, strict=True))
+        got = results(backend, ck.conv, a, b, None, c, **layer.options, algo=algo)
+        a, b, c = map(wide, (a, b, c))
+        exact = layer.forward(a, b), layer.transpose(c, b), layer.weights(a, c)
+        for values, expected in zip(got, exact, strict=False):
+            if 1e-36 < abs(expected).mean() < 1e36:
+                assert_accurate_overall(values, expected)
 
 
 def check_transpose(backend, layer, dy, w, x, bias=None, **options):

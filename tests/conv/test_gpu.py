@@ -14,8 +14,7 @@ from tests.support.streams import delayed_stream
 
 
 @given(layers(), st.booleans(), st.sampled_from(ALGOS), st.sampled_from("dD"), generators)
-def test_agrees_with_torch(native, layer, is_transposed, algo, dtype, random):
-    torch = pytest.importorskip("torch")
+def test_agrees_with_torch(torch, native, layer, is_transposed, algo, dtype, random):
     functional, rank = torch.nn.functional, len(layer.axes)
     x, w, y = layer.arrays(random, np.dtype(dtype))
     x, y = (y, x) if is_transposed else (x, y)

@@ -10,7 +10,16 @@ from cupy_kernels._cuda import divisor
 from cupy_kernels._cuda.conv import parts
 from cupy_kernels._cuda.conv.hopper import choice, tilings
 from cupy_kernels._runtime.device import device_of
-from tests.conv.oracle import Axis, Layer, check, random_array, results, square, wide
+from tests.conv.oracle import (
+    Axis,
+    Layer,
+    check,
+    check_tiny_operands,
+    random_array,
+    results,
+    square,
+    wide,
+)
 from tests.conv.test_plans import FIRST, LAST, kernels, run
 from tests.support.arrays import FLOATS
 from tests.support.compare import assert_accurate_overall, assert_same
@@ -181,3 +190,8 @@ def test_a_replay_describes_its_own_arrays(eager, launches):
     replayed = [eager.get(ck.conv(x, w, padding=1)) for x, w in pairs]
     assert len(products(launches)) == 1
     assert_same(replayed[1], eager.get(ck.conv(*pairs[1], padding=(1, 1))))
+
+
+def test_operands_near_the_smallest_float32(eager, launches):
+    check_tiny_operands(eager, Layer(square(6, 3), 32, 32, images=1))
+    assert products(launches)

@@ -22,6 +22,7 @@ from tests.conv.oracle import (
     square,
 )
 from tests.support.arrays import FLOATS
+from tests.support.cards import CARDS, card_of
 from tests.support.compare import assert_same
 
 F32, F64, F16, BF16 = FLOATS
@@ -145,16 +146,19 @@ def test_phases_in_parts(device, launches):
     assert kernels(launches).startswith(f"{PACKED} sum_parts")
 
 
-@pytest.mark.parametrize(("arch", "shared_bytes"), [(75, 65536), (86, 101376), (80, 166912)])
+@pytest.mark.parametrize("arch", CARDS)
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-def test_plans_fit_shared_memory(arch, shared_bytes, dtype):
-    card = Device(ck, 0, "card", arch, shared_bytes, 40, 2**22)
+def test_plans_fit_shared_memory(arch, dtype):
+    card = card_of(arch)
     for rows, cols, depth in (10**6, 512, 4608), (49, 3, 64), (576, 64, 10**6):
         for is_last in False, True:
             job = tilings.Job(
                 ((rows, depth),), cols, 1, dtype, False, False, is_last, is_last, 99, False
             )
-            assert tilings.shared_bytes(tilings.plan(job, card).tiling) <= shared_bytes
+            plan = tilings.plan(job, card)
+            assert tilings.shared_bytes(plan.tiling) <= card.shared_bytes
+            assert tilings.shared_bytes(plan.tiling) * plan.occupancy(card) <= card.sm_shared_bytes
+            assert arch != 90 or plan.occupancy(card) == plan.tile.blocks
 
 
 def test_calls_with_many_phases_or_much_scratch_are_replayed(device, launches, monkeypatch):

@@ -15,6 +15,7 @@ from tests.conv.oracle import (
     assert_bias_gradient,
     assert_product,
     check,
+    check_tiny_operands,
     check_transpose,
     layers,
     random_array,
@@ -235,3 +236,29 @@ def test_output_padding_beyond_the_stride(backend, algo):
     )
     assert (y.tolist(), dx.tolist()) == ([[[1, 10, 0, 2, 20, 0]]], [[[3, 3]]])
     assert dw.tolist() == [[[11, 11]]]
+
+
+TINY = {
+    "gemm": (Layer(SQUARE, 24, 16), "implicit_gemm"),
+    "direct": (Layer(SQUARE, 3, 4), "direct"),
+    "depthwise": (Layer(SQUARE, 1, 1, groups=64), "auto"),
+}
+
+
+@pytest.mark.parametrize("name", TINY)
+def test_operands_near_the_smallest_float32(backend, name):
+    check_tiny_operands(backend, *TINY[name])
+
+
+@pytest.mark.parametrize(
+    "axes",
+    [
+        (Axis(1601, 3, 1, 128, 128, 128),),
+        (Axis(1601, 3, 1, 700, 0, 700),),
+        (Axis(301, 3, 2, 100, 50, 101), Axis(8, 1)),
+    ],
+    ids=["row", "wider row", "column"],
+)
+def test_a_widely_dilated_window(backend, axes):
+    layer = Layer(axes, 1, 1, groups=2, images=1)
+    check(backend, layer, *layer.arrays(np.random.default_rng(0), F32))

@@ -5,6 +5,7 @@ import pytest
 
 import cupy_kernels as ck
 
+pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")
 functional = torch.nn.functional
 

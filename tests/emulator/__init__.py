@@ -9,15 +9,12 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 
 from tests.emulator import arrays, modules, products
+from tests.support.cards import CARDS, properties
 
 
 def _properties(index):
-    major, minor, shared_bytes = [(9, 0, 232448), (7, 5, 65536)][index]
-    return {
+    return properties([90, 75][index]) | {
         "name": b"emulator",
-        "major": major,
-        "minor": minor,
-        "sharedMemPerBlockOptin": shared_bytes,
         # Few, so that small arrays fill the device as large ones fill a real one.
         "multiProcessorCount": 4,
         "l2CacheSize": [2**22, 2**19][index],
@@ -34,22 +31,23 @@ def _using_device(index):
 
 
 # Work is done as soon as it is launched.
-stream = SimpleNamespace(is_capturing=lambda: False, record=lambda: SimpleNamespace(done=True))
+stream = SimpleNamespace(is_capturing=lambda: False, record=lambda event: event)
 
 cupy = ModuleType("cupy")
 cupy.__version__ = "14.2.0+emulated"
 cupy.ndarray = arrays.ndarray
 cupy.asarray = arrays.asarray
 cupy.full = lambda shape, value, dtype: arrays.asarray(np.full(shape, value, dtype))
-cupy.from_dlpack = lambda producer: producer.__dlpack__()
+cupy.from_dlpack = arrays.from_dlpack
 cupy.matmul = products.matmul
 cupy.RawModule = modules.RawModule
 cupy.cuda = SimpleNamespace(
     Device=_using_device,
+    Event=lambda **flags: SimpleNamespace(synchronize=lambda: None),
     get_current_stream=lambda: stream,
     cublas=products.cublas,
     device=SimpleNamespace(get_cublas_handle=lambda: 1),
-    nvrtc=SimpleNamespace(getVersion=lambda: (12, 9)),
+    nvrtc=SimpleNamespace(getVersion=lambda: (12, 9), getSupportedArchs=lambda: tuple(CARDS)),
     runtime=SimpleNamespace(
         getDevice=lambda: arrays.current.device,
         setDevice=lambda index: setattr(arrays.current, "device", index),

@@ -1,5 +1,6 @@
 """The part of `cupy.ndarray` that the package uses, on guarded and poisoned host memory."""
 
+import ctypes
 import threading
 from math import prod
 from typing import NamedTuple
@@ -110,6 +111,9 @@ class ndarray:
         result._host[...] = host
         return result
 
+    def __dlpack__(self, **options):
+        return self._host.__dlpack__(**options)
+
     def get(self):
         return self._host.copy()
 
@@ -118,3 +122,22 @@ def asarray(host):
     result = ndarray(host.shape, host.dtype)
     result.on_device[...] = host
     return result
+
+
+class _Borrowed(Allocation):
+    """The memory of another library's array, which it keeps alive. It has no guards."""
+
+    def __init__(self, host, device_id):
+        low, high = np.lib.array_utils.byte_bounds(host)
+        self.bytes = np.frombuffer((ctypes.c_char * (high - low)).from_address(low), np.uint8)
+        self.host, self.device_id = host, device_id
+
+    def check_guards(self):
+        pass
+
+
+def from_dlpack(producer):
+    """Of one that names a GPU, but exports host memory. Like CuPy, this ignores the flags."""
+    host = np.from_dlpack(producer)
+    memory = _Borrowed(host, producer.__dlpack_device__()[1])
+    return ndarray(host.shape, host.dtype, MemoryPointer(memory, host.ctypes.data), host.strides)

@@ -108,7 +108,7 @@ inline float toward_zero(double value) {
                          (__builtin_fabs(nearest) > __builtin_fabs(value)));
 }
 
-inline float __fmaf_rz(float a, float b, float c) { return toward_zero(double(a) * b + c); }
+inline float __fmaf_ieee_rz(float a, float b, float c) { return toward_zero(double(a) * b + c); }
 
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return (static_cast<unsigned long long>(high) << 32 | low) >> (shift & 31);
@@ -223,6 +223,10 @@ inline unsigned short float_to_half_bits(float value) {
 inline float fast_exp2(float x) { return x < -126 ? 0 : __builtin_exp2f(x); }
 inline float fast_log2(float x) { return log2(x); }
 inline float fast_reciprocal(float x) { return fabs(x) > 0x1p126f ? copysign(0.f, x) : 1 / x; }
+inline float ieee_add(float a, float b) { return a + b; }
+inline float ieee_sub(float a, float b) { return a - b; }
+inline float ieee_mul(float a, float b) { return a * b; }
+inline float ieee_fma(float a, float b, float c) { return fma(a, b, c); }
 inline float max_or_nan(float a, float b) { return a > b || a != a ? a : b; }
 
 constexpr bool kHasAsyncCopies = true;

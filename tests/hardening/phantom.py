@@ -5,6 +5,7 @@ kernels can be tried without a GPU.
 """
 
 import mmap
+import re
 import sys
 import weakref
 from contextlib import contextmanager
@@ -55,13 +56,19 @@ class ndarray(arrays.ndarray):
 class _Kernel:
     shared_size_bytes = 0
 
-    def __init__(self):
+    def __init__(self, code, facts):
         self.kernel = self
+        threads, blocks = map(int, re.findall(r"__launch_bounds__\((\d+), (\d+)\)", code)[-1])
+        assert threads <= 1024
+        assert threads * blocks <= facts["maxThreadsPerMultiProcessor"], "the bounds are ignored"
+        assert "__cluster_dims__" not in code or facts["major"] >= 9
 
     def __call__(self, grid, block, args, shared_mem=0):
         assert len(grid) == 1, "a grid's other axes end at 65,535"
         assert 0 < grid[0] < MAX_BLOCKS, "the grid was cut short"
         assert shared_mem <= self.max_dynamic_shared_size_bytes
+        sizes = (arg.nbytes if isinstance(arg, np.void) else 8 for arg in args)
+        assert sum(sizes) <= 4096, "the parameters are too large"
         _use(*args)
 
 
@@ -72,8 +79,8 @@ class Phantom:
 
     def __init__(self, arch):
         self.modules, self.cupy = [], ModuleType("cupy")
-        cuda, facts = emulator.cupy.cuda, {"name": b"phantom", **properties(arch)}
-        runtime = _changed(cuda.runtime, getDeviceProperties=lambda index: facts)
+        cuda, self.facts = emulator.cupy.cuda, properties(arch)
+        runtime = _changed(cuda.runtime, getDeviceProperties=lambda index: self.facts)
         cublas = _changed(cuda.cublas, gemmStridedBatchedEx=_use)
         vars(self.cupy).update(
             vars(emulator.cupy),
@@ -85,7 +92,7 @@ class Phantom:
 
     def _module(self, **arguments):
         self.modules.append(arguments)
-        return SimpleNamespace(get_function=lambda name: _Kernel())
+        return SimpleNamespace(get_function=lambda name: _Kernel(arguments["code"], self.facts))
 
     def rehearse(self, case):
         """Make a case's plain calls, on arrays of any size."""

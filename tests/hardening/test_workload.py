@@ -14,13 +14,14 @@ from tests.hardening import workload
 from tests.hardening.case import placed
 from tests.hardening.phantom import planning
 from tests.hardening.variants import template_values
-from tests.support.cards import CARDS, posing_as
+from tests.support.cards import card_of, posing_as
 
 # sm_75 also has device code of its own in the other families, and no use for tf32.
 FOR_SM_80 = workload.SOFTMAX + workload.BATCH_NORM + workload.CONV + workload.RANK
 OLDER = [
     *((75, case) for case in workload.USUAL + workload.WIDE_CONV if not case.options.get("tf32")),
     *((80, case) for case in FOR_SM_80 + workload.WIDE_CONV),
+    *((86, case) for case in workload.CONV + workload.RANK + workload.WIDE_CONV),
 ]
 _ARCH = 'extern "C" __global__ void arch(int* out) { *out = __CUDA_ARCH__; }'
 
@@ -50,13 +51,16 @@ def test_every_kernel_and_each_of_its_paths_is_reached():
     assert values["pool_tiles", "kPool"] == set(Pool) - {Pool.ADAPTIVE_MEAN}
 
 
-@pytest.mark.parametrize("arch", [75, 80, 86])
+@pytest.mark.parametrize("arch", [75, 80, 86, 89])
 def test_plans_keep_to_what_an_older_card_has(arch):
     """Binding a kernel checks its shared memory."""
     values = values_on(arch)
     assert Stage.IN_CLUSTER not in values["softmax", "kStage"] | values["batch_norm", "kStage"]
     assert ("conv_hopper_gemm", "file") not in values
-    assert values["Tiling", "method"] == ({Method.PLAIN} if arch < 80 else set(Method))
+    assert values["Tiling", "method"] == {
+        75: {Method.PLAIN},
+        80: set(Method),
+    }.get(arch, {Method.PLAIN, Method.TENSOR})
 
 
 @pytest.mark.parametrize("case", workload.WORKLOAD, ids=str)
@@ -77,7 +81,7 @@ def test_an_older_card_gets_its_own_limits_and_device_code(older, arch):
     device, out = current_device(), older.put(np.int32([0]))
     older.cupy.RawModule(code=_ARCH, options=()).get_function("arch")((1,), (1,), (out,))
     assert older.get(out).item() == 10 * arch
-    assert (device.arch, device.shared_bytes, device.multiprocessors) == (arch, *CARDS[arch])
+    assert vars(device) == vars(card_of(arch)) | {"cupy": older.cupy}
 
 
 @pytest.mark.parametrize(("arch", "case"), OLDER, ids=str)

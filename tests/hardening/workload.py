@@ -192,6 +192,8 @@ FORCED = [
         psa((1, 9, 17, 23), 4, F16, LAST, mode="distribute"),
         psa((1, 3, 18, 20), 3, F64, softmax=False),
     ),
+    *forced({"psa.split_k.PARTIAL_BYTES": 2**15}, psa((2, 9, 17, 19), 3)),
+    *forced(WINDOWED, psa((1, 3, 23, 29), 21)),
     *forced(WINDOWED | {"psa.windowed.plan.PART_BYTES": 2**17}, psa((2, 4, 21, 19), 3)),
     *forced(
         {"divisor.MOST_SHORT_INDEX": 0},

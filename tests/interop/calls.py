@@ -80,6 +80,22 @@ CALLS = [
     ("make_rank_offset", {"page_view": np.array([0, 1, 0, 1]), "rank": np.array([1, 1, 2, 3])}),
     ("rank_merge_param_grad", {"expanded_grad": _X.reshape(20, 2), "rank_offset": TABLE}),
 ]
+_IMAGE, _KERNEL = _X.reshape(2, 5, 4), _W.reshape(3, 2, 2, 1)
+_WITHOUT_BATCH = [
+    ("conv", {"x": _IMAGE, "w": _KERNEL, "bias": _W[:, 0, 0], "activation": RANDOM}),
+    ("conv", {"x": _IMAGE[:, 0], "w": _W, "padding": 1}),
+    ("conv_transpose", {"x": _DY[:3], "w": _KERNEL, "stride": 2}),
+    ("max_pool", {"x": _IMAGE, "window": (2, 3), "stride": 1}),
+    ("avg_pool", {"x": _IMAGE[:, 0], "window": [2]}),
+    ("adaptive_avg_pool", {"x": _IMAGE[None], "output_size": (1, None, 3)}),
+    ("resize", {"x": _IMAGE, "size": (3, 7)}),
+]
+UNBATCHED = [
+    *_WITHOUT_BATCH,
+    *(_with_dy(*call) for call in _WITHOUT_BATCH),
+    ("conv_backward_input", {"dy": _DY[0], "w": _W, "x_shape": _X.shape[1:]}),
+    ("conv_backward_weight", {"dy": _DY[0], "x": _X[0], "w_shape": _W.shape}),
+]
 # One activation stands for those that take only x.
 WITH_OPTIONS = [c for c in CALLS if set(c[1]) - {"x", "dy"} or c[0].startswith("gelu")]
 

@@ -1,10 +1,14 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cupy_kernels as ck
-from tests.interop.calls import CALLS, RANDOM, assert_results, converted, fresh, names
+from tests.interop.calls import CALLS, RANDOM, UNBATCHED, assert_results, converted, fresh, names
 from tests.support.arrays import BFLOAT16, generators
 from tests.support.compare import assert_same
 
@@ -50,7 +54,7 @@ def test_every_function_is_tried():
     assert set(ck.__all__) - set(names(CALLS)) == {"add_tensor", "capture", "vjp"}
 
 
-@pytest.mark.parametrize(("name", "arguments"), CALLS, ids=names(CALLS))
+@pytest.mark.parametrize(("name", "arguments"), CALLS + UNBATCHED, ids=names(CALLS + UNBATCHED))
 @settings(max_examples=3)
 @given(generators)
 def test_any_chunks_give_the_whole_result(name, arguments, random):
@@ -69,6 +73,8 @@ def test_cupy_chunks(gpu):
     for name, arguments in CALLS:
         if set(arguments) - {"x", "dy"} or name.startswith("gelu"):
             run_and_check(name, arguments, random, gpu.cupy.asarray, gpu.get)
+    y = ck.dask.apply(ck.conv, da.from_array(gpu.cupy.ones((1, 1, 1), "f")), [[[0.5]]])
+    assert_same(computed(y, gpu.get), np.float32([[[0.5]]]))
     with pytest.raises(TypeError, match="w has chunks of numpy, but x has chunks of cupy"):
         ck.dask.apply(ck.conv, da.from_array(gpu.cupy.ones((1, 1, 1))), np.ones((1, 1, 1)))
 
@@ -154,6 +160,8 @@ def test_refusals():
         (TypeError, "apply: f must be a cupy_kernels operator", (ck.vjp, ck.relu, x), {}),
         (TypeError, "relu: too many", (ck.relu, x, x), {}),
         (TypeError, "x must be a Dask, CuPy or NumPy array, not dict", (ck.relu, {}), {}),
+        (TypeError, "x must be .* not MaskedArray", (ck.relu, np.ma.ones(2)), {}),
+        (TypeError, "x must be .* holds a MaskedArray", (ck.relu, [np.ma.ones(2)]), {}),
         (ValueError, "x has chunks of unknown size", (ck.relu, x[x > 0]), {}),
         (ValueError, r"dy has shape \(3, 3\)", (ck.relu_backward, x[1:], x), {}),
         (ValueError, "seed must be that of the forward pass", (ck.dropout_backward, x, x), {}),
@@ -161,3 +169,26 @@ def test_refusals():
     ]:
         with pytest.raises(error, match=message):
             ck.dask.apply(*arguments, **options)
+
+
+def test_lists_scalars_and_options_that_change_later():
+    slope = np.array(0.5)
+    mode = "leaky_relu", {"negative_slope": slope}
+    x = da.ones((2, 1, 2), chunks=1, dtype=np.float32)
+    y = ck.dask.apply(ck.conv, x, [[[-0.5]]], stride=np.array(2), activation=mode)
+    slope[...], mode[1]["negative_slope"] = 3, 4
+    assert_same(computed(y), np.full((2, 1, 1), -0.25, np.float32))
+
+
+@pytest.mark.parametrize(("dtype", "size"), [(np.float32, 1e18), (np.float64, 1e153)])
+def test_squares_that_overflow_where_the_variance_does_not(dtype, size):
+    signs = np.resize([1.0, -1.0], (4000, 1))
+    y = ck.dask.apply(ck.batch_norm, da.from_array(dtype(size * signs), 1500), training=True)
+    np.testing.assert_allclose(computed(y), signs, 1e-6)
+
+
+def test_query_planning_is_refused_clearly():
+    code = "import dask.array as da, cupy_kernels as ck; ck.dask.apply(ck.relu, da.ones(2))"
+    environment = os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
+    assert b"NotImplementedError: ck.dask.apply needs to_delayed" in done.stderr

@@ -1,9 +1,11 @@
 import gc
+from functools import reduce
 
 import numpy as np
 import pytest
 
 import cupy_kernels as ck
+from cupy_kernels._runtime import keep_alive
 from tests.interop.calls import CALLS, assert_results, converted, fresh, names
 from tests.support.compare import assert_same
 
@@ -41,6 +43,46 @@ def test_allocating_between_replays(gpu):
         for got, expected in zip(graph(), step(), strict=True):
             assert_same(gpu.get(got), gpu.get(expected))
         assert all((array == 7).all() for array in others)
+
+
+def test_every_array_that_a_kernel_uses_is_noted(device):
+    x, seed, labels, out = device.put_all(
+        np.ones((2, 4)), np.uint64([1]), np.int8([0, 1]), np.ones(8)
+    )
+    # The second call of each is a replay.
+    for _ in range(2):
+        with keep_alive.keeping((noted := []).append):
+            ck.relu(x, out=out.reshape(2, 4))
+            ck.dropout(device.put(np.ones(2)), seed=seed)
+            ck.cross_entropy(device.put(np.ones((2, 4))), labels)
+        assert {a.data.ptr for a in (x, seed, labels, out)} <= {a.data.ptr for a in noted}
+
+
+@pytest.mark.parametrize("is_replayed", [False, True])
+def test_rebinding_an_array_frees_nothing_that_the_graph_reads(gpu, is_replayed):
+    cupy = gpu.cupy
+    state = {"x": cupy.ones((2, 4, 64)), "w": cupy.ones((4, 4, 1)), "dy": cupy.ones((2, 4, 32))}
+    state["pullback"] = ck.vjp(ck.max_pool, state["x"], 2)[1]
+
+    def step():
+        return ck.conv(state["x"], state["w"]), state["pullback"](state["dy"])
+
+    expected = [np.full((2, 4, 64), 4.0), np.resize([1.0, 0.0], (2, 4, 64))]
+    if is_replayed:
+        step()
+    graph = ck.capture(step)
+    state.clear()
+    others = [cupy.full(2**k, 7, "uint8") for k in range(9, 14) for _ in range(8)]
+    for got, values in zip(graph(), expected, strict=True):
+        assert_same(gpu.get(got), values)
+    assert all((array == 7).all() for array in others)
+
+
+def test_a_graph_reuses_its_own_scratch(gpu):
+    x = gpu.cupy.ones(2**18)
+    graph = ck.capture(reduce, lambda y, _: ck.relu(y), range(20), x)
+    assert graph._pool.total_bytes() <= 2 * x.nbytes
+    assert (graph() == 1).all()
 
 
 def test_nothing_runs_until_the_graph_does(gpu):

@@ -75,8 +75,7 @@ def test_labels_of_any_integer_type(backend, dtype):
 
 
 @given(shapes, reductions, generators)
-def test_agrees_with_torch(native, shape, reduction, random):
-    torch = pytest.importorskip("torch")
+def test_agrees_with_torch(torch, native, shape, reduction, random):
     labels = labels_for(random, shape, ignored=0)
 
     def theirs(x):

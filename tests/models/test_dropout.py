@@ -93,8 +93,7 @@ def test_a_new_seed_needs_no_new_plan(device, launches, layout):
     assert launches == []
 
 
-def test_the_values_are_those_of_torch():
-    torch = pytest.importorskip("torch")
+def test_the_values_are_those_of_torch(torch):
     for name in "dropout", "alpha_dropout":
         theirs = getattr(torch.nn.functional, name)(torch.ones(999).double(), 0.3, training=True)
         ours = getattr(ck, name)(np.ones(999), 0.3)

@@ -54,8 +54,7 @@ def test_the_portrait_is_classified(folder, tmp_path, capsys):
     assert Image.open(tmp_path / "picture.png").size > (100, 100)
 
 
-def test_the_logits_are_those_of_torch(native, folder):
-    torch = pytest.importorskip("torch")
+def test_the_logits_are_those_of_torch(torch, native, folder):
     functional, weights = torch.nn.functional, classify.fetch(folder)[0]
     batch = classify.as_batch(open_photo(sample_photo()).resize((224, 224)))
     tensors = {name: torch.tensor(array) for name, array in weights.items()}

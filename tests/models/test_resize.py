@@ -69,8 +69,8 @@ def test_each_plan_of_long_gradients(device, launches, layout, options):
 
 
 @given(st.tuples(*[st.integers(1, 30)] * 4), st.sampled_from(MODES[1:]), generators)
-def test_bilinear_agrees_with_torch(native, sizes, options, random):
-    interpolate = pytest.importorskip("torch").nn.functional.interpolate
+def test_bilinear_agrees_with_torch(torch, native, sizes, options, random):
+    interpolate = torch.nn.functional.interpolate
     arrays, size = {"x": random.normal(size=(2, 3, *sizes[:2]))}, sizes[2:]
 
     def theirs(x):
@@ -80,8 +80,8 @@ def test_bilinear_agrees_with_torch(native, sizes, options, random):
 
 
 @pytest.mark.parametrize("size", [(14,), (3, 20), (2, 9, 5)], ids=str)
-def test_nearest_agrees_with_torch(native, size):
-    interpolate = pytest.importorskip("torch").nn.functional.interpolate
+def test_nearest_agrees_with_torch(torch, native, size):
+    interpolate = torch.nn.functional.interpolate
     arrays = {"x": np.random.default_rng(0).normal(size=(2, 3, *[7] * len(size)))}
     options = {"size": size, "mode": "nearest"}
     assert_agrees_with_torch(native, ck.resize, lambda x: interpolate(x, size), arrays, **options)

@@ -14,8 +14,8 @@ from tests.support.streams import delayed_stream
 
 @pytest.mark.parametrize("kind", ["max", "avg", "adaptive_avg"])
 @given(generators, st.integers(1, 3), st.sampled_from(["contiguous", "channels_last"]))
-def test_agrees_with_torch(native, kind, random, rank, layout):
-    theirs = getattr(pytest.importorskip("torch").nn.functional, f"{kind}_pool{rank}d")
+def test_agrees_with_torch(torch, native, kind, random, rank, layout):
+    theirs = getattr(torch.nn.functional, f"{kind}_pool{rank}d")
     window, stride = random.integers(1, [[8 - rank], [5]], (2, rank))
     dilation = random.integers(1, 3 if kind == "max" else 2, rank)
     sizes = (window - 1) * dilation + random.integers(1, 60 // rank, rank)

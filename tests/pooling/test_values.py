@@ -150,7 +150,7 @@ BAD = [
     ((4, 4), {}, ValueError, r"x must have 3, 4 or 5 axes .* but has shape \(4, 4\)"),
     ((1, 1, 4, 9), {"window": 5}, ValueError, "the window spans 5 cells of axis 2, but that has 4"),
     ((1, 1, 4), {"dilation": 4}, ValueError, "spans 5 cells of axis 2, but that has 4"),
-    ((1, 1, 4), {"window": (2, 2)}, ValueError, r"window must be .* 1 of them, not \(2, 2\)"),
+    ((1, 1, 4), {"window": (2, 2, 2)}, ValueError, r"must be .* 1 of them, not \(2, 2, 2\)"),
     ((1, 1, 4), {"window": 2.0}, TypeError, "window must be an int or 1 ints, not 2.0"),
     ((1, 1, 4), {"stride": 0}, ValueError, "stride must be a positive int"),
     ((1, 1, 4), {"padding": (1, 1)}, ValueError, r"each of the 1 spatial axes, but is \(1, 1\)"),

@@ -1,5 +1,6 @@
 import pytest
 
+from cupy_kernels._cuda.psa import plan as dense
 from cupy_kernels._cuda.psa.windowed import plan
 from cupy_kernels._reference import psa as reference
 
@@ -13,9 +14,11 @@ def take_path(monkeypatch):
         for name, value in limits.items():
             monkeypatch.setattr(plan, name, value)
         plan.make_plan.cache_clear()
+        dense.make_plan.cache_clear()
 
     yield take
     plan.make_plan.cache_clear()
+    dense.make_plan.cache_clear()
 
 
 @pytest.fixture(params=["dense", "windowed"])

@@ -134,10 +134,12 @@ def test_a_huge_value_spoils_no_sum_of_other_pixels(backend, mode, huge):
     case.check(y, dx)
 
 
-def test_a_sum_that_overflows_where_the_mean_does_not(backend):
-    case = make_case((1, 1, 9, 10), mask_size=3)
-    case.x[...] = 1e38
-    case.check(backend.call(ck.psa, case.x, case.attention, 3))
+@pytest.mark.parametrize(("dtype", "huge"), [(np.float32, 1e38), (np.float64, 1e308)])
+def test_a_sum_that_overflows_where_the_mean_does_not(backend, dtype, huge):
+    case = make_case((1, 1, 9, 10), dtype, mask_size=3)
+    case.x[...] = huge
+    y = backend.call(ck.psa, case.x, case.attention, 3)
+    np.testing.assert_allclose(y, huge, 16 * eps(dtype))
 
 
 @both_modes

@@ -12,10 +12,11 @@ from cupy_kernels._cuda import tiles
 from cupy_kernels._cuda.psa import kernels, plan
 from cupy_kernels._problems.psa import Psa, Window
 from cupy_kernels._reference import psa as reference
-from cupy_kernels._runtime.device import Device, device_of
+from cupy_kernels._runtime.device import device_of
 from tests.psa.cases import MODES, cases, make_case, run
 from tests.support.arrays import FLOATS
 from tests.support.backends import NumpyBackend
+from tests.support.cards import card_of
 
 
 @pytest.fixture
@@ -131,7 +132,7 @@ def test_a_cluster_shares_out_the_sources(
     [(90, 58, 29, 2), (90, 128, 64, 4), (90, 300, 64, 1), (90, 2, 2, 1), (80, 58, 29, 1)],
 )
 def test_clusters_are_only_for_few_targets(arch, tasks, tiles, blocks):
-    device = Device(None, 0, "", arch, shared_bytes=232448, multiprocessors=132, cache_bytes=2**25)
+    device = card_of(arch)
     assert kernels._cluster_blocks(device, tasks, tiles) == blocks
 
 

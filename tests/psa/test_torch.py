@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from tests.psa.cases import cases, run
 
+pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")
 
 

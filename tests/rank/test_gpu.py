@@ -15,8 +15,7 @@ from tests.support.streams import delayed_stream
 
 
 @given(generators, tables.kinds, st.integers(1, 300), st.integers(1, 6))
-def test_agrees_with_torch(native, random, kind, n, ranks):
-    torch = pytest.importorskip("torch")
+def test_agrees_with_torch(torch, native, random, kind, n, ranks):
     _, x, table, param = operands(random, kind(random, n, ranks), *random.integers(1, 20, 2), "d")
     own, rank, peer = (
         torch.tensor(a).long() for a in (table[:, :1], table[:, 1::2], table[:, 2::2])

@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-import cupy_kernels as ck
 from cupy_kernels._cuda.rank import plan
 from cupy_kernels._cuda.rank.index import Index, Needs
 from cupy_kernels._cuda.rank.table import Table
 from cupy_kernels._problems.rank import RankAttention
-from cupy_kernels._runtime.device import Device, current_device
+from cupy_kernels._runtime.device import current_device
 from tests.rank import tables
 from tests.rank.oracle import check, operands, pairs
 from tests.support.arrays import FLOATS
+from tests.support.cards import CARDS, card_of
 
 F32, F64, F16, _ = FLOATS
 
@@ -83,11 +83,13 @@ def test_cards_without_tensor_cores(emulated, launches):
     assert all("Tiling<Half, 0," in name for name in launches if "Tiling" in name)
 
 
-@pytest.mark.parametrize("shared_bytes", [65536, 101376, 166912, 232448])
+@pytest.mark.parametrize("arch", CARDS)
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("shape", [(100, 3, 8, 8), (10**7, 32, 512, 512), (10**5, 3, 1000, 64)])
-def test_plans_fit_shared_memory(shared_bytes, dtype, shape):
-    card = Device(ck, 0, "card", 75 if shared_bytes == 65536 else 80, shared_bytes, 100, 2**22)
+def test_plans_fit_shared_memory(arch, dtype, shape):
+    card = card_of(arch)
     job = plan.Job(RankAttention(*shape), dtype, card)
     plans = [plan.plan_tiles(job, False), plan.plan_tiles(job, True), plan.plan_batches(job)]
-    assert max(p[0].shared_bytes for p in (*plans, plan.plan_pieces(job))) <= shared_bytes
+    for products, *_ in *plans, plan.plan_pieces(job):
+        assert products.shared_bytes <= card.shared_bytes
+        assert products.shared_bytes * products.min_blocks <= card.sm_shared_bytes

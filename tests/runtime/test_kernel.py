@@ -1,6 +1,5 @@
 """Loading sources, and launching with checked arguments."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from hypothesis import strategies as st
 
 from cupy_kernels._cuda.grid import Grid
 from cupy_kernels._runtime import kernel, sources
-from cupy_kernels._runtime.device import SetupError, current_device
+from cupy_kernels._runtime.device import current_device
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._types import FLOAT32
 
@@ -59,9 +58,7 @@ def report(device):
     return device.get(out).tolist()
 
 
-@pytest.mark.parametrize("version", ["14.0.1", "14.2.0"])
-def test_values_arrive_with_their_declared_types(device, write_header, monkeypatch, version):
-    monkeypatch.setattr(device.cupy, "__version__", min(version, device.cupy.__version__))
+def test_values_arrive_with_their_declared_types(device, write_header):
     assert report(device) == [42, 3, -4, 2**40, 0.5]
 
 
@@ -108,15 +105,6 @@ def test_the_log_names_each_configuration(emulated, write_header, monkeypatch, c
     monkeypatch.setenv("CUPY_KERNELS_LOG", "1")
     bind()
     assert capsys.readouterr().err == "cupy_kernels: report<float, 2><<<1, 32, 0>>>\n"
-
-
-def test_a_missing_toolkit_says_what_to_install(emulated, write_header, monkeypatch):
-    def fail(**_):
-        raise RuntimeError("Failed to find CUDA headers. Please install CUDA toolkit headers")
-
-    monkeypatch.setattr(emulated.cupy, "RawModule", fail)
-    with pytest.raises(SetupError, match=re.escape("pip install 'cupy-cuda12x[ctk]'")):
-        bind()
 
 
 def test_a_missing_source_says_what_to_do(tmp_path):

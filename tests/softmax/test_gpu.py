@@ -14,8 +14,7 @@ from tests.support.streams import delayed_stream
 
 @pytest.mark.parametrize("name", ["softmax", "log_softmax"])
 @given(generators, st.integers(1, 4), st.data())
-def test_agrees_with_torch(native, name, random, rank, data):
-    torch = pytest.importorskip("torch")
+def test_agrees_with_torch(torch, native, name, random, rank, data):
     shape = np.exp(random.dirichlet(np.ones(rank)) * random.uniform(0, 14)).astype(int)
     axis, x = data.draw(st.integers(-rank, rank - 1)), random.normal(0, 5, shape)
     ours, theirs = getattr(ck, name), getattr(torch, name)

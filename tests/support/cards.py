@@ -1,24 +1,48 @@
-"""Making a GPU pass for an older one."""
+"""The supported cards, and making a GPU pass for an older one."""
 
 from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 from unittest.mock import patch
 
 from cupy_kernels._runtime import device, replay
 
-# Shared bytes for a block, and multiprocessors: a T4, an A100, an A10 and an H100.
-CARDS = {75: (65536, 40), 80: (166912, 108), 86: (101376, 72), 90: (232448, 132)}
-CACHE_MEBIBYTES = {75: 4, 80: 40, 86: 6, 90: 50}
+
+class Card(NamedTuple):
+    multiprocessors: int
+    sm_kibibytes: int
+    sm_threads: int
+    cache_mebibytes: int
+
+
+# A T4, an A100, an A10, an L40S, an H100, a B200 and an RTX 5090.
+CARDS = {
+    75: Card(40, 64, 1024, 4),
+    80: Card(108, 164, 2048, 40),
+    86: Card(72, 100, 1536, 6),
+    89: Card(142, 100, 1536, 96),
+    90: Card(132, 228, 2048, 50),
+    100: Card(148, 228, 2048, 126),
+    120: Card(170, 100, 1536, 96),
+}
 
 
 def properties(arch):
-    shared_bytes, multiprocessors = CARDS[arch]
+    card = CARDS[arch]
     return {
+        "name": f"sm_{arch}".encode(),
         "major": arch // 10,
         "minor": arch % 10,
-        "sharedMemPerBlockOptin": shared_bytes,
-        "multiProcessorCount": multiprocessors,
-        "l2CacheSize": CACHE_MEBIBYTES[arch] * 2**20,
+        "sharedMemPerBlockOptin": (card.sm_kibibytes - (arch >= 80)) * 2**10,
+        "sharedMemPerMultiprocessor": card.sm_kibibytes * 2**10,
+        "maxThreadsPerMultiProcessor": card.sm_threads,
+        "multiProcessorCount": card.multiprocessors,
+        "l2CacheSize": card.cache_mebibytes * 2**20,
     }
+
+
+def card_of(arch):
+    """A Device for planners, which can launch nothing."""
+    return device.Device.of(None, 0, properties(arch))
 
 
 def _forget_the_device():

@@ -42,7 +42,7 @@ def relative_error(got, exact):
 def assert_accurate_overall(got, exact):
     """Bounds on single elements are loose for long sums, so hold the whole result too."""
     limit = {2: eps(got.dtype), 4: 2e-6, 8: 1e-14}[got.itemsize]
-    assert relative_error(got, exact) <= limit
+    assert (error := relative_error(got, exact)) <= limit, f"the relative error is {error:.2g}"
 
 
 def assert_same(got, expected):

@@ -29,7 +29,7 @@ def _multiply(plan: tilings.Plan, work: Roles, ending: Ending) -> None:
         "conv/implicit_gemm.cu",
         "conv_implicit_gemm",
         tiling.threads,
-        plan.tile.blocks,
+        plan.occupancy(device_of(out)),
         **ending_template(ending, source.dtype, out.dtype),
         Index=work.index_type,
         Tiling=tiling,

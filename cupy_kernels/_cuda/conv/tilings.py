@@ -12,7 +12,7 @@ from cupy_kernels._types import FLOAT64, compute_dtype
 
 
 class Tile(NamedTuple):
-    """`blocks` fit on a multiprocessor at once. The paces are its measured times for a product."""
+    """The registers allow `blocks` on an SM. The paces are its measured times for a product."""
 
     rows: int
     cols: int
@@ -29,6 +29,9 @@ class Plan(NamedTuple):
     tile: Tile
     tiling: Tiling
     parts: int
+
+    def occupancy(self, device: Device) -> int:
+        return device.occupancy(self.tiling.threads, shared_bytes(self.tiling), self.tile.blocks)
 
 
 ONE_SUM = [
@@ -50,7 +53,7 @@ TWO_SUMS = [
     Tile(128, 32, 32, 32, 3, 128, 3, 1.06, 1.35),
     Tile(128, 16, 32, 16, 3, 128, 4, 1.47, 1.66),
 ]
-PLAIN = [Tile(64, 64, 32, 32, 3, 128, 1, 1.0, 1.0), Tile(64, 32, 16, 32, 3, 128, 1, 1.5, 1.5)]
+PLAIN = [Tile(64, 64, 32, 32, 3, 128, 2, 1.0, 1.0), Tile(64, 32, 16, 32, 3, 128, 2, 1.5, 1.5)]
 
 # In microseconds, fitted to an H100. The first is for one result and 128 bytes of depth.
 PRODUCT_TIME = 4e-5
@@ -95,8 +98,12 @@ def _time(job: Job, device: Device, plan: Plan) -> float:
     slowness = SLOWNESS.get(tiling.method, FLOAT64_SLOWNESS if job.dtype == FLOAT64 else 1)
     block_time = tile.rows * tile.cols * (length * pace + END_STAGES) * slowness * PRODUCT_TIME
     blocks = ceil_div(sum(job.tiles(tiling)) * parts, device.multiprocessors)
-    time = (blocks + LONE_BLOCK * (blocks % tile.blocks == 1)) * block_time
-    return time + ceil_div(blocks, tile.blocks) * WAVE_TIME + job.summing_time(parts)
+    occupancy = plan.occupancy(device)
+    # Blocks that run alone on their SM: all of them where this card fits only one of a tile that
+    # was timed with several, and otherwise a last one that is left over.
+    alone = blocks if occupancy == 1 < tile.blocks else blocks % occupancy == 1
+    time = (blocks + LONE_BLOCK * alone) * block_time
+    return time + ceil_div(blocks, occupancy) * WAVE_TIME + job.summing_time(parts)
 
 
 @lru_cache(maxsize=1024)

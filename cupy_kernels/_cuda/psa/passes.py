@@ -6,16 +6,15 @@ Batched `cupy.matmul` takes only row-major operands, so the small ones are trans
 is. The functions write into their last arguments, whose last two axes merge without a copy.
 """
 
-from math import prod
 from typing import NamedTuple
 
-from cupy_kernels._cuda.psa import kernels
+from cupy_kernels._cuda import dense
+from cupy_kernels._cuda.psa import kernels, split_k
 from cupy_kernels._cuda.psa.plan import CHANNEL_ALIGNMENT, Part, Plan, make_plan
 from cupy_kernels._cuda.tiles import copy, round_up
 from cupy_kernels._problems.psa import Psa, flat
 from cupy_kernels._runtime import memory
 from cupy_kernels._runtime.device import Device, device_of
-from cupy_kernels._runtime.gemm import matmul
 from cupy_kernels._types import Array, compute_dtype
 
 _ALL = slice(None)
@@ -53,7 +52,7 @@ class _Pass:
             return buffer
         images, targets = part
         shape = images.stop - images.start, self.plan.pixels, targets.stop - targets.start
-        return buffer.reshape(-1)[: prod(shape)].reshape(shape)
+        return dense.start_of(buffer, *shape)
 
     def cut(self, array: Array, *index: slice) -> Array:
         """A part of an array. Slicing would be a good share of a small call's host time."""
@@ -73,7 +72,8 @@ class _Pass:
         return weights
 
     def multiply(self, a: Array, b: Array, out: Array) -> None:
-        matmul(self.device, a, b, out, self.problem.tf32)
+        """For a sum over pixels."""
+        split_k.multiply(a, b, out, tf32=self.problem.tf32, splits=self.plan.splits)
 
 
 def psa_mask(problem: Psa, attention: Array, matrix: Array) -> None:
@@ -98,7 +98,7 @@ def psa(problem: Psa, x: Array, attention: Array, y: Array) -> Saved:
         copy(work.device, source, features, 1 / plan.lift)
     # Only the last launch writes `y`, so a failure on the way leaves it untouched.
     result = flat(y)
-    is_direct = work.is_whole and work.is_operand(result)
+    is_direct = work.is_whole and not plan.splits and work.is_operand(result)
     product = result if is_direct else work.empty(channels, plan.pixels)
 
     buffer = work.matrix_buffer()
@@ -150,13 +150,13 @@ class _AttentionGradient:
         self.work, self.dattention, self.buffer = work, dattention, work.matrix_buffer()
         self.left, self.right = operands.left, dy if right is None else right
         self.delta = delta if softmax else None
+        self.splits = split_k.is_needed(work.problem, x.dtype, channels, over_pixels=False)
 
     def add(self, weights: Array, part: Part) -> None:
         work, (images, targets) = self.work, part
         gradient = work.matrix(self.buffer, part)
-        work.multiply(
-            work.cut(self.left, images), work.cut(self.right, images, _ALL, targets), gradient
-        )
+        left, right = work.cut(self.left, images), work.cut(self.right, images, _ALL, targets)
+        split_k.multiply(left, right, gradient, tf32=work.problem.tf32, splits=self.splits)
         delta = None if self.delta is None else work.cut(self.delta, images)
         result = work.cut(self.dattention, images)
         kernels.fold(work.device, work.problem, gradient, weights, delta, result, targets.start)

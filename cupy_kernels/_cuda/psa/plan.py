@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cupy_kernels._cuda.divisor import ceil_div
+from cupy_kernels._cuda.psa import split_k
 from cupy_kernels._cuda.tiles import TILE, round_up, tile_count
 from cupy_kernels._problems.psa import Psa
 from cupy_kernels._types import FLOAT16, FLOAT32, DType
@@ -36,12 +37,14 @@ class Plan(NamedTuple):
     """`dtype` is that of the products' operands, and `pixels` counts their padding.
 
     The weights are multiplied by `lift`, a power of two, and the other operand is divided by it.
+    `splits` says whether sums over pixels use split-K. It holds for a part's shorter sums too.
     """
 
     dtype: DType
     images: int
     pixels: int
     lift: float
+    splits: bool
     images_per_part: int
     targets_per_part: int
 
@@ -70,8 +73,10 @@ def _operand_dtype(problem: Psa, dtype: DType, images: int, channels: int, arch:
 @lru_cache(maxsize=256)
 def make_plan(problem: Psa, dtype: DType, images: int, channels: int, arch: int) -> Plan:
     """A pure function of the problem and the architecture. Requires a non-empty `x`."""
-    dtype = _operand_dtype(problem, dtype, images, channels, arch)
     pixels = problem.window.pixels
+    splits = split_k.is_needed(problem, dtype, pixels)
+    pixels = split_k.Split.of(pixels, splits=splits).depth
+    dtype = _operand_dtype(problem, dtype, images, channels, arch)
     lift = 1
     if dtype == FLOAT16 and problem.softmax:
         lift <<= ((pixels - 1) // FLOAT16_PIXELS).bit_length()
@@ -80,10 +85,10 @@ def make_plan(problem: Psa, dtype: DType, images: int, channels: int, arch: int)
         pixels = round_up(pixels, PIXEL_ALIGNMENT)
 
     if images * pixels**2 * dtype.itemsize <= MATRIX_BYTES:
-        return Plan(dtype, images, pixels, lift, images, pixels)
+        return Plan(dtype, images, pixels, lift, splits, images, pixels)
     columns = PART_BYTES // (pixels * dtype.itemsize)
     if columns >= pixels:
-        return Plan(dtype, images, pixels, lift, min(images, columns // pixels), pixels)
+        return Plan(dtype, images, pixels, lift, splits, min(images, columns // pixels), pixels)
     tiles = tile_count(pixels)
     parts = ceil_div(tiles, max(1, columns // TILE))
-    return Plan(dtype, images, pixels, lift, 1, min(pixels, ceil_div(tiles, parts) * TILE))
+    return Plan(dtype, images, pixels, lift, splits, 1, min(pixels, ceil_div(tiles, parts) * TILE))

@@ -50,8 +50,9 @@ class Job(NamedTuple):
         warp_rows, depth = rows * cols // (4 * warp_cols), STAGE_BYTES // self.dtype.itemsize
         tiling = Tiling(self.dtype, self.method, rows, cols, depth, warp_rows, warp_cols, stages)
         tiling = tiling.within(self.device.shared_bytes - index_bytes)
-        min_blocks = 2 if self.dtype == FLOAT64 else blocks
-        return Products(tiling, tiling.ring_bytes + index_bytes, min_blocks)
+        shared_bytes, most = tiling.ring_bytes + index_bytes, 2 if self.dtype == FLOAT64 else blocks
+        occupancy = self.device.occupancy(tiling.threads, shared_bytes, most)
+        return Products(tiling, shared_bytes, occupancy)
 
 
 def _side(length: int, *, may_be_wide: bool) -> int:
@@ -115,16 +116,18 @@ def plan_batches(job: Job) -> tuple[Products, int, int]:
     each block of weights, and leaves fewer carries.
     """
     rows, ranks, features, outputs, _ = job.problem
-    slots, wanted = rows * ranks, 3 * job.device.multiprocessors
+    slots = rows * ranks
     side = _side(features, may_be_wide=False)
     budget = 3 * (rows * (features + outputs) * job.dtype.itemsize + 8 * slots)
     affordable = budget // (side * compute_dtype(job.dtype).itemsize)
     size = min(max(256, 16 * ranks**2, isqrt(slots) // 2), slots, LARGEST_BATCH)
     size = ceil_power_of_two(size)
+    products = job.products(TILE_ROWS, side, 3, 3, 12 * size)
+    wanted = products.min_blocks * job.device.multiprocessors
     blocks = min(
         ceil_div(slots, size) * ceil_div(features, side), wanted, max(affordable // size, 1)
     )
-    return job.products(TILE_ROWS, side, 3, 3, 12 * size), blocks, size
+    return products, blocks, size
 
 
 class Cutting(NamedTuple):

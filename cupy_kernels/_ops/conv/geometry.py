@@ -4,6 +4,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from cupy_kernels._ops import checks
 from cupy_kernels._ops.window import (
+    BatchAxis,
     Padding,
     Sizes,
     nonempty_spatial_shape,
@@ -31,9 +32,16 @@ class Settings(NamedTuple):
 
 
 class Geometry(NamedTuple):
+    """`y_shape` has a batch axis even if the caller's arrays lack one."""
+
     problem: Convolution
     y_shape: Shape
     flip: bool
+    batch: BatchAxis
+
+    @property
+    def result_shape(self) -> Shape:
+        return self.batch.removed_from(self.y_shape)
 
     def oriented(self, weights: Array) -> Array:
         """The view of `w`, or of its gradient, that the backends take."""
@@ -54,7 +62,8 @@ def _checked_groups(function: str, x: Shape, w: Shape, groups: Any) -> int:
     spatial_shape(function, x)
     if len(w) != len(x):
         raise ValueError(
-            f"{function}: w must have {len(x)} axes like x of shape {x}, but has shape {w}"
+            f"{function}: w must have {len(x)} axes like x of shape {x}, or one more if x has no "
+            f"batch axis, but has shape {w}"
         )
     if 0 in w[2:]:
         raise ValueError(f"{function}: the kernel must not be empty, but w has shape {w}")
@@ -80,7 +89,12 @@ def _check_channels(function: str, x: Shape, w: Shape, groups: int, needed: int)
 
 
 def _geometry(
-    function: str, axes: Window, y_shape: Shape, settings: Settings, is_transposed: bool
+    function: str,
+    axes: Window,
+    y_shape: Shape,
+    batch: BatchAxis,
+    settings: Settings,
+    is_transposed: bool,
 ) -> Geometry:
     problem = Convolution(
         tuple(axis.plainest for axis in axes),
@@ -89,15 +103,16 @@ def _geometry(
         checks.flag(function, "tf32", settings.tf32),
         is_transposed,
     )
-    return Geometry(problem, y_shape, checks.flag(function, "flip", settings.flip))
+    return Geometry(problem, y_shape, checks.flag(function, "flip", settings.flip), batch)
 
 
 def plain(function: str, x: Shape, w: Shape, settings: Settings) -> Geometry:
+    x = (batch := BatchAxis.beside_kernel(x, w)).added_to(x)
     groups = _checked_groups(function, x, w, settings.groups)
     _check_channels(function, x, w, groups, w[1] * groups)
     axes = window_of(function, x, w[2:], *settings[:3], noun="kernel")
     y_shape = x[0], w[0], *(axis.outputs for axis in axes)
-    return _geometry(function, axes, y_shape, settings, is_transposed=False)
+    return _geometry(function, axes, y_shape, batch, settings, is_transposed=False)
 
 
 def _output_padding(function: str, value: object, rank: int) -> Shape:
@@ -128,6 +143,7 @@ def _grown_size(function: str, index: int, axis: WindowAxis, extra: int) -> int:
 def transposed(
     function: str, x: Shape, w: Shape, settings: Settings, output_padding: Sizes
 ) -> Geometry:
+    x = (batch := BatchAxis.beside_kernel(x, w)).added_to(x)
     groups = _checked_groups(function, x, w, settings.groups)
     _check_channels(function, x, w, groups, w[0])
     rank = len(nonempty_spatial_shape(function, x))
@@ -144,4 +160,4 @@ def transposed(
     axes = window_of(function, y_shape, w[2:], strides, pairs, dilations, noun="kernel")
     # Output padding beyond the stride makes room for windows that x has no cell for.
     axes = tuple(axis._replace(outputs=size) for axis, size in zip(axes, x[2:], strict=True))
-    return _geometry(function, axes, y_shape, settings, is_transposed=True)
+    return _geometry(function, axes, y_shape, batch, settings, is_transposed=True)

@@ -34,7 +34,7 @@ def conv(
 
     Parameters
     ----------
-    x : array, (N, C, ...)
+    x : array, (N, C, ...) or (C, ...)
         Real or complex. The result has its layout, so channels-last stays channels-last.
     w : array, (K, C / groups, kernel...)
     bias : array, (K,), optional
@@ -50,7 +50,7 @@ def conv(
     algo : "auto", "direct" or "implicit_gemm"
         Which kernels the GPU runs. "auto" decides by the shapes, and has depthwise ones too.
     tf32 : bool
-        Allow float32 products an error of 1e-3, which makes them about three times as fast.
+        Allow float32 products an error of 1e-3, for about 1.9 times the speed on an H100.
     out : array, optional
         Where to write the result.
 
@@ -123,7 +123,7 @@ def conv_transpose(
 
     Parameters
     ----------
-    x : array, (N, C, ...)
+    x : array, (N, C, ...) or (C, ...)
     w : array, (C, K / groups, kernel...)
     bias : array, (K,), optional
     padding : int, an int or (low, high) for each axis, or "valid"

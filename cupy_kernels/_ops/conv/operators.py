@@ -36,15 +36,15 @@ class _Layer(Operator):
     takes_complex = True
 
     def __init__(self, call: Call, layer: Geometry, activation: Fused) -> None:
-        self.call, self.layer, self.shape = call, layer, layer.y_shape
+        self.call, self.layer, self.shape = call, layer, layer.result_shape
         self.activation = parameters.fused(call, activation)
         is_defined = call.dtype.kind != "c" or self.activation == IDENTITY
         call.require(is_defined, f"{call.dtype} takes no activation", activation)
-        bias = call.arrays.get("bias")
-        if bias is not None and bias.shape != self.shape[1:2]:
+        bias, channels = call.arrays.get("bias"), layer.y_shape[1]
+        if bias is not None and bias.shape != (channels,):
             raise ValueError(
                 f"{call.function}: bias has shape {bias.shape}, "
-                f"but the {self.shape[1]} output channels need {self.shape[1:2]}"
+                f"but the {channels} output channels need {(channels,)}"
             )
 
     @classmethod
@@ -62,8 +62,8 @@ class _Layer(Operator):
         return arguments.get("activation") is not None
 
     def _convolve(self, call: Call, ending: Ending, target: Array) -> None:
-        w = self.layer.oriented(call.arrays["w"])
-        _backend(call).convolve(self.layer.problem, call.arrays["x"], w, ending, target)
+        x, w = self.layer.batch.view(call.arrays["x"]), self.layer.oriented(call.arrays["w"])
+        _backend(call).convolve(self.layer.problem, x, w, ending, self.layer.batch.view(target))
 
     def _before_slope(self, call: Call) -> Array:
         """An array at which the activation has the right slope."""
@@ -94,11 +94,12 @@ class _Layer(Operator):
             sums = self._before_slope(call) if saved is None else saved
             upstream, dy = dy, call.empty(self.shape, sums)
             backend.activate(self.activation, sums, upstream, dy)
+        x, dy = map(self.layer.batch.view, (call.arrays["x"], dy))
         if dx is not None:
             w = self.layer.oriented(call.arrays["w"])
-            backend.convolve(problem.adjoint, dy, w, Ending(), dx)
+            backend.convolve(problem.adjoint, dy, w, Ending(), self.layer.batch.view(dx))
         if dw is not None:
-            backend.weight_gradient(problem, dy, call.arrays["x"], self.layer.oriented(dw))
+            backend.weight_gradient(problem, dy, x, self.layer.oriented(dw))
         if dbias is not None:
             backend.bias_gradient(dy, dbias)
 
@@ -142,10 +143,10 @@ class ConvTranspose(_Layer):
 
 
 def _check_dy(call: Call, layer: Geometry, name: str, shape: object) -> None:
-    if (given := call.arrays["dy"].shape) != layer.y_shape:
+    if (given := call.arrays["dy"].shape) != layer.result_shape:
         raise ValueError(
             f"{call.function}: dy has shape {given}, "
-            f"but with {name} {shape} the result has shape {layer.y_shape}"
+            f"but with {name} {shape} the result has shape {layer.result_shape}"
         )
 
 
@@ -160,7 +161,8 @@ class InputGradient(Operator):
         _check_dy(call, self.layer, "x_shape", self.shape)
 
     def forward(self, dx: Array) -> None:
-        dy, w = self.call.arrays["dy"], self.layer.oriented(self.call.arrays["w"])
+        dy, dx = map(self.layer.batch.view, (self.call.arrays["dy"], dx))
+        w = self.layer.oriented(self.call.arrays["w"])
         if dx.size:
             _backend(self.call).convolve(self.layer.problem.adjoint, dy, w, Ending(), dx)
 
@@ -177,7 +179,7 @@ class WeightGradient(Operator):
         _check_dy(call, self.layer, "w_shape", self.shape)
 
     def forward(self, dw: Array) -> None:
-        dy, x = self.call.arrays["dy"], self.call.arrays["x"]
+        dy, x = (self.layer.batch.view(self.call.arrays[name]) for name in self.inputs)
         if dw.size:
             _backend(self.call).weight_gradient(self.layer.problem, dy, x, self.layer.oriented(dw))
 

@@ -50,7 +50,10 @@ template <class Tiling> class TensorSums {
           mma<T>(large, high.left[i], high.right[j]);
           mma<T>(corrections_[i][j], high.left[i], low.right[j]);
 #pragma unroll
-          for (int n = 0; n < 8; ++n) squares_[i][j].sums[n / 4][n % 4] += large.sums[n / 4][n % 4];
+          for (int n = 0; n < 8; ++n) {
+            float& sum = squares_[i][j].sums[n / 4][n % 4];
+            sum = ieee_add(sum, large.sums[n / 4][n % 4]);
+          }
         } else {
           mma<T>(squares_[i][j], high.left[i], high.right[j]);
         }

@@ -22,6 +22,19 @@ template <class T, int kLines, int kDepth, bool kDepthLast> class alignas(16) Pa
     return first + (kDepthLast ? more_lines : more_terms) * kCols;
   }
 
+  // kTerms terms of kCount lines, in vector loads. `line` and `k` must be multiples of those.
+  template <int kCount, int kTerms>
+  CK_DEVICE void read(unsigned line, unsigned k, Compute<T> (*values)[kTerms]) const {
+    constexpr int kWidth = kDepthLast ? kTerms : kCount;
+#pragma unroll
+    for (int n = 0; n < kCount * kTerms / kWidth; ++n) {
+      Held<T, kWidth> held;
+      held.load(kDepthLast ? at(line + n, k) : at(line, k + n));
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) (kDepthLast ? values[n][i] : values[i][n]) = widen(held[i]);
+    }
+  }
+
   // Row r starts at column `first_col` of row `row_of(r)`. Whatever is outside the matrix is zero.
   template <int kThreads, bool kRowsMayRepeat = false, class RowOf>
   CK_DEVICE void fill(Matrix<const T> matrix, int first_col, RowOf row_of) {

@@ -88,25 +88,33 @@ template <class Tiling> class Sums {
 #pragma unroll
     for (int n = 0; n < 8; ++n) {
       const int i = 2 * down + n % 4 / 2, j = 4 * across + n / 4 * 2 + n % 2;
-      if (rows >> i & 1) sums_[i][j] += square.sums[n / 4][n % 4];
+      const float sum = ieee_add(sums_[i][j], square.sums[n / 4][n % 4]);
+      if (rows >> i & 1) sums_[i][j] = sum;
     }
   }
 
   template <class Panels> CK_DEVICE void add_plainly(const Panels& panels, unsigned rows) {
+    constexpr int kTerms = 16 / sizeof(Real);
     Real part[kOwnRows][kOwnCols] = {};
-#pragma unroll 4
-    for (int k = 0; k < Tiling::kDepth; ++k) {
+    // float64 has no registers to spare for loading ahead.
+#pragma unroll(sizeof(Real) == 8 ? 2 : Tiling::kDepth)
+    for (int k = 0; k < Tiling::kDepth; k += kTerms) {
+      Real a[kOwnRows][kTerms], b[kOwnCols][kTerms];
 #pragma unroll
-      for (int n = 0; n < kOwnRows * kOwnCols; ++n) {
-        const int i = n / kOwnCols, j = n % kOwnCols;
-        const Real a = widen(*panels.left.at(own_row(i), k));
-        part[i][j] = fma(a, widen(*panels.right.at(own_col(j), k)), part[i][j]);
+      for (int i = 0; i < kOwnRows; ++i) panels.left.template read<1>(own_row(i), k, a + i);
+#pragma unroll
+      for (int j = 0; j < kOwnCols; j += 2) panels.right.template read<2>(own_col(j), k, b + j);
+#pragma unroll
+      for (int n = 0; n < kTerms * kOwnRows * kOwnCols; ++n) {
+        const int term = n / (kOwnRows * kOwnCols), i = n / kOwnCols % kOwnRows, j = n % kOwnCols;
+        part[i][j] = ieee_fma(a[i][term], b[j][term], part[i][j]);
       }
     }
 #pragma unroll
     for (int n = 0; n < kOwnRows * kOwnCols; ++n) {
       const int i = n / kOwnCols, j = n % kOwnCols;
-      if (rows >> i & 1) sums_[i][j] += part[i][j];
+      const Real sum = ieee_add(sums_[i][j], part[i][j]);
+      if (rows >> i & 1) sums_[i][j] = sum;
     }
   }
 

@@ -105,7 +105,7 @@ template <class Tiling, bool kLeftDepthLast, bool kRightDepthLast> class TeamSum
     finish_products(sums_);
   }
 
-  // Tensor cores truncate as they add, so each stage starts from zero, with its small terms first.
+  // Tensor cores truncate as they add, so a stage's low and high products each start from zero.
   CK_DEVICE void add_split(const RingStage<Tiling>& stage) {
     const auto high_right = [&](int step) { return descriptor<true>(&stage.right[0], step); };
     const auto low_right = [&](int step) { return descriptor<true>(&stage.right[1], step); };
@@ -116,7 +116,7 @@ template <class Tiling, bool kLeftDepthLast, bool kRightDepthLast> class TeamSum
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) prepare<Tiling>(high[step], low[step]);
 
-      float fresh[kInStrip];
+      float fresh[kInStrip], *sums = sums_ + strip * kInStrip;
       begin_products(fresh);
       wgmma_held<kCols, false>(fresh, low[0], high_right(0));
 #pragma unroll
@@ -126,16 +126,17 @@ template <class Tiling, bool kLeftDepthLast, bool kRightDepthLast> class TeamSum
       }
       finish_products(fresh);
 #pragma unroll
-      for (int i = 0; i < kInStrip; ++i) fresh[i] = is_correction(fresh[i]) ? fresh[i] : 0;
+      for (int i = 0; i < kInStrip; ++i) add_correction(sums[i], fresh[i]);
 
       begin_products(fresh);
+      wgmma_held<kCols, false>(fresh, high[0], high_right(0));
 #pragma unroll
-      for (int step = 0; step < kSteps; ++step) {
+      for (int step = 1; step < kSteps; ++step) {
         wgmma_held<kCols>(fresh, high[step], high_right(step));
       }
       finish_products(fresh);
 #pragma unroll
-      for (int i = 0; i < kInStrip; ++i) sums_[strip * kInStrip + i] += fresh[i];
+      for (int i = 0; i < kInStrip; ++i) sums[i] = ieee_add(sums[i], fresh[i]);
     }
   }
 

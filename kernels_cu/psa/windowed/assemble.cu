@@ -1,5 +1,5 @@
 // Puts the tiles' products in place in a contiguous result, and adds what lies outside each patch:
-//   result[channel, pixel] = products[tile, channel, tile's pixel] + rest[channel, tile]
+//   result[channel, pixel] = products[tile, channel, tile's pixel] + scale * rest[channel, tile]
 // With kWeighs the pixels are targets, and the rest takes each one's outside weight.
 //
 // The rest comes from psa_margins. `ends` has each column's sums above and below the patches, and
@@ -25,7 +25,7 @@ CK_DEVICE double rest_of(const double* ends, const double* sides, Cover cover, i
 template <class T, bool kSoftmax, bool kWeighs>
 CK_KERNEL psa_assemble(const Compute<T>* products, const double* ends, const double* sides,
                        const Compute<T>* shares, T* result, Cover cover, int64 images,
-                       int channels) {
+                       int channels, double scale) {
   using Weights = Share<Compute<T>, kSoftmax>;
   const int down = cover.rows.tiles, across = cover.cols.tiles, pixels = tile_pixels(cover);
   const int64 tasks = images * channels * down * across;
@@ -46,7 +46,7 @@ CK_KERNEL psa_assemble(const Compute<T>* products, const double* ends, const dou
       if (!is_on_image(cover, pixel)) continue;
       const int64 target = pixel_offset(cover, image, pixel);
       const double weight = kWeighs ? Weights::of(shares, target, 0).outside_weight() : 1;
-      result[pixel_offset(cover, plane, pixel)] = narrow<T>(product[i] + weight * rest);
+      result[pixel_offset(cover, plane, pixel)] = narrow<T>(product[i] + weight * scale * rest);
     }
   }
 }

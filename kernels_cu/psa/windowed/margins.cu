@@ -4,7 +4,7 @@
 // With kWeighs the matrices are channels of dy, and each term has its target's outside weight.
 //
 // The total minus the patch would be less work, but one huge or infinite value inside the patch
-// would spoil it. The sums are doubles, so that they cannot overflow where a float mean does not.
+// would spoil it. The terms are scaled down, so that a sum cannot overflow where a mean does not.
 // A thread walks one column in one direction.
 #include "common/reduce.cuh"
 #include "psa/windowed/masks.cuh"
@@ -19,7 +19,7 @@ CK_DEVICE int margin(Axis axis, int tile, bool is_after) {
 
 template <class T, bool kSoftmax, bool kWeighs>
 CK_KERNEL psa_margins(const T* matrices, const Compute<T>* shares, double* sums, Layout layout,
-                      Axis axis, int channels) {
+                      Axis axis, int channels, double scale) {
   using Weights = Share<Compute<T>, kSoftmax>;
   const int64 tasks = layout.images * 2 * layout.cols;
 
@@ -49,7 +49,8 @@ CK_KERNEL psa_margins(const T* matrices, const Compute<T>* shares, double* sums,
         double terms[kBatch];
 #pragma unroll
         for (int i = 0; i < kBatch; ++i) {
-          terms[i] = widen_loaded<T>(stored[i]) * (kWeighs ? share[i].outside_weight() : 1.0);
+          const double weight = kWeighs ? share[i].outside_weight() * scale : scale;
+          terms[i] = widen_loaded<T>(stored[i]) * weight;
         }
         sum.add(reduce(terms, Plus{}));
       }

@@ -1,5 +1,6 @@
 // The weights that link each tile to its patch: weights[tile, patch's pixel, tile's pixel].
-// The tiles hold targets for y, and sources for dx. Their pixels past the image get weight 0.
+// The tiles hold targets for y, and sources for dx. Their pixels past the image get weight 0, and
+// so do the rows that pad a patch to `depth` pixels.
 //
 // A thread walks one row of the patch for one pixel of the tile, so the writes are coalesced.
 // The reads are not, but its neighbours use the rest of each sector within a few steps.
@@ -10,7 +11,7 @@ namespace ck {
 template <class T, bool kSoftmax, bool kTilesOwn, bool kTilesAreTargets>
 CK_KERNEL psa_patch_weights(const T* attention, const Compute<T>* shares, Compute<T>* weights,
                             AttentionStrides strides, Window window, Cover cover, TileRange tiles,
-                            Compute<T> scale) {
+                            int depth, Compute<T> scale) {
   using Real = Compute<T>;
   using Weights = Share<Real, kSoftmax>;
   const int pixels = tile_pixels(cover), width = cover.cols.patch;
@@ -19,10 +20,15 @@ CK_KERNEL psa_patch_weights(const T* attention, const Compute<T>* shares, Comput
   for (int64 task = grid_thread_index(); task < tasks; task += grid_thread_count()) {
     int64 index = task;
     const Point in_tile = take_point(index, cover.rows.tile, cover.cols.tile);
-    Real* line = weights + index * width * pixels + in_tile.row * cover.cols.tile + in_tile.col;
     const int row = take_digit(index, cover.rows.patch);
+    Real* column = weights + index * depth * pixels + in_tile.row * cover.cols.tile + in_tile.col;
+    Real* line = column + int64(row) * width * pixels;
     const Place place = place_of(cover, tiles.first + index);
     const Point near = place.tile + in_tile;
+#pragma unroll 1
+    for (int k = patch_pixels(cover) + row; k < depth; k += cover.rows.patch) {
+      column[int64(k) * pixels] = 0;
+    }
 
 #pragma unroll 1
     for (int first = 0; first < width; first += kBatch) {

@@ -36,7 +36,8 @@ class _Size(NamedTuple):
     def reducing(cls, array: Array) -> "_Size":
         """For blocks that each reduce 32 pixels of `array` along its second axis."""
         images, terms, height, width = array.shape
-        warps = min(THREADS // TILE, ceil_div(terms, FEWEST_TERMS))
+        room = device_of(array).shared_bytes // scratch_bytes(array.dtype)
+        warps = min(THREADS // TILE, ceil_div(terms, FEWEST_TERMS), room)
         blocks = images * tile_count(height * width)
         return cls(blocks, warps * TILE, warps * scratch_bytes(array.dtype))
 
@@ -90,7 +91,7 @@ def expand(
         "weights.cu",
         "psa_patch_weights",
         attention,
-        _Size.alone(weights.size // cover.cols.patch),
+        _Size.alone(tiles.length * cover.rows.patch * weights.shape[2]),
         kSoftmax=problem.softmax,
         kTilesOwn=tiles_are_targets != problem.distribute,
         kTilesAreTargets=tiles_are_targets,
@@ -98,6 +99,7 @@ def expand(
         window=Window.of(problem),
         cover=cover,
         tiles=tiles,
+        depth=weights.shape[1],
         scale=1 / problem.normalization,
     )(attention, shares, weights)
 
@@ -114,11 +116,20 @@ def cut(cover: Cover, tiles: TileRange, features: Array, pieces: Array, *, patch
         tiles=tiles,
         channels=channels,
         group=CHANNEL_GROUP,
+        pixels=pieces.size // (tiles.length * channels),
+        slice=pieces.shape[-1],
     )(features, pieces)
 
 
 def sum_margins(
-    axis: Axis, matrices: Array, shares: Array | None, sums: Array, channels: int, *, weighs: bool
+    axis: Axis,
+    matrices: Array,
+    shares: Array | None,
+    sums: Array,
+    channels: int,
+    *,
+    weighs: bool,
+    scale: float = 1.0,
 ) -> None:
     layout = Layout.of(form(matrices))
     _launch(
@@ -131,6 +142,7 @@ def sum_margins(
         layout=layout,
         axis=axis,
         channels=channels,
+        scale=scale,
     )(matrices, shares, sums)
 
 
@@ -142,6 +154,7 @@ def assemble(
     result: Array,
     *,
     weighs: bool,
+    scale: float,
 ) -> None:
     tiles, channels, _ = products.shape
     _launch(
@@ -154,6 +167,7 @@ def assemble(
         cover=cover,
         images=len(result),
         channels=channels,
+        scale=scale,
     )(products, *margins, shares, result)
 
 

@@ -11,11 +11,11 @@ batched product, or one for each part of the tiles. The functions require a non-
 from typing import NamedTuple
 
 from cupy_kernels._cuda import dense
+from cupy_kernels._cuda.psa import split_k
 from cupy_kernels._cuda.psa.windowed import kernels
 from cupy_kernels._cuda.psa.windowed.plan import Cover, make_plan
 from cupy_kernels._problems.psa import Psa
 from cupy_kernels._runtime.device import device_of
-from cupy_kernels._runtime.gemm import matmul
 from cupy_kernels._types import FLOAT64, Array
 
 
@@ -33,8 +33,8 @@ class _Pass:
         self.problem, self.attention, self.device = problem, attention, device_of(x)
         self.images, self.channels = x.shape[:2]
         self.plan = plan = make_plan(problem, x.dtype, self.images, self.channels)
-        self.patches = self.empty(plan.tiles_per_part, self.channels, plan.patch_pixels)
-        self.matrices = self.empty(plan.tiles_per_part, plan.patch_pixels, plan.tile_pixels)
+        self.patches = self.empty(plan.tiles_per_part * self.channels * plan.split.depth)
+        self.matrices = self.empty(plan.tiles_per_part * plan.split.depth * plan.tile_pixels)
         self.shares = saved.shares if saved else None
         if problem.softmax and not saved:
             self.shares = self.empty(self.images, problem.window.pixels, 2)
@@ -49,7 +49,10 @@ class _Pass:
         ends = self.device.empty((planes, 2, rows.tiles + 1, cols.size), FLOAT64)
         sides = self.device.empty((planes, 2, cols.tiles + 1), FLOAT64)
         matrices = features.reshape(planes, rows.size, cols.size)
-        kernels.sum_margins(rows, matrices, self.shares, ends, self.channels, weighs=weighs)
+        scale = 1 / self.problem.window.headroom
+        kernels.sum_margins(
+            rows, matrices, self.shares, ends, self.channels, weighs=weighs, scale=scale
+        )
         whole_columns = ends[:, 0, -1:].transpose(0, 2, 1)
         kernels.sum_margins(cols, whole_columns, None, sides, self.channels, weighs=False)
         return ends, sides
@@ -58,19 +61,24 @@ class _Pass:
         """y from x, or dx from dy. Only the last launch writes `result`."""
         problem, plan, shares = self.problem, self.plan, self.shares
         cover = Cover.of(problem.window, plan.tile, tiles_own=to_targets != problem.distribute)
+        slices, length = plan.split
         products = self.empty(plan.tiles, self.channels, plan.tile_pixels)
         for part in plan.parts():
-            patches, weights = self.patches[: part.length], self.matrices[: part.length]
+            patches = dense.start_of(self.patches, part.length, slices, self.channels, length)
+            weights = dense.start_of(self.matrices, part.length, plan.split.depth, plan.tile_pixels)
             kernels.expand(
                 problem, cover, part, self.attention, shares, weights, tiles_are_targets=to_targets
             )
             kernels.cut(cover, part, features, patches, patches=True)
             out = products[part.first : part.first + part.length]
-            matmul(self.device, patches, weights, out, problem.tf32)
+            split_k.multiply_slices(patches, weights, out, tf32=problem.tf32)
         # The outside weight is a target's, so it comes after the sums for y and before for dx.
         margins = self.sum_margins(cover, features, weighs=not to_targets)
+        scale = problem.window.headroom
         with dense.written(result) as written:
-            kernels.assemble(cover, products, margins, shares, written, weighs=to_targets)
+            kernels.assemble(
+                cover, products, margins, shares, written, weighs=to_targets, scale=scale
+            )
 
     def find_deltas(self, x: Array, dy: Array, saved: Saved | None) -> Array:
         y = dense.read(saved.y) if saved else self.device.empty(x.shape, x.dtype)
@@ -84,13 +92,17 @@ class _Pass:
         problem, plan = self.problem, self.plan
         cover = Cover.of(problem.window, plan.tile, tiles_own=True)
         of_owners, of_others = (x, dy) if problem.distribute else (dy, x)
+        splits = split_k.is_needed(problem, x.dtype, self.channels, over_pixels=False)
         buffer = self.empty(plan.tiles_per_part, plan.tile_pixels, self.channels)
         for part in plan.parts():
-            tiles, patches = buffer[: part.length], self.patches[: part.length]
-            gradient = self.matrices[: part.length].reshape(-1, plan.tile_pixels, plan.patch_pixels)
+            tiles = buffer[: part.length]
+            patches = dense.start_of(self.patches, part.length, self.channels, plan.patch_pixels)
+            gradient = dense.start_of(
+                self.matrices, part.length, plan.tile_pixels, plan.patch_pixels
+            )
             kernels.cut(cover, part, of_owners, tiles, patches=False)
             kernels.cut(cover, part, of_others, patches, patches=True)
-            matmul(self.device, tiles, patches, gradient, problem.tf32)
+            split_k.multiply(tiles, patches, gradient, tf32=problem.tf32, splits=splits)
             kernels.fold(
                 problem, cover, part, gradient, self.attention, self.shares, deltas, dattention
             )

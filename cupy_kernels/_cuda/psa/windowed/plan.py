@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cupy_kernels._cuda.divisor import ceil_div
 from cupy_kernels._cuda.psa import plan as dense
+from cupy_kernels._cuda.psa import split_k
 from cupy_kernels._problems.psa import Psa, Window
 from cupy_kernels._types import DType, compute_dtype
 
@@ -67,6 +68,7 @@ class Plan(NamedTuple):
     dtype: DType
     tile: tuple[int, int]
     patch_pixels: int
+    split: split_k.Split
     tiles: int
     tiles_per_part: int
 
@@ -79,16 +81,18 @@ class Plan(NamedTuple):
             yield TileRange(first, min(self.tiles_per_part, self.tiles - first))
 
 
-def _plan(window: Window, dtype: DType, images: int, channels: int, shape: tuple[int, int]) -> Plan:
+def _plan(problem: Psa, dtype: DType, images: int, channels: int, shape: tuple[int, int]) -> Plan:
+    window, real = problem.window, compute_dtype(dtype)
     # A tile keeps its area in an image that is too flat or too thin for it.
     area = shape[0] * shape[1]
     width = min(window.width, area // min(window.height, shape[0]))
     tile = min(window.height, area // width), width
     rows, cols = Cover.of(window, tile, tiles_own=True)
     tiles, patch_pixels = images * rows.tiles * cols.tiles, rows.patch * cols.patch
-    tile_bytes = (patch_pixels * (area + channels) + area * channels) * dtype.itemsize
+    split = split_k.Split.of(patch_pixels, splits=split_k.is_needed(problem, dtype, patch_pixels))
+    tile_bytes = (split.depth * (area + channels) + split.slices * area * channels) * real.itemsize
     parts = ceil_div(tiles, max(1, PART_BYTES // tile_bytes))
-    return Plan(dtype, tile, patch_pixels, tiles, ceil_div(tiles, parts))
+    return Plan(real, tile, patch_pixels, split, tiles, ceil_div(tiles, parts))
 
 
 def _multiply_cost(problem: Psa, dtype: DType) -> float:
@@ -117,8 +121,7 @@ def _dense_cost(problem: Psa, channels: int, plan: dense.Plan) -> float:
 @lru_cache(maxsize=256)
 def make_plan(problem: Psa, dtype: DType, images: int, channels: int) -> Plan:
     """Requires a non-empty `x`. Half types are widened, since batched products need that."""
-    real = compute_dtype(dtype)
-    plans = (_plan(problem.window, real, images, channels, shape) for shape in TILE_SHAPES)
+    plans = (_plan(problem, dtype, images, channels, shape) for shape in TILE_SHAPES)
     return min(plans, key=lambda plan: _cost(problem, channels, plan))
 
 
