@@ -28,8 +28,12 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "torch" in getattr(item, "fixturenames", ()):
+        fixtures = getattr(item, "fixturenames", ())
+        values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        if "torch" in fixtures:
             item.add_marker("torch")
+        if "gpu" in fixtures or any(isinstance(value, str) and value == "gpu" for value in values):
+            item.add_marker("gpu")
 
 
 @pytest.fixture

@@ -42,13 +42,6 @@ class Window(NamedTuple):
         return self.mask_height * self.mask_width
 
     @property
-    def sees_all(self) -> bool:
-        """Whether every owner's mask reaches every pixel."""
-        return not self.moves or (
-            self.centre_row >= self.height - 1 and self.centre_col >= self.width - 1
-        )
-
-    @property
     def headroom(self) -> float:
         """A power of two. A sum over pixels whose terms are divided by it cannot overflow."""
         return float(1 << self.pixels.bit_length())

@@ -30,7 +30,7 @@ def constant_channels(shape, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(("path", "mask"), [("dense", 3), ("windowed", 21)])
+@pytest.mark.parametrize(("path", "mask"), [("dense", 3), ("dense", (45, 57)), ("windowed", 21)])
 def test_constant_features_and_gradients(in_order, take_path, launches, path, mask, dtype):
     take_path(path)
     case = make_case((1, 8, 23, 29), dtype, mask_size=mask)
@@ -71,3 +71,13 @@ def test_constant_channels_of_a_large_map(gpu, take_path, path, image, mask, spr
     assert_within(gpu.get(y), x.astype(float), bound)
     if not spread:
         assert_within(gpu.get(pullback(gpu.put(x), wrt="x").dx), x.astype(float), bound)
+
+
+@pytest.mark.parametrize("path", ["dense", "windowed"])
+@pytest.mark.parametrize(("image", "mask"), [((30, 30), 59), ((45, 45), 89), ((96, 96), 31)])
+def test_equal_logits_that_outweigh_the_other_pixels(gpu, take_path, path, image, mask):
+    take_path(path)
+    x = constant_channels((1, 64, *image), np.float32)
+    attention = gpu.cupy.full((1, mask**2, *image), 30, np.float32)
+    bound = (sum_error(x[0, 0].size, np.float32) + 16 * eps(np.float32)) * x
+    assert_within(gpu.get(ck.psa(gpu.put(x), attention, mask)), x.astype(float), bound)

@@ -28,12 +28,12 @@ def is_needed(problem: Psa, dtype: DType, depth: int, *, over_pixels: bool = Tru
     if depth > LONGEST_SUM:
         return True
     pixels = problem.window.pixels
-    # In eps of the result. This sum makes up depth / pixels of it, and may lose depth / 8.
-    worst = depth / 8 * depth / pixels
-    # The bounds of docs/accuracy.md: 8 + sqrt(n) / 4 for the sum, and 16 for its softmax weights.
-    allowed = 24 + pixels**0.5 / 4
-    # The pixels outside a mask all have the same weight.
-    return over_pixels and problem.softmax and not problem.window.sees_all and worst > allowed
+    # A mask's weights may be equal and make up the whole result. The pixels outside it always
+    # have equal softmax weights, and those in this sum make up depth / pixels of the result.
+    equal_terms = max(min(depth, problem.window.cells), problem.softmax * depth**2 / pixels)
+    # The bounds of docs/accuracy.md, in eps: 8 + sqrt(n) / 4 for the sum, and 16 for a softmax.
+    allowed = 8 + pixels**0.5 / 4 + 16 * problem.softmax
+    return over_pixels and equal_terms / 8 > allowed
 
 
 class Split(NamedTuple):
