@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 import cupy_kernels as ck
-from cupy_kernels._ops.activations.parameters import MODES
+from cupy_kernels._core.activations import MODES
 from cupy_kernels._types import Array, DType
 
 DTYPES = [np.dtype(t) for t in (np.float32, np.float16, ml_dtypes.bfloat16)]

@@ -12,7 +12,7 @@ import cupy_kernels as ck
 from benchmarks.case import Case, Probe, Tensor
 from benchmarks.memory import PRECISIONS, floors, normal_input, title
 from benchmarks.timing import Work
-from cupy_kernels._problems.elementwise import SELU_LOWEST
+from cupy_kernels._blocks.activations.problem import SELU_LOWEST
 from cupy_kernels._types import Array, Shape
 from examples.resnet import BLOCKS, resnet18
 

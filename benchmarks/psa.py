@@ -11,12 +11,12 @@ import cupy_kernels as ck
 from benchmarks.case import Case, Function, Probe, Tensor
 from benchmarks.memory import title
 from benchmarks.timing import Work
-from cupy_kernels._cuda.psa import passes, windowed
-from cupy_kernels._cuda.psa.paths import path_of
-from cupy_kernels._ops.psa import Mode
-from cupy_kernels._problems.psa import Psa, Window
+from cupy_kernels._ops.psa.api import Mode
+from cupy_kernels._ops.psa.cuda import passes, windowed
+from cupy_kernels._ops.psa.cuda.paths import path_of
+from cupy_kernels._ops.psa.problem import Psa, Window
 from cupy_kernels._runtime.device import device_of
-from cupy_kernels._runtime.gemm import matmul
+from cupy_kernels._runtime.matmul import matmul
 from cupy_kernels._types import Shape
 
 # (N, C, H, W) and the mask's size.

@@ -2,6 +2,8 @@
 
 from cupy_kernels import dask as dask
 from cupy_kernels import torch as torch
+from cupy_kernels._core.graph import capture
+from cupy_kernels._core.vjp import vjp
 from cupy_kernels._ops.activations.by_mode import activation, activation_backward, add_tensor
 from cupy_kernels._ops.activations.piecewise import (
     hardsigmoid,
@@ -57,8 +59,8 @@ from cupy_kernels._ops.activations.smooth_rectifiers import (
     swish,
     swish_backward,
 )
-from cupy_kernels._ops.batch_norm import batch_norm, batch_norm_backward
-from cupy_kernels._ops.complex import (
+from cupy_kernels._ops.batch_norm.api import batch_norm, batch_norm_backward
+from cupy_kernels._ops.complex.api import (
     complex_exp,
     complex_exp_backward,
     complex_log,
@@ -68,26 +70,20 @@ from cupy_kernels._ops.complex import (
     exp_log_pow,
     exp_log_pow_backward,
 )
+from cupy_kernels._ops.conv.api import conv, conv_backward, conv_transpose, conv_transpose_backward
 from cupy_kernels._ops.conv.gradients import (
     conv_backward_bias,
     conv_backward_input,
     conv_backward_weight,
 )
-from cupy_kernels._ops.conv.layers import (
-    conv,
-    conv_backward,
-    conv_transpose,
-    conv_transpose_backward,
-)
-from cupy_kernels._ops.cross_entropy import cross_entropy, cross_entropy_backward
-from cupy_kernels._ops.dropout import (
+from cupy_kernels._ops.cross_entropy.api import cross_entropy, cross_entropy_backward
+from cupy_kernels._ops.dropout.api import (
     alpha_dropout,
     alpha_dropout_backward,
     dropout,
     dropout_backward,
 )
-from cupy_kernels._ops.graph import capture
-from cupy_kernels._ops.pooling import (
+from cupy_kernels._ops.pooling.api import (
     adaptive_avg_pool,
     adaptive_avg_pool_backward,
     avg_pool,
@@ -95,7 +91,7 @@ from cupy_kernels._ops.pooling import (
     max_pool,
     max_pool_backward,
 )
-from cupy_kernels._ops.psa import psa, psa_backward, psa_mask, psa_mask_backward
+from cupy_kernels._ops.psa.api import psa, psa_backward, psa_mask, psa_mask_backward
 from cupy_kernels._ops.rank.attention import rank_attention, rank_attention_backward
 from cupy_kernels._ops.rank.building_blocks import (
     rank_expand_input,
@@ -105,9 +101,13 @@ from cupy_kernels._ops.rank.building_blocks import (
     rank_merge_param_grad,
 )
 from cupy_kernels._ops.rank.page_views import make_rank_offset
-from cupy_kernels._ops.resize import resize, resize_backward
-from cupy_kernels._ops.softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
-from cupy_kernels._ops.vjp import vjp
+from cupy_kernels._ops.resize.api import resize, resize_backward
+from cupy_kernels._ops.softmax.api import (
+    log_softmax,
+    log_softmax_backward,
+    softmax,
+    softmax_backward,
+)
 
 __version__ = "0.7.0"
 

@@ -9,9 +9,9 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from cupy_kernels._ops import checks, seeds
-from cupy_kernels._ops.operator import Operator
-from cupy_kernels._ops.vjp import Pullback, entry_of, vjp
+from cupy_kernels._core import checks, seeds
+from cupy_kernels._core.operator import Operator
+from cupy_kernels._core.vjp import Pullback, entry_of, vjp
 from cupy_kernels._runtime import foreign
 from cupy_kernels._runtime.device import current_device
 from cupy_kernels._types import Array, name_of

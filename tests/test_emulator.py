@@ -46,13 +46,13 @@ def test_a_missing_barrier_spoils_the_result(run):
 
 
 def test_a_cluster_shares_memory_and_barriers(run):
-    body = """wait_for_starts();
-    *in_block(shared + i, 1 - blockIdx.x) = blockIdx.x;
-    sync_cluster();
+    body = """cluster_wait();
+    *map_shared_rank(shared + i, 1 - blockIdx.x) = blockIdx.x;
+    cluster_sync();
     data[blockIdx.x] = shared[0];"""
     assert run(body, size=2, cluster=2).tolist() == [1, 0]
     with pytest.raises(Fault, match="some blocks missed a barrier"):
-        run("if (blockIdx.x) sync_cluster();", cluster=2)
+        run("if (blockIdx.x) cluster_sync();", cluster=2)
 
 
 def test_float16_conversions_match_numpy(run):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cupy_kernels as ck
-from cupy_kernels._cuda.slices import launch, plan
+from cupy_kernels._blocks.reduce import launch, plan
 from cupy_kernels._runtime.device import current_device
 from tests.batch_norm import oracle as batch_norm
 from tests.hardening.phantom import ndarray, planning

@@ -9,17 +9,17 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
-from cupy_kernels._cuda.conv.hopper.boxes import Boxes
-from cupy_kernels._cuda.conv.hopper.tilings import tilings as ring_tilings
-from cupy_kernels._cuda.conv.parts import Job
-from cupy_kernels._cuda.conv.roles import Layouts
-from cupy_kernels._cuda.conv.units import Unit
-from cupy_kernels._cuda.elementwise.kernels import functor
-from cupy_kernels._cuda.pooling.stencils import Stencil
-from cupy_kernels._cuda.slices.steps import Bands, Columns, Rows, Stage
-from cupy_kernels._cuda.taps import Taps
-from cupy_kernels._cuda.tiling import Method, Tiling
-from cupy_kernels._reference.activations import FORMULAS
+from cupy_kernels._blocks.activations.reference import FORMULAS
+from cupy_kernels._blocks.elementwise.kernels import functor
+from cupy_kernels._blocks.gemm.tiling import Method, Tiling
+from cupy_kernels._blocks.reduce.steps import Bands, Columns, Rows, Stage
+from cupy_kernels._blocks.taps import Taps
+from cupy_kernels._ops.conv.cuda.hopper.boxes import Boxes
+from cupy_kernels._ops.conv.cuda.hopper.tilings import tilings as ring_tilings
+from cupy_kernels._ops.conv.cuda.parts import Job
+from cupy_kernels._ops.conv.cuda.roles import Layouts
+from cupy_kernels._ops.conv.cuda.units import Unit
+from cupy_kernels._ops.pooling.cuda.stencils import Stencil
 from cupy_kernels._runtime.device import HOPPER_NVRTC
 from cupy_kernels._runtime.kernel import COMPILE_OPTIONS, HOPPER, Kernel
 from cupy_kernels._runtime.sources import ROOT, load_source
@@ -149,18 +149,18 @@ def labelled(sweeps):
 
 # Names that are joined by a space take their values together.
 OPTIONS = {
-    ("elementwise/activation.cu", "activation"): {
+    ("common/elementwise/activation.cu", "activation"): {
         "Function kPass": [*PASSES, ("Dropout", 0), ("AlphaDropout", 0), ("DropoutGradient", 0)],
         "T kWidth kUnroll kRank kPacked": PACKED,
         "kBlend kSeed": [(0, 1), (1, 2), (2, 0)],
     },
-    ("elementwise/complex.cu", "complex_function"): {
+    ("complex/complex.cu", "complex_function"): {
         "Function": ["Exp", "Log", "WholePower", "Power"],
         "T kWidth kUnroll kRank kPacked": [(t, max(1, w // 2), *rest) for t, w, *rest in PACKED],
         "kWrap": FLAG,
         "kGradient": FLAG,
     },
-    ("softmax.cu", "softmax"): {
+    ("softmax/softmax.cu", "softmax"): {
         "T Layout kStage": SWEEPS,
         "kPass kLog": [(0, False), (1, True), (2, False)],
     },
@@ -168,8 +168,8 @@ OPTIONS = {
     | {"T Layout kStage kTraining": [(*s, s[2] != Stage.APPLY or s[0] == F16) for s in SWEEPS]},
     ("batch_norm/backward.cu", "batch_norm_backward"): FUSED
     | {"T Layout kStage kTraining": [(*s, s[2] not in (Stage.PASSING, Stage.SUM)) for s in SWEEPS]},
-    ("clear.cu", "clear_counters"): {"kThreads": [128]},
-    ("sum.cu", "sum_slices"): {"T Layout kStage": SWEEPS[: len(SUMS)]},
+    ("common/reduce/clear.cu", "clear_counters"): {"kThreads": [128]},
+    ("common/reduce/sum.cu", "sum_slices"): {"T Layout kStage": SWEEPS[: len(SUMS)]},
     ("pooling/tiles.cu", "pool_tiles"): {
         "T Index": POOL_TYPES,
         "Stencil kBackward kStaged": [
@@ -225,23 +225,25 @@ OPTIONS = {
     },
     ("conv/activate.cu", "conv_activate"): FUSED
     | {"T Sum kWidth": [(F16, F32, 4), (F16, F16, 8), (F64, F64, 1)], "kSlope": FLAG},
-    ("elementwise/channels_last.cu", "random_channels_last"): {
+    ("common/elementwise/channels_last.cu", "random_channels_last"): {
         "Function kSlope": [("Dropout", False), ("AlphaDropout", False), ("LeakyRelu", True)],
         "T Index kWidth": [(F16, SHORT, 8), (F64, LONG, 1)],
     },
-    ("cross_entropy.cu", "cross_entropy"): {"T Layout kStage Label": labelled(SWEEPS[: len(SUMS)])},
-    ("cross_entropy.cu", "cross_entropy_total"): {
+    ("cross_entropy/cross_entropy.cu", "cross_entropy"): {
+        "T Layout kStage Label": labelled(SWEEPS[: len(SUMS)])
+    },
+    ("cross_entropy/cross_entropy.cu", "cross_entropy_total"): {
         "T Layout kStage Out": [
             (F32, Rows(SHORT, 4, 2, 32, False, True), 0, F16),
             (*SWEEPS[4], F64),
         ]
     },
-    ("cross_entropy.cu", "cross_entropy_backward"): {
+    ("cross_entropy/cross_entropy.cu", "cross_entropy_backward"): {
         "T Layout kStage Label": labelled(SWEEPS[len(SUMS) :][: len(APPLIES)])
     },
     ("resize/forward.cu", "resize"): RESIZES,
     ("resize/backward.cu", "resize_backward"): RESIZES | {"kTeam": [4]},
-    ("copy.cu", "copy_matrices"): {
+    ("common/copy.cu", "copy_matrices"): {
         "Source Dest": STAGED + [pair[::-1] for pair in STAGED[4:]],
         "kTranspose": FLAG,
         "kAdd": FLAG,

@@ -17,10 +17,9 @@ from cupy_kernels.__main__ import main
 ROOT = Path(__file__).parents[1]
 # What each layer may import, besides itself, `_types`, NumPy and the standard library.
 MAY_IMPORT = {
-    "_ops": {"_cuda", "_reference", "_problems", "_runtime"},
-    "_cuda": {"_problems", "_runtime"},
-    "_reference": {"_problems"},
-    "_problems": set(),
+    "_ops": {"_core", "_blocks", "_runtime"},
+    "_core": {"_blocks", "_runtime"},
+    "_blocks": {"_runtime"},
     "_runtime": {"cupy"},
 }
 
@@ -78,7 +77,7 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     assert listing(site / "cupy_kernels" / "_cu") == listing(ROOT / "kernels_cu")
     assert (site / "cupy_kernels" / "py.typed").exists()
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
-    code = "from cupy_kernels._runtime import sources as s; s.load_source('copy.cu'); print(s.ROOT)"
+    code = "from cupy_kernels._runtime import sources as s; print(s.ROOT)"
     assert python(["-c", code], **outside).startswith(str(site))
     assert "self-check on NumPy: passed" in python(["-m", "cupy_kernels"], **outside)
 

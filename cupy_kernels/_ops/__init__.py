@@ -1,1 +1,1 @@
-"""The public functions: documentation and checks, then one call to a backend."""
+"""A folder for each family of operators."""

@@ -44,8 +44,8 @@ class Device:
     name: str
     arch: int
     shared_bytes: int
-    multiprocessors: int
-    cache_bytes: int
+    sm_count: int
+    l2_bytes: int
     sm_threads: int
     sm_shared_bytes: int
 
@@ -58,8 +58,8 @@ class Device:
             name=facts["name"].decode(),
             arch=10 * facts["major"] + facts["minor"],
             shared_bytes=facts["sharedMemPerBlockOptin"],
-            multiprocessors=facts["multiProcessorCount"],
-            cache_bytes=facts["l2CacheSize"],
+            sm_count=facts["multiProcessorCount"],
+            l2_bytes=facts["l2CacheSize"],
             sm_threads=facts["maxThreadsPerMultiProcessor"],
             sm_shared_bytes=facts["sharedMemPerMultiprocessor"],
         )

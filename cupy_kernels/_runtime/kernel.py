@@ -60,7 +60,7 @@ class Kernel:
         self.options = COMPILE_OPTIONS + ("--fmad=false",) * (not fuses) + (HOPPER,) * for_hopper
 
     def body(self) -> str:
-        return self.signature.call("Role{int(blockIdx.x), int(gridDim.x)}") + ";"
+        return self.signature.call("VirtualBlock{int(blockIdx.x), int(gridDim.x)}") + ";"
 
     def entry_point(self, symbol: str) -> str:
         """The `extern "C"` function that calls this instance. CuPy caches those on disk.

@@ -60,12 +60,12 @@ class Signature(NamedTuple):
     instance: str
     pointers: tuple[Parameter, ...]
     values: tuple[Parameter, ...]
-    has_role: bool
+    has_virtual_block: bool
 
-    def call(self, role: str, suffix: str = "") -> str:
+    def call(self, vblock: str, suffix: str = "") -> str:
         """As an entry point makes it, where each name is followed by `suffix`."""
         names = [*(p.name for p in self.pointers), *(f"values.{p.name}" for p in self.values)]
-        arguments = [name + suffix for name in names] + [role] * self.has_role
+        arguments = [name + suffix for name in names] + [vblock] * self.has_virtual_block
         return f"{self.instance}({', '.join(arguments)})"
 
 
@@ -111,8 +111,8 @@ def read_signature(source: str, kernel: str, template: Mapping[str, TemplateValu
     pointers: list[Parameter] = []
     values: list[Parameter] = []
     declarations = _declarations(found[2], ",")
-    has_role = ("Role", "role") in declarations[-1:]
-    for c_type, name in declarations[:-1] if has_role else declarations:
+    has_virtual_block = ("VirtualBlock", "vblock") in declarations[-1:]
+    for c_type, name in declarations[:-1] if has_virtual_block else declarations:
         c_type = re.sub(r"\w+", lambda word: spelt.get(word[0], word[0]), c_type)
         c_type = re.sub(r"Compute<(\w+)>", lambda t: t[1] if t[1] == "double" else "float", c_type)
         element = c_type.removeprefix("const ").rstrip("*&")
@@ -125,7 +125,7 @@ def read_signature(source: str, kernel: str, template: Mapping[str, TemplateValu
         else:
             values.append(Parameter(name, f"{element} {name}", _dtype(element, source)))
     arguments = f"<{', '.join(spelt.values())}>" if names else ""
-    return Signature(kernel + arguments, tuple(pointers), tuple(values), has_role)
+    return Signature(kernel + arguments, tuple(pointers), tuple(values), has_virtual_block)
 
 
 @lru_cache(maxsize=16)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from dask.delayed import delayed
 
-from cupy_kernels._ops.batch_norm import RUNNING, batch_norm, batch_norm_backward
+from cupy_kernels._ops.batch_norm.api import RUNNING, batch_norm, batch_norm_backward
 from cupy_kernels._types import FLOAT64, Array, DType, compute_dtype
 from cupy_kernels.dask._blocks import Index, Task, from_task, merged, summed
 from cupy_kernels.dask._job import Job

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
-from cupy_kernels._ops import checks, host, scalars
-from cupy_kernels._ops.activations.parameters import may_draw_a_seed
-from cupy_kernels._ops.batch_norm import RUNNING
-from cupy_kernels._ops.call import placeholder
-from cupy_kernels._ops.operator import dry_run
-from cupy_kernels._ops.window import BatchAxis
-from cupy_kernels._problems.elementwise import Draws
+from cupy_kernels._blocks.activations.problem import Draws
+from cupy_kernels._core import checks, host, scalars
+from cupy_kernels._core.activations import may_draw_a_seed
+from cupy_kernels._core.call import placeholder
+from cupy_kernels._core.operator import dry_run
+from cupy_kernels._core.window import BatchAxis
+from cupy_kernels._ops.batch_norm.api import RUNNING
 from cupy_kernels._runtime.device import is_device_array
 from cupy_kernels._types import Array
 

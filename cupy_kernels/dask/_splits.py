@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from cupy_kernels._ops import checks
-from cupy_kernels._ops.batch_norm import RUNNING
+from cupy_kernels._core import checks
+from cupy_kernels._ops.batch_norm.api import RUNNING
 from cupy_kernels._types import Array
 from cupy_kernels.dask._blocks import Axes, Grid, Index, Task
 from cupy_kernels.dask._job import Job

@@ -1,4 +1,4 @@
-// The gradients of batch norm, where a slice is a channel. common/slices/sweep.cuh moves the data.
+// The gradients of batch norm, where a slice is a channel. common/reduce/sweep.cuh moves the data.
 //
 // With dz = dy times the activation's slope, dbias = sum(dz) and dweight = sum(dz * x_hat).
 // dx is weight / std times dz in inference, and times dz - mean(dz) - x_hat * mean(dz * x_hat)

@@ -1,7 +1,7 @@
 // What both passes of batch norm know of a channel, and the activation that follows it.
 #pragma once
 #include "common/fused_activation.cuh"
-#include "common/slices/sweep.cuh"
+#include "common/reduce/sweep.cuh"
 
 namespace ck {
 

@@ -1,8 +1,8 @@
-// Batch norm, where a slice is a channel. common/slices/sweep.cuh moves the data.
+// Batch norm, where a slice is a channel. common/reduce/sweep.cuh moves the data.
 // Training updates `mean` and `variance`, which must overlap no other array. Inference reads them.
 #include "batch_norm/channels.cuh"
 #include "batch_norm/moments.cuh"
-#include "common/role.cuh"
+#include "common/virtual_block.cuh"
 
 namespace ck {
 
@@ -73,7 +73,7 @@ CK_KERNEL batch_norm(const T* x, const T* dy, T* out, Compute<T>* partials, Comp
                      const uint64* seed_pointer, const Slices& slices, int wide, Compute<T> eps,
                      Compute<T> momentum, Compute<T> count, Compute<T> root_of_unit,
                      int64 channel_count, Compute<T> first, Compute<T> second, Stream stream,
-                     Role role) {
+                     VirtualBlock vblock) {
   using Activation = FusedActivation<Function, kRandom>;
   const Activation activation{{{first, second}}, stream, seed_pointer};
   const ChannelArrays<T> channels(weight, bias, mean, variance, wide);
@@ -85,7 +85,7 @@ CK_KERNEL batch_norm(const T* x, const T* dy, T* out, Compute<T>* partials, Comp
     sweep<Layout, kStage>(operation, slices, arrays);
   } else {
 #pragma unroll 1
-    for (int64 c = thread_in(role); saved && c < channel_count; c += threads_in(role)) {
+    for (int64 c = global_thread(vblock); saved && c < channel_count; c += grid_threads(vblock)) {
       records[c] = channels.read(c);
     }
     sweep<Layout, kStage>(Inference<T, Activation>{{}, activation, channels, eps}, slices, arrays);

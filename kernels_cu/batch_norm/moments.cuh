@@ -7,7 +7,7 @@
 // overflows only if the variance does. Its terms may be subnormal, and must not be flushed.
 #pragma once
 #include "common/math.cuh"
-#include "common/slices/slices.cuh"
+#include "common/reduce/slices.cuh"
 
 namespace ck {
 

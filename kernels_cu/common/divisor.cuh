@@ -1,4 +1,4 @@
-// Division by multiplication, for indices of 32 or 64 bits. _cuda/divisor.py works out the fields.
+// Division by multiplication, for indices of 32 or 64 bits. _blocks/divisor.py works out the fields.
 #pragma once
 #include "common/types.cuh"
 

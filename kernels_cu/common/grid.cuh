@@ -9,7 +9,7 @@ struct Point {
   int col;
 };
 
-// `multiplier` and `shift` divide by `cols` in three instructions. _cuda/grid.py works them out.
+// `multiplier` and `shift` divide by `cols` in three instructions. _blocks/grid.py works them out.
 struct Grid {
   int rows;
   int cols;

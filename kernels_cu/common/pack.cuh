@@ -22,7 +22,7 @@ template <> struct Words<1> {
 };
 
 // Requires an address that is aligned to the pack's size.
-template <class Stored> CK_DEVICE Stored load_whole(const void* address) {
+template <class Stored> CK_DEVICE Stored load_vector(const void* address) {
   const auto words = *static_cast<const Words<sizeof(Stored)>*>(address);
   Stored pack;
   memcpy(&pack, &words, sizeof pack);
@@ -31,7 +31,7 @@ template <class Stored> CK_DEVICE Stored load_whole(const void* address) {
 
 // Streaming is for data that will not be used again before the cache has to let it go.
 template <bool kStreams = false, class Stored>
-CK_DEVICE void store_whole(void* address, const Stored& pack) {
+CK_DEVICE void store_vector(void* address, const Stored& pack) {
   Words<sizeof(Stored)> words;
   memcpy(&words, &pack, sizeof pack);
   if constexpr (kStreams) {
@@ -43,17 +43,17 @@ CK_DEVICE void store_whole(void* address, const Stored& pack) {
 
 // A pack as a load leaves it. Where a Pack is chosen by a condition, the compiler takes its small
 // elements apart, and waits for the load to do so.
-template <class T, int kCount> struct Held {
+template <class T, int kCount> struct RawPack {
   static constexpr int kBytes = sizeof(T) * kCount, kWords = (kBytes + 3) / 4;
   unsigned words[kWords];
 
-  static CK_DEVICE Held of(const Pack<T, kCount>& pack) {
-    Held held{};
+  static CK_DEVICE RawPack of(const Pack<T, kCount>& pack) {
+    RawPack held{};
     memcpy(held.words, &pack, kBytes);
     return held;
   }
 
-  static CK_DEVICE Held filled(T value) {
+  static CK_DEVICE RawPack filled(T value) {
     Pack<T, kCount> pack;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) pack.values[i] = value;

@@ -115,15 +115,15 @@ CK_DEVICE float max_or_nan(float a, float b) {
 }
 
 #if __CUDA_ARCH__ >= 800
-constexpr bool kHasAsyncCopies = true;
+constexpr bool kHasCpAsync = true;
 constexpr bool kHasTensorCores = true;
 #else
-constexpr bool kHasAsyncCopies = false;
+constexpr bool kHasCpAsync = false;
 constexpr bool kHasTensorCores = false;
 #endif
 
 // Starts a copy of 4, 8 or 16 aligned bytes that passes through no register.
-template <int kBytes> CK_DEVICE void copy_async(void* shared, const void* global) {
+template <int kBytes> CK_DEVICE void cp_async(void* shared, const void* global) {
   const unsigned to = shared_address(shared);
   if constexpr (kBytes == 16) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(global) : "memory");
@@ -135,7 +135,7 @@ template <int kBytes> CK_DEVICE void copy_async(void* shared, const void* global
 
 // The same for 16 bytes, or else zeros: `global` is then not read, and may point anywhere.
 template <bool kThroughL1>
-CK_DEVICE void copy_async_or_clear(void* shared, const void* global, bool is_copied) {
+CK_DEVICE void cp_async_zfill(void* shared, const void* global, bool is_copied) {
   const unsigned to = shared_address(shared), size = is_copied ? 16 : 0;
   if constexpr (kThroughL1) {
     asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(size));
@@ -144,15 +144,15 @@ CK_DEVICE void copy_async_or_clear(void* shared, const void* global, bool is_cop
   }
 }
 
-CK_DEVICE void close_copy_group() {
-  if constexpr (kHasAsyncCopies) asm volatile("cp.async.commit_group;" ::: "memory");
+CK_DEVICE void cp_async_commit() {
+  if constexpr (kHasCpAsync) asm volatile("cp.async.commit_group;" ::: "memory");
 }
 
 // Waits for this thread's groups of copies, except for at most the `pending` latest.
-template <int kMost = 8> CK_DEVICE void wait_for_copies(int pending) {
-  if constexpr (kHasAsyncCopies) {
+template <int kMost = 8> CK_DEVICE void cp_async_wait(int pending) {
+  if constexpr (kHasCpAsync) {
     if constexpr (kMost > 0) {
-      if (pending < kMost) return wait_for_copies<kMost * 2 / 3>(pending);
+      if (pending < kMost) return cp_async_wait<kMost * 2 / 3>(pending);
     }
     asm volatile("cp.async.wait_group %0;" ::"n"(kMost) : "memory");
   }
@@ -160,7 +160,7 @@ template <int kMost = 8> CK_DEVICE void wait_for_copies(int pending) {
 
 // Loads four matrices of 8 rows of 16 bytes. Lane 8m + r gives the address of row r of matrix m.
 // Lane 4r + c gets word c of row r of each, or of its transpose as 8 x 8 half words.
-template <bool kTranspose> CK_DEVICE void load_matrices(unsigned (&words)[4], const void* row) {
+template <bool kTranspose> CK_DEVICE void ldmatrix(unsigned (&words)[4], const void* row) {
 #define CK_LDMATRIX(options)                                                                   \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" options ".shared.b16 {%0,%1,%2,%3}, [%4];"      \
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])                \
@@ -229,11 +229,11 @@ template <class Value> CK_DEVICE void store_streaming(Value* address, Value valu
 }
 
 // Whoever loads the new count also sees what was written before it was added to.
-CK_DEVICE void add_and_release(int* counter, int amount) {
+CK_DEVICE void red_add_release(int* counter, int amount) {
   asm volatile("red.release.gpu.add.s32 [%0], %1;" ::"l"(counter), "r"(amount) : "memory");
 }
 
-CK_DEVICE int load_and_acquire(const int* counter) {
+CK_DEVICE int ld_acquire(const int* counter) {
   int count;
   asm volatile("ld.acquire.gpu.s32 %0, [%1];" : "=r"(count) : "l"(counter) : "memory");
   return count;
@@ -241,15 +241,15 @@ CK_DEVICE int load_and_acquire(const int* counter) {
 
 // Clusters need sm_90. A block may touch another's shared memory once that one has started, so
 // every thread announces its start, and later waits for the others'.
-CK_DEVICE void announce_start() { asm volatile("barrier.cluster.arrive.relaxed;"); }
-CK_DEVICE void wait_for_starts() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+CK_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;"); }
+CK_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
-CK_DEVICE void sync_cluster() {
+CK_DEVICE void cluster_sync() {
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
 // The same place in the shared memory of the cluster's block number `rank`.
-template <class T> CK_DEVICE T* in_block(T* shared, int rank) {
+template <class T> CK_DEVICE T* map_shared_rank(T* shared, int rank) {
   asm("mapa.u64 %0, %0, %1;" : "+l"(shared) : "r"(rank));
   return shared;
 }

@@ -1,5 +1,5 @@
 // An index as several digits, such as a pixel's image, row and column, and what is linear in them.
-// _cuda/radix.py works out the fields.
+// _blocks/radix.py works out the fields.
 #pragma once
 #include "common/divisor.cuh"
 

@@ -1,7 +1,7 @@
 // The running maximum and sum of a softmax whose logits arrive in pieces.
 #pragma once
 #include "common/math.cuh"
-#include "common/reduce.cuh"
+#include "common/reduce/warp.cuh"
 
 namespace ck {
 

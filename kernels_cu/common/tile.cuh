@@ -19,7 +19,7 @@ CK_DEVICE int tile_count(int size) { return (size + kTile - 1) / kTile; }
 CK_DEVICE int64 grid_warp_index() { return int64(blockIdx.x) * warp_count() + warp_index(); }
 CK_DEVICE int64 grid_warp_count() { return int64(gridDim.x) * warp_count(); }
 
-// Each warp owns one of these in dynamic shared memory. _cuda/tiles.py knows the size.
+// Each warp owns one of these in dynamic shared memory. _blocks/tiles.py knows the size.
 template <class Real> struct WarpScratch {
   int64 offsets[2 * kTile];
   Real values[kTile * (kTile + 1)];

@@ -1,8 +1,8 @@
 // The operands of product.cuh as boxes of the copy engine, which gathers and pads them.
-// _cuda/conv/hopper/boxes.py works out the numbers.
+// _ops/conv/cuda/hopper/boxes.py works out the numbers.
 #pragma once
 #include "common/divisor.cuh"
-#include "common/hopper/ring.cuh"
+#include "common/gemm/sm90/ring.cuh"
 
 namespace ck {
 

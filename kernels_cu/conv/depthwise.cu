@@ -3,7 +3,7 @@
 // `w` is dense, with a unit's target channels last. Its other axes are (unit, source channel,
 // taps...) in C order and (source channel, taps..., unit) for channels-last, where lanes are units.
 #include "common/activations.cuh"
-#include "common/role.cuh"
+#include "common/virtual_block.cuh"
 #include "conv/stencil.cuh"
 
 namespace ck {
@@ -14,7 +14,7 @@ CK_DEVICE void load_channels(const T* start, Compute<T> (&values)[kCount]) {
   constexpr int kPack = (kCount & (kCount - 1)) == 0 && kCount * sizeof(T) <= 16 ? kCount : 1;
 #pragma unroll
   for (int first = 0; first < kCount; first += kPack) {
-    Held<T, kPack> held;
+    RawPack<T, kPack> held;
     held.load(start + first);
 #pragma unroll
     for (int i = 0; i < kPack; ++i) values[first + i] = widen(held[i]);
@@ -24,14 +24,14 @@ CK_DEVICE void load_channels(const T* start, Compute<T> (&values)[kCount]) {
 // With kSingle, a group has kIn source channels and the window no depth.
 template <class T, class Out, class Index, class U, class Function, bool kTransposed, bool kSingle>
 CK_KERNEL conv_depthwise(const T* source, const T* w, const T* bias, Out* target,
-                         const Stencil& stencil, Compute<T> first, Compute<T> second, Role role) {
+                         const Stencil& stencil, Compute<T> first, Compute<T> second, VirtualBlock vblock) {
   using Real = Compute<T>;
   using H = typename U::Height;
   using W = typename U::Width;
   using Source = Patch<T, Index, U::kSources, U::kChannelsLast, U::kSourcePack>;
   using Row = Real[W::kLast - W::kFirst + 1][U::kSources];
-  if (thread_in(role) >= stencil.count) return;
-  const auto tile = tile_at<U, true>(Index(thread_in(role)), stencil);
+  if (global_thread(vblock) >= stencil.count) return;
+  const auto tile = tile_at<U, true>(Index(global_thread(vblock)), stencil);
   const auto chunk = divide(tile.unit, stencil.target_chunks);
   const Index group = chunk.quotient * U::kGroups;
 

@@ -3,8 +3,8 @@
 // A thread has one set of weights: a unit of stencil.cuh, kIn of its source channels and one depth
 // of the window. It goes through `tiles_each` tiles of dy. A block has kSets sets side by side, and
 // its other threads share their tiles. x and dy are each read once, if a group is one set.
-#include "common/reduce.cuh"
-#include "common/role.cuh"
+#include "common/reduce/warp.cuh"
+#include "common/virtual_block.cuh"
 #include "conv/partials.cuh"
 #include "conv/stencil.cuh"
 

@@ -1,8 +1,8 @@
 // Convolution by its definition, for arrays of any strides and windows of any size.
 // Each term costs two reads, so this is for checking the other kernels and for what they refuse.
 #include "common/activations.cuh"
-#include "common/reduce.cuh"
-#include "common/role.cuh"
+#include "common/reduce/warp.cuh"
+#include "common/virtual_block.cuh"
 #include "conv/geometry.cuh"
 #include "conv/partials.cuh"
 
@@ -60,12 +60,12 @@ CK_DEVICE const T* source_of(const T* source, const Direct& direct, const Coordi
 // y or dx. One thread for each element.
 template <class T, class Out, class Function, bool kTransposed>
 CK_KERNEL conv_direct(const T* source, const T* w, const T* bias, Out* target, const Direct& direct,
-                      Compute<T> first, Compute<T> second, Role role) {
+                      Compute<T> first, Compute<T> second, VirtualBlock vblock) {
   const int64 channels = direct.weights.axes[2].value;
-  for (int64 index = thread_in(role); index < direct.targets.size; index += threads_in(role)) {
+  for (int64 index = global_thread(vblock); index < direct.targets.size; index += grid_threads(vblock)) {
     const auto at = Coordinates::of(index, direct.targets);
     const int64 channel = at.outer[1] * direct.targets.axes[2].value + at.outer[2];
-    CarefulSum<Compute<T>> sum;
+    KahanSum<Compute<T>> sum;
     Coordinates weight{{at.outer[1], at.outer[2], 0}, {}};
     auto& tap = weight.cells;
     for (tap[0] = 0; tap[0] < direct.slides[0].window; ++tap[0]) {
@@ -90,13 +90,13 @@ CK_KERNEL conv_direct(const T* source, const T* w, const T* bias, Out* target, c
 // `targets` counts the pixels of dy alone, with one group of one channel.
 template <class T>
 CK_KERNEL conv_direct_weights(const T* x, const T* dy, Compute<T>* partials, const Direct& direct,
-                              int64 parts, int64 part_length, PartShape part_shape, Role role) {
+                              int64 parts, int64 part_length, PartShape part_shape, VirtualBlock vblock) {
   const int64 warps = parts * direct.weights.size;
-  for (int64 warp = thread_in(role) / 32; warp < warps; warp += threads_in(role) / 32) {
+  for (int64 warp = global_thread(vblock) / 32; warp < warps; warp += grid_threads(vblock) / 32) {
     const int64 part = warp / direct.weights.size;
     const auto weight = Coordinates::of(warp % direct.weights.size, direct.weights);
     const int64 stop = min((part + 1) * part_length, direct.targets.size);
-    CarefulSum<Compute<T>> sum;
+    KahanSum<Compute<T>> sum;
     for (int64 pixel = part * part_length + threadIdx.x % 32; pixel < stop; pixel += 32) {
       auto at = Coordinates::of(pixel, direct.targets);
       at.outer[1] = weight.outer[0];

@@ -9,7 +9,7 @@
 
 namespace ck {
 
-// It lives in shared memory. _cuda/conv/tilings.py knows the size.
+// It lives in shared memory. _ops/conv/cuda/tilings.py knows the size.
 template <class Tiling, class Index, bool kRowsFirst, int kWidth> class Epilogue {
   using T = typename Tiling::T;
   using Real = Compute<T>;
@@ -58,13 +58,13 @@ template <class Tiling, class Index, bool kRowsFirst, int kWidth> class Epilogue
       Out* start = opaque(out + offset(kRowsFirst, along));
 #pragma unroll 4
       for (int line = threadIdx.x / kAcross; line < lines; line += kDown) {
-        const auto sums = load_whole<Pack<Real, kWidth>>(&sums_[line][along]);
+        const auto sums = load_vector<Pack<Real, kWidth>>(&sums_[line][along]);
         Pack<Out, kWidth> pack;
 #pragma unroll
         for (int i = 0; i < kWidth; ++i) {
           pack.values[i] = narrow<Out>(function.value(sums.values[i]));
         }
-        store_whole(start + offset(!kRowsFirst, line), pack);
+        store_vector(start + offset(!kRowsFirst, line), pack);
       }
     }
   }
@@ -78,7 +78,7 @@ template <class Tiling, class Index, bool kRowsFirst, int kWidth> class Epilogue
       sums_[col][row] = sum;
       sums_[col + 1][row] = next;
     } else {
-      store_whole(&sums_[row][col], Pack<Real, 2>{sum, next});
+      store_vector(&sums_[row][col], Pack<Real, 2>{sum, next});
     }
   }
 

@@ -3,7 +3,7 @@
 // There is a block for each multiprocessor, and it goes through many tiles. Its first warpgroup
 // copies ahead, so the next tile's stages arrive while the teams write out the last one.
 #include "common/activations.cuh"
-#include "common/hopper/team_sums.cuh"
+#include "common/gemm/sm90/team_sums.cuh"
 #include "conv/boxes.cuh"
 #include "conv/team_epilogue.cuh"
 

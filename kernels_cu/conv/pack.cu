@@ -8,16 +8,16 @@ namespace ck {
 
 template <class T, class Index, int kPixels, bool kSplits>
 CK_KERNEL conv_pack(const T* source, T* dest, const Relayout& walk, int64 pitch,
-                    int64 low_offset, Role role) {
+                    int64 low_offset, VirtualBlock vblock) {
   constexpr int kChannels = 16 / sizeof(T);
-  if (thread_in(role) >= walk.radix.count) return;
-  const Digits<5, Index> at(thread_in(role), walk.radix);
+  if (global_thread(vblock) >= walk.radix.count) return;
+  const Digits<5, Index> at(global_thread(vblock), walk.radix);
   const Index channels_left = Index(walk.channels) - at[walk.channel];
   if (at[walk.channel] >= Index(pitch)) return;
   source += at[walk.strided];
   dest += at[walk.packed];
 
-  Held<T, kPixels> rows[kChannels] = {};
+  RawPack<T, kPixels> rows[kChannels] = {};
 #pragma unroll
   for (int c = 0; c < kChannels; ++c) {
     if (c < channels_left) rows[c].load(source + c * walk.channel_stride);

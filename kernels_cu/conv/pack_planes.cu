@@ -20,8 +20,8 @@ struct Planes {
 
 template <class Index, int kLanes, bool kSplits>
 CK_KERNEL conv_pack_planes(const float* source, float* dest, const Planes& planes, int64 low_offset,
-                           Role role) {
-  const Index thread = thread_in(role);
+                           VirtualBlock vblock) {
+  const Index thread = global_thread(vblock);
   const auto pack = divide<Index>(thread / kLanes, planes.packs);
   const Index channel = pack.quotient * kLanes + thread % kLanes, first = 4 * pack.remainder;
   if (channel >= Index(planes.channels)) return;

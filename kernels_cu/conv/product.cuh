@@ -5,7 +5,7 @@
 //   dw        taps, channels  pixels          the channels of dy
 //
 // Every address is linear in the digits of the three, so the passes differ only in these numbers,
-// which _cuda/conv/product.py works out. Offsets count elements.
+// which _ops/conv/cuda/product.py works out. Offsets count elements.
 #pragma once
 #include "common/radix.cuh"
 

@@ -1,10 +1,10 @@
 // A walk over an array of any strides and over its twin, whose channels are last and whole packs.
-// A thread takes one pack of the twin. _cuda/conv/relayout.py orders them to suit both arrays.
+// A thread takes one pack of the twin. _ops/conv/cuda/relayout.py orders them to suit both arrays.
 #pragma once
 #include "common/gemm/tf32.cuh"
 #include "common/pack.cuh"
 #include "common/radix.cuh"
-#include "common/role.cuh"
+#include "common/virtual_block.cuh"
 
 namespace ck {
 
@@ -21,9 +21,9 @@ struct Relayout {
 // With kSplits, it stores the high parts of float32, and their low parts further on.
 template <bool kSplits, class T, int kCount>
 CK_DEVICE void store_packed(T* dest, const Pack<T, kCount>& pack, int64 low_offset) {
-  auto high = Held<T, kCount>::of(pack);
+  auto high = RawPack<T, kCount>::of(pack);
   if constexpr (kSplits) {
-    Held<T, kCount> low;
+    RawPack<T, kCount> low;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) low.words[i] = split_off_low(high.words[i]);
     low.store(dest + low_offset);

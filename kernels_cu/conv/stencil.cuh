@@ -100,7 +100,7 @@ template <class T, class Index, int kChannels, bool kChannelsLast, int kPack> cl
       for (int i = 0; i < kPack * kTogether; ++i) {
         pack.values[i] = narrow<T>(cells[w + i / kTogether][channel + i % kTogether]);
       }
-      if (has_row(h) && has_col(w)) store_whole(address(start, w, channel), pack);
+      if (has_row(h) && has_col(w)) store_vector(address(start, w, channel), pack);
     }
   }
 
@@ -143,7 +143,7 @@ template <class T, class Index, int kChannels, bool kChannelsLast, int kPack> cl
     } else {
 #pragma unroll
       for (int channel = 0; channel < kAccesses; ++channel) {
-        Held<T, kCells * kTogether> held{};
+        RawPack<T, kCells * kTogether> held{};
         if (is_there) held.load(address(start, kAt, channel));
 #pragma unroll
         for (int i = 0; i < kCells * kTogether; ++i) {

@@ -3,7 +3,7 @@
 // kTeam lanes share the parts of a pack. With kWhole, a pack of `out` is contiguous and aligned.
 // With no parts at all, this fills `out` with what its bias alone gives.
 #include "common/activations.cuh"
-#include "common/reduce.cuh"
+#include "common/reduce/warp.cuh"
 #include "conv/relayout.cuh"
 
 namespace ck {
@@ -11,19 +11,19 @@ namespace ck {
 template <class T, class Out, class Index, class Function, int kTeam, bool kWhole>
 CK_KERNEL conv_sum_parts(const Compute<T>* partials, const T* bias, Out* out, const Relayout& walk,
                          const Linear& bias_index, int64 bias_stride, int64 parts, int64 part_size,
-                         Compute<T> first, Compute<T> second, Role role) {
+                         Compute<T> first, Compute<T> second, VirtualBlock vblock) {
   using Real = Compute<T>;
   constexpr int kWidth = 16 / sizeof(Real), kAhead = 4;
   const int member = threadIdx.x % kTeam;
-  const int64 index = thread_in(role) / kTeam;
+  const int64 index = global_thread(vblock) / kTeam;
   const Digits<5, Index> at(min(index, walk.radix.count - 1), walk.radix);
   const Index channels_left = Index(walk.channels) - at[walk.channel];
   const bool is_there = index < walk.radix.count && channels_left > 0;
 
-  CarefulSum<Real> totals[kWidth];
+  KahanSum<Real> totals[kWidth];
 #pragma unroll 2
   for (int64 part = member; is_there && part < parts; part += kAhead * kTeam) {
-    Held<Real, kWidth> loaded[kAhead] = {};
+    RawPack<Real, kWidth> loaded[kAhead] = {};
 #pragma unroll
     for (int n = 0; n < kAhead; ++n) {
       const int64 next = part + n * kTeam;
@@ -46,7 +46,7 @@ CK_KERNEL conv_sum_parts(const Compute<T>* partials, const T* bias, Out* out, co
   if (!is_there || member > 0) return;
   out += at[walk.strided];
   if constexpr (kWhole) {
-    store_whole(out, pack);
+    store_vector(out, pack);
   } else {
 #pragma unroll
     for (int c = 0; c < kWidth; ++c) {

@@ -2,7 +2,7 @@
 // and the tensor cores stand idle meanwhile, so the sums pass in small pieces, already rounded.
 #pragma once
 #include "common/gemm/tiling.cuh"
-#include "common/hopper/ptx.cuh"
+#include "common/gemm/sm90/ptx.cuh"
 #include "common/pack.cuh"
 #include "common/radix.cuh"
 
@@ -15,7 +15,7 @@ template <class Out, class Index> struct Remainder {
   int rows, cols;
 };
 
-// It lives in shared memory. _cuda/conv/hopper/tilings.py knows the size.
+// It lives in shared memory. _ops/conv/cuda/hopper/tilings.py knows the size.
 template <class Tiling, class Out, class Index, bool kRowsFirst, int kWidth> class TeamEpilogue {
   static constexpr int kPieceCols = Tiling::kCols < 64 || sizeof(Out) == 4 ? 32 : 64;
   static constexpr int kLength = kRowsFirst ? 64 : kPieceCols, kLines = 64 * kPieceCols / kLength;
@@ -57,7 +57,7 @@ template <class Tiling, class Out, class Index, bool kRowsFirst, int kWidth> cla
         const int top = thread() / 32 * 16 + lane / 8 % 2 * 8, left = col + lane / 16 * 8;
         unsigned words[4];
         memcpy(words, pairs, sizeof words);
-        store_matrices<kRowsFirst>(
+        stmatrix<kRowsFirst>(
             kRowsFirst ? &cells_[left + lane % 8][top] : &cells_[top + lane % 8][left], words);
       } else {
 #pragma unroll
@@ -73,7 +73,7 @@ template <class Tiling, class Out, class Index, bool kRowsFirst, int kWidth> cla
       cells_[col][row] = pair.values[0];
       cells_[col + 1][row] = pair.values[1];
     } else {
-      store_whole(&cells_[row][col], pair);
+      store_vector(&cells_[row][col], pair);
     }
   }
 
@@ -84,9 +84,9 @@ template <class Tiling, class Out, class Index, bool kRowsFirst, int kWidth> cla
     for (int i = 0; i < kLines / kDown; ++i) {
       const int line = thread() / kAcross + i * kDown;
       const int row = top + (kRowsFirst ? along : line), col = left + (kRowsFirst ? line : along);
-      const auto pack = load_whole<Words<kWidth * sizeof(Out)>>(&cells_[line][along]);
+      const auto pack = load_vector<Words<kWidth * sizeof(Out)>>(&cells_[line][along]);
       const Index offset = row_offsets_[row] + col * result.col_pitch;
-      if (row < result.rows && col < result.cols) store_whole(result.start + offset, pack);
+      if (row < result.rows && col < result.cols) store_vector(result.start + offset, pack);
     }
   }
 

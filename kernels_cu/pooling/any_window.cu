@@ -2,7 +2,7 @@
 //
 // kTeam lanes share an output, or in channels-last a pack of its channels, and take turns through
 // the window. `argmax` lies as y does, and with it `y` may be null.
-#include "common/reduce.cuh"
+#include "common/reduce/warp.cuh"
 #include "pooling/ranges.cuh"
 
 namespace ck {
@@ -70,7 +70,7 @@ CK_KERNEL pool_any_window(const T* x, T* y, Tap* argmax, const Planes& planes) {
   }
 
   Best<Real, Index> best[kLayers];
-  CarefulSum<Real> sums[kLayers];
+  KahanSum<Real> sums[kLayers];
 #pragma unroll
   for (int c = 0; c < kLayers; ++c) {
     best[c] = {-infinity<Real>(), tap_number(planes, box[0].start, box[1].start, box[2].start)};
@@ -86,7 +86,7 @@ CK_KERNEL pool_any_window(const T* x, T* y, Tap* argmax, const Planes& planes) {
       cell.at[a] = windows[a].origin(output.at[a]) + taps[a] * windows[a].step();
     }
     const auto pack =
-        load_whole<Pack<T, kLayers>>(x + offset_of<kRank, kChannels>(planes, false, cell));
+        load_vector<Pack<T, kLayers>>(x + offset_of<kRank, kChannels>(planes, false, cell));
 #pragma unroll
     for (int c = 0; c < kLayers; ++c) {
       const Real value = widen(pack.values[c]);
@@ -108,7 +108,7 @@ CK_KERNEL pool_any_window(const T* x, T* y, Tap* argmax, const Planes& planes) {
   }
   if (member > 0 || tile >= Index(planes.tiles)) return;
   const Index offset = offset_of<kRank, kChannels>(planes, true, output);
-  if (y) store_whole(y + offset, results);
+  if (y) store_vector(y + offset, results);
 #pragma unroll
   for (int c = 0; kPool == kArgmax && c < kLayers; ++c) argmax[offset + c] = best[c].tap;
 }

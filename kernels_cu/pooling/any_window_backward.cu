@@ -2,7 +2,7 @@
 //
 // A thread makes one pack of dx: kCells neighbours in a row or, in channels-last, kChannels of one
 // cell. It visits every output whose window spans any of them. kCells must divide a row's length.
-#include "common/reduce.cuh"
+#include "common/reduce/warp.cuh"
 #include "pooling/ranges.cuh"
 
 namespace ck {
@@ -22,7 +22,7 @@ CK_KERNEL pool_any_window_backward(const T* dy, T* dx, const Tap* argmax, const 
   for (int a = 3 - kRank; a < 3; ++a) box[a] = windows[a].outputs(input.at[a]);
   box[2].stop = windows[2].outputs(input.at[2] + kCells - 1).stop;
 
-  CarefulSum<Real> sums[kCount];
+  KahanSum<Real> sums[kCount];
   Index(&at)[3] = output.at;
   for (at[0] = box[0].start; at[0] < box[0].stop; ++at[0]) {
     for (at[1] = box[1].start; at[1] < box[1].stop; ++at[1]) {
@@ -52,7 +52,7 @@ CK_KERNEL pool_any_window_backward(const T* dy, T* dx, const Tap* argmax, const 
             for (int w = 0; w < kCells; ++w) sums[w * kLayers + c].add(w == winner ? share : 0);
           }
         } else {
-          const auto pack = load_whole<Pack<T, kLayers>>(dy + offset);
+          const auto pack = load_vector<Pack<T, kLayers>>(dy + offset);
           const Real count = counted * windows[2].counted(o);
 #pragma unroll
           for (int i = 0; i < kCount; ++i) {
@@ -67,7 +67,7 @@ CK_KERNEL pool_any_window_backward(const T* dy, T* dx, const Tap* argmax, const 
   Pack<T, kCount> results;
 #pragma unroll
   for (int i = 0; i < kCount; ++i) results.values[i] = narrow<T>(sums[i].total);
-  store_whole(dx + offset_of<kRank, kChannels>(planes, false, input), results);
+  store_vector(dx + offset_of<kRank, kChannels>(planes, false, input), results);
 }
 
 }  // namespace ck

@@ -49,8 +49,8 @@ template <class T, class Index, class S, int kPool, bool kBackward> struct PoolT
     const Index along = S::kChannels ? w * Index(planes.channels) : w;
     const T* address = opaque(source + corner) + along;
     const uint8* tap_address = kFollowsTaps ? opaque(argmax + corner) + along : nullptr;
-    auto values = Held<T, kCount>::filled(kTakesMax ? minus_infinity<T>() : T{});
-    auto taps = Held<uint8, kCount>::filled(0);
+    auto values = RawPack<T, kCount>::filled(kTakesMax ? minus_infinity<T>() : T{});
+    auto taps = RawPack<uint8, kCount>::filled(0);
     const bool is_there = is_inside(kBackward, S::source(tile, d, h, w));
     if (is_there) values.load(address);
     if (is_there && kFollowsTaps) taps.load(tap_address);
@@ -133,8 +133,8 @@ template <class T, class Index, class S, int kPool, bool kBackward> struct PoolT
       const Place<Index> cell = S::target(tile, d, h, w);
       const bool is_there = is_inside(!kBackward, cell), notes_taps = kTakesMax && kPool == kArgmax;
       const Index at = offset(!kBackward, cell);
-      if (is_there && (!notes_taps || target)) store_whole(target + (at - start), values);
-      if (is_there && notes_taps) store_whole(argmax + at, taps);
+      if (is_there && (!notes_taps || target)) store_vector(target + (at - start), values);
+      if (is_there && notes_taps) store_vector(argmax + at, taps);
     }
   }
 
@@ -176,7 +176,7 @@ CK_DEVICE void unstage(const T* stage, T* array, Index start, Index stop) {
   const int head = start % kWidth, end = stop - start + head, tail = end - end % kWidth;
   array += start - head;
   for (int i = (threadIdx.x + (head > 0)) * kWidth; i < tail; i += blockDim.x * kWidth) {
-    store_whole(array + i, load_whole<Pack<T, kWidth>>(stage + i));
+    store_vector(array + i, load_vector<Pack<T, kWidth>>(stage + i));
   }
   const int i = threadIdx.x;
   if (head > 0 && i >= head && i < min(end, kWidth)) array[i] = stage[i];

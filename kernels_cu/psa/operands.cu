@@ -10,7 +10,7 @@
 //
 // A block prepares 32 pixels of one operand, and its warps share out the tiles of channels.
 // Each input is read once. With kSoftmax and kCopyDy, requires 2 to 32 channels of padding.
-#include "common/reduce.cuh"
+#include "common/reduce/warp.cuh"
 #include "common/tile.cuh"
 
 namespace ck {

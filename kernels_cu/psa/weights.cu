@@ -16,11 +16,11 @@ namespace ck {
 template <int kBlocks, class Sum> CK_DEVICE Sum merge_blocks(Sum sum) {
   Sum* inbox = reinterpret_cast<Sum*>(&warp_scratch<decltype(sum.peak)>(warp_count()));
   Sum* own = inbox + blockIdx.x % kBlocks * kTile + lane_index();
-  wait_for_starts();
+  cluster_wait();
   for (int block = warp_index(); block < kBlocks; block += warp_count()) {
-    *in_block(own, block) = sum;
+    *map_shared_rank(own, block) = sum;
   }
-  sync_cluster();
+  cluster_sync();
   return Parts<1, kBlocks, Sum>::gather(inbox, lane_index(), kTile, kBlocks * kTile).merged();
 }
 
@@ -34,7 +34,7 @@ CK_KERNEL psa_weights(const T* attention, Weight* weights, AttentionStrides stri
   const int step = kBlocks * warp_count() * kTile, across = tile_count(layout.cols);
   const int first_source = (blockIdx.x % kBlocks * warp_count() + warp_index()) * kTile;
   const int64 tasks = layout.images * across;
-  if constexpr (kSoftmax && kBlocks > 1) announce_start();
+  if constexpr (kSoftmax && kBlocks > 1) cluster_arrive();
 
   for (int64 task = blockIdx.x / kBlocks; task < tasks; task += gridDim.x / kBlocks) {
     Corner corner{task / across, first_source, int(task % across) * kTile};

@@ -5,13 +5,13 @@
 namespace ck {
 
 template <class Cell>
-CK_KERNEL rank_find_bad_row(const Cell* cells, int* firsts, TableForm form, Role role) {
+CK_KERNEL rank_find_bad_row(const Cell* cells, int* firsts, TableForm form, VirtualBlock vblock) {
   const Table<Cell> table{cells, form};
   int* first = static_cast<int*>(dynamic_shared_memory());
   if (threadIdx.x == 0) *first = table.rows();
   __syncthreads();
   int own_first = table.rows();
-  for (int slot = thread_in(role); slot < table.slots(); slot += threads_in(role)) {
+  for (int slot = global_thread(vblock); slot < table.slots(); slot += grid_threads(vblock)) {
     const auto [row, k] = divide(slot, form.ranks);
     const Cell rank = table.cell(row, 2 * k + 1), peer = table.cell(row, 2 * k + 2);
     if ((max(table.cell(row, 0), rank) > table.ranks()) | (rank > 0 && !table.is_row(peer))) {
@@ -20,7 +20,7 @@ CK_KERNEL rank_find_bad_row(const Cell* cells, int* firsts, TableForm form, Role
   }
   if (own_first < table.rows()) atomicMin(first, own_first);
   __syncthreads();
-  if (threadIdx.x == 0) firsts[role.block] = *first;
+  if (threadIdx.x == 0) firsts[vblock.index] = *first;
 }
 
 }  // namespace ck

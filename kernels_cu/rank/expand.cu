@@ -7,12 +7,12 @@ namespace ck {
 
 template <class T, class Cell, int kKey, int kWidth>
 CK_KERNEL rank_expand(const T* source, T* result, const Cell* cells, TableForm form, Divisor packs,
-                      Role role) {
+                      VirtualBlock vblock) {
   const Table<Cell> table{cells, form};
-  for (int64 i = thread_in(role); i < table.slots() * packs.value; i += threads_in(role)) {
+  for (int64 i = global_thread(vblock); i < table.slots() * packs.value; i += grid_threads(vblock)) {
     const auto place = divide(i, packs);
     const Pair pair = table.pair(place.quotient);
-    Held<T, kWidth> pack{};
+    RawPack<T, kWidth> pack{};
     if (pair.is_present) {
       pack.load(source + (key_of<kKey>(pair) * packs.value + place.remainder) * kWidth);
     }

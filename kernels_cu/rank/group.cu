@@ -6,7 +6,7 @@
 //
 // `order` gets `chunk_places` row numbers for each chunk, with -1 where a tile is not full.
 // Requires blocks of 1024 threads, and a power of two for `tile_rows`.
-#include "common/reduce.cuh"
+#include "common/reduce/warp.cuh"
 #include "rank/table.cuh"
 
 namespace ck {
@@ -22,7 +22,7 @@ CK_DEVICE int level_of(unsigned set, int ranks) { return ranks <= 5 ? 31 - set :
 
 template <class Cell, int kChunk>
 CK_KERNEL rank_group_rows(const Cell* cells, int* order, TableForm form, int tile_rows,
-                          int chunk_places, Role role) {
+                          int chunk_places, VirtualBlock vblock) {
   constexpr int kThreads = 1024, kItems = kChunk / kThreads;
   struct Shared {
     unsigned sets[kChunk];
@@ -36,9 +36,9 @@ CK_KERNEL rank_group_rows(const Cell* cells, int* order, TableForm form, int til
   auto& shared = *static_cast<Shared*>(dynamic_shared_memory());
   Group* groups = reinterpret_cast<Group*>(&shared + 1);
   const Table<Cell> table{cells, form};
-  const int ranks = table.ranks(), first = role.block * kChunk, lane = threadIdx.x % 32;
+  const int ranks = table.ranks(), first = vblock.index * kChunk, lane = threadIdx.x % 32;
   const int rows = min(kChunk, table.rows() - first);
-  order += int64(role.block) * chunk_places;
+  order += int64(vblock.index) * chunk_places;
 
   for (int n = 0; n < kItems; ++n) shared.sets[n * kThreads + threadIdx.x] = 0;
 #pragma unroll 1

@@ -26,9 +26,9 @@ template <class Cell> CK_DEVICE bool search_for_mirror(const Table<Cell>& table,
 }
 
 template <class Cell>
-CK_KERNEL rank_find_unmirrored(const Cell* cells, int* flags, TableForm form, Role role) {
+CK_KERNEL rank_find_unmirrored(const Cell* cells, int* flags, TableForm form, VirtualBlock vblock) {
   const Table<Cell> table{cells, form};
-  const int each = ceil_div(table.slots(), role.blocks), first = role.block * each;
+  const int each = ceil_div(table.slots(), vblock.count), first = vblock.index * each;
   // Those of a page view are settled without a branch, and so with their loads overlapped.
   const auto is_plainly_fine = [&](int i) {
     const Pair pair = table.pair(first + i);
@@ -45,9 +45,9 @@ CK_KERNEL rank_find_unmirrored(const Cell* cells, int* flags, TableForm form, Ro
       is_fine = !table.pair(first + i).is_present || search_for_mirror(table, first + i);
     }
   }
-  if (threadIdx.x == 0) flags[role.block] = 0;
+  if (threadIdx.x == 0) flags[vblock.index] = 0;
   __syncthreads();
-  if (!is_fine) flags[role.block] = 1;
+  if (!is_fine) flags[vblock.index] = 1;
 }
 
 }  // namespace ck

@@ -10,8 +10,8 @@ namespace ck {
 template <class Id, class Rank>
 CK_KERNEL rank_join_page_views(const Id* ids, const Rank* ranks, int* leaders, int* lasts,
                                int* own_leaders, int64 id_stride, int64 rank_stride, int rows,
-                               int max_rank, int hash_bits, Role role) {
-  const int row = thread_in(role);
+                               int max_rank, int hash_bits, VirtualBlock vblock) {
+  const int row = global_thread(vblock);
   if (row >= rows) return;
   const Rank rank = ranks[row * rank_stride];
   int leader = -1;
@@ -34,8 +34,8 @@ CK_KERNEL rank_join_page_views(const Id* ids, const Rank* ranks, int* leaders, i
 // One thread for each cell of the table, which is dense.
 template <class Rank>
 CK_KERNEL rank_write_table(const Rank* ranks, const int* lasts, const int* own_leaders, int* cells,
-                           int64 rank_stride, int rows, Divisor cols, Role role) {
-  const auto [row, col] = divide(thread_in(role), cols);
+                           int64 rank_stride, int rows, Divisor cols, VirtualBlock vblock) {
+  const auto [row, col] = divide(global_thread(vblock), cols);
   if (row >= rows) return;
   const int leader = own_leaders[row], max_rank = cols.value / 2, k = (col - 1) / 2;
   int value = -1;
@@ -45,7 +45,7 @@ CK_KERNEL rank_write_table(const Rank* ranks, const int* lasts, const int* own_l
     const int peer = lasts[leader * max_rank + k];
     value = peer >= 0 && col % 2 ? k + 1 : peer;
   }
-  cells[thread_in(role)] = value;
+  cells[global_thread(vblock)] = value;
 }
 
 }  // namespace ck

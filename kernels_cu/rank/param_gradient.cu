@@ -31,7 +31,7 @@ template <class T, class Cell, class Tiling>
 CK_KERNEL rank_multiply_pieces(const T* x, const T* dy, Compute<T>* partials, const Cell* cells,
                                const int* by_block, const int* starts, TableForm form,
                                Cutting cutting, Divisor tiles, Divisor col_tiles, int features,
-                               int outputs, Role role) {
+                               int outputs, VirtualBlock vblock) {
   constexpr int kThreads = Tiling::kThreads, kDepth = Tiling::kDepth, kBatch = 1024;
   using Stage = Panels<Tiling, false, false>;
   struct Shared {
@@ -41,7 +41,7 @@ CK_KERNEL rank_multiply_pieces(const T* x, const T* dy, Compute<T>* partials, co
   };
   auto& shared = *static_cast<Shared*>(dynamic_shared_memory());
   const Table<Cell> table{cells, form};
-  const auto place = divide(role.block, tiles);
+  const auto place = divide(vblock.index, tiles);
   const auto corner = divide(place.remainder, col_tiles);
   const int piece = place.quotient;
   const int first_row = corner.quotient * Tiling::kRows;
@@ -91,18 +91,18 @@ CK_KERNEL rank_multiply_pieces(const T* x, const T* dy, Compute<T>* partials, co
 // One thread for each 16 bytes of a piece.
 template <class T>
 CK_KERNEL rank_sum_pieces(const Compute<T>* partials, T* dparam, const int* starts, Cutting cutting,
-                          Divisor packs, Role role) {
+                          Divisor packs, VirtualBlock vblock) {
   constexpr int kWidth = 16 / sizeof(Compute<T>);
-  using Partial = Held<Compute<T>, kWidth>;
+  using Partial = RawPack<Compute<T>, kWidth>;
   const Pieces pieces(starts, cutting);
   const int64 size = packs.value * kWidth;
-  for (int64 i = thread_in(role); i < cutting.blocks * packs.value; i += threads_in(role)) {
+  for (int64 i = global_thread(vblock); i < cutting.blocks * packs.value; i += grid_threads(vblock)) {
     const auto place = divide(i, packs);
     const Compute<T>* column = partials + place.remainder * kWidth;
     RowSum<Compute<T>, kWidth> sum;
     walk<8>(
         pieces.first_of(place.quotient), pieces.first_of(place.quotient + 1), 1,
-        [&](int piece) { return load_whole<Partial>(column + piece * size); },
+        [&](int piece) { return load_vector<Partial>(column + piece * size); },
         [&](int, const Partial& partial) { sum.add(partial); });
     sum.store(dparam + i * kWidth);
   }

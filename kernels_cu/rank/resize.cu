@@ -2,14 +2,14 @@
 // One thread for each kWidth elements of `dest`. Requires that many to divide it and to align it.
 #include "common/divisor.cuh"
 #include "common/pack.cuh"
-#include "common/role.cuh"
+#include "common/virtual_block.cuh"
 
 namespace ck {
 
 template <class T, int kWidth>
 CK_KERNEL rank_resize(const T* source, T* dest, int source_rows, int source_cols, Divisor rows,
-                      Divisor cols, int64 size, Role role) {
-  const int64 first = thread_in(role) * kWidth;
+                      Divisor cols, int64 size, VirtualBlock vblock) {
+  const int64 first = global_thread(vblock) * kWidth;
   if (first >= size) return;
   const auto in_row = divide(first, cols), in_matrix = divide(in_row.quotient, rows);
   int row = in_matrix.remainder, col = in_row.remainder;
@@ -22,7 +22,7 @@ CK_KERNEL rank_resize(const T* source, T* dest, int source_rows, int source_cols
     if (++col == cols.value) col = 0, ++row;
     if (row == rows.value) row = 0, source += int64(source_rows) * source_cols;
   }
-  store_whole(dest + first, pack);
+  store_vector(dest + first, pack);
 }
 
 }  // namespace ck

@@ -4,14 +4,14 @@
 // a shorter list of the same kind. If a span is a single run, its second carry is zero.
 #pragma once
 #include "common/pack.cuh"
-#include "common/reduce.cuh"
+#include "common/reduce/warp.cuh"
 #include "rank/loops.cuh"
 
 namespace ck {
 
 // A thread's columns of a sum of rows.
 template <class Real, int kWidth> struct RowSum {
-  CarefulSum<Real> sums[kWidth];
+  KahanSum<Real> sums[kWidth];
 
   template <class Values> CK_DEVICE void add(const Values& values) {
 #pragma unroll
@@ -22,7 +22,7 @@ template <class Real, int kWidth> struct RowSum {
     Pack<Out, kWidth> pack;
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) pack.values[i] = narrow<Out>(sums[i].total);
-    store_whole(address, pack);
+    store_vector(address, pack);
   }
 };
 
@@ -36,7 +36,7 @@ template <class T> struct Strided {
 
 template <class T, int kWidth> struct Entry {
   int key;
-  Held<T, kWidth> values;
+  RawPack<T, kWidth> values;
 
   static CK_DEVICE Entry of(int key, const T* address) {
     Entry entry{key};

@@ -3,6 +3,7 @@
 // Only the device knows whether this is needed, so it is a single launch that ends at once if not.
 //
 // `lists` has room for two lists of slots, and `products` for one batch of each thread block.
+#include "common/grid_sync.cuh"
 #include "rank/batch.cuh"
 #include "rank/mirrors.cuh"
 #include "rank/sort.cu"
@@ -21,29 +22,29 @@ CK_KERNEL rank_scatter_rows(const T* dy, const T* param, T* dx, const Cell* cell
                             int* counters, int* counts, int* lists, Compute<T>* products,
                             Compute<T>* carries, int* keys, TableForm form, RowLengths lengths,
                             SortPlan sort, Divisor packs, int batch_size, int flag_count,
-                            Role role) {
+                            VirtualBlock vblock) {
   if (is_mirrored(flags, flag_count)) return;
   const Table<Cell> table{cells, form};
-  Phases phases(counters);
+  GridSync grid(counters);
 
   const int* list = nullptr;
   for (int pass = 0; pass < sort.passes; ++pass) {
     constexpr int kKey = int(Key::kPeer);
     const Digit digit{pass * sort.bits, 1 << sort.bits};
     int* sorted = lists + pass % 2 * (1 + table.slots());
-    phases.run(sort.parts, [&](Role part) {
+    grid.run(sort.parts, [&](VirtualBlock part) {
       rank_count_digits<Cell, kKey>(cells, list, counts, form, digit, part);
     });
-    phases.run(sort.parts, [&](Role part) {
+    grid.run(sort.parts, [&](VirtualBlock part) {
       rank_move_slots<Cell, kKey>(cells, list, counts, sorted, nullptr, form, digit, 0, part);
     });
     list = sorted;
   }
 
   const int col_tiles = ceil_div(lengths.cols, Tiling::kCols);
-  products += int64(role.block) * batch_size * Tiling::kCols;
-  phases.run(ceil_div(table.slots(), batch_size) * col_tiles, [&](Role task) {
-    const int span = task.block / col_tiles, col = task.block % col_tiles * Tiling::kCols;
+  products += int64(vblock.index) * batch_size * Tiling::kCols;
+  grid.run(ceil_div(table.slots(), batch_size) * col_tiles, [&](VirtualBlock task) {
+    const int span = task.index / col_tiles, col = task.index % col_tiles * Tiling::kCols;
     const int first = span * batch_size, count = min(batch_size, SlotList{list}.size() - first);
     if (count <= 0) return;
     PairBatch<Tiling> batch(table, SlotList{list}.from(first), count, batch_size, products);
@@ -51,7 +52,7 @@ CK_KERNEL rank_scatter_rows(const T* dy, const T* param, T* dx, const Cell* cell
     batch.add_up(dx, carries, keys, span, col, lengths.cols);
   });
 
-  phases.run(role.blocks, [&](Role part) {
+  grid.run(vblock.count, [&](VirtualBlock part) {
     rank_sum_carries<T, 16 / sizeof(Compute<T>)>(carries, keys, dx, list, packs, batch_size, part);
   });
 }

@@ -2,7 +2,7 @@
 // Each block has one part of the list. It counts its digits in the first kernel, and moves its
 // slots in the second. `source` is the last pass's list, or null for all the slots in order.
 #include "common/pack.cuh"
-#include "common/reduce.cuh"
+#include "common/reduce/warp.cuh"
 #include "rank/table.cuh"
 
 namespace ck {
@@ -26,11 +26,11 @@ template <class Cell, int kKey> struct SortPart {
   int first;
   int count;
 
-  CK_DEVICE SortPart(const Table<Cell>& table, const int* source, Digit digit, Role role)
+  CK_DEVICE SortPart(const Table<Cell>& table, const int* source, Digit digit, VirtualBlock vblock)
       : table(table), source(source), digit(digit) {
     const int total = source ? SlotList{source}.size() : table.slots();
-    const int each = ceil_div(total, role.blocks);
-    first = role.block * each;
+    const int each = ceil_div(total, vblock.count);
+    first = vblock.index * each;
     count = min(each, total - first);
   }
 
@@ -43,8 +43,8 @@ template <class Cell, int kKey> struct SortPart {
 
 template <class Cell, int kKey>
 CK_KERNEL rank_count_digits(const Cell* cells, const int* source, int* counts, TableForm form,
-                            Digit digit, Role role) {
-  const SortPart<Cell, kKey> part({cells, form}, source, digit, role);
+                            Digit digit, VirtualBlock vblock) {
+  const SortPart<Cell, kKey> part({cells, form}, source, digit, vblock);
   int* bins = static_cast<int*>(dynamic_shared_memory());
 #pragma unroll 1
   for (int b = threadIdx.x; b < digit.bins; b += blockDim.x) bins[b] = 0;
@@ -55,13 +55,13 @@ CK_KERNEL rank_count_digits(const Cell* cells, const int* source, int* counts, T
   __syncthreads();
 #pragma unroll 1
   for (int b = threadIdx.x; b < digit.bins; b += blockDim.x) {
-    counts[role.block * digit.bins + b] = bins[b];
+    counts[vblock.index * digit.bins + b] = bins[b];
   }
 }
 
 // Sets `next` to where this block's slots of each bin go, and `starts` to where everyone's begin.
 // `starts` has one more cell for the end.
-CK_DEVICE void find_places(const int* counts, int bins, Role role, int* starts, int* next) {
+CK_DEVICE void find_places(const int* counts, int bins, VirtualBlock vblock, int* starts, int* next) {
 #pragma unroll 1
   for (int b = threadIdx.x; b < bins; b += blockDim.x) starts[b] = next[b] = 0;
   __syncthreads();
@@ -69,11 +69,11 @@ CK_DEVICE void find_places(const int* counts, int bins, Role role, int* starts, 
   using Four = Pack<int, 4>;
   Four all{}, earlier{};
   walk_together<8>(
-      role.blocks * bins / 4, [&](int i) { return load_whole<Four>(counts + 4 * i); },
+      vblock.count * bins / 4, [&](int i) { return load_vector<Four>(counts + 4 * i); },
       [&](int i, const Four& four) {
         for (int n = 0; n < 4; ++n) {
           all.values[n] += four.values[n];
-          earlier.values[n] += 4 * i < role.block * bins ? four.values[n] : 0;
+          earlier.values[n] += 4 * i < vblock.index * bins ? four.values[n] : 0;
         }
       });
   for (int n = 0; n < 4; ++n) {
@@ -99,9 +99,9 @@ CK_DEVICE void find_places(const int* counts, int bins, Role role, int* starts, 
 template <class Cell, int kKey>
 CK_KERNEL rank_move_slots(const Cell* cells, const int* source, const int* counts, int* sorted,
                           int* bin_starts, TableForm form, Digit digit, int start_count,
-                          Role role) {
+                          VirtualBlock vblock) {
   constexpr int kItems = 4;
-  const SortPart<Cell, kKey> part({cells, form}, source, digit, role);
+  const SortPart<Cell, kKey> part({cells, form}, source, digit, vblock);
   const int bins = digit.bins, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   int* next = static_cast<int*>(dynamic_shared_memory());
   int* starts = next + bins;
@@ -109,9 +109,9 @@ CK_KERNEL rank_move_slots(const Cell* cells, const int* source, const int* count
   int* warp_bins = starts + bins + 1;
   int* own_bins = warp_bins + warp * bins;
 
-  find_places(counts, bins, role, starts, next);
-  if (thread_in(role) == 0) sorted[0] = starts[bins];
-  for (int b = thread_in(role); b < start_count; b += threads_in(role)) bin_starts[b] = starts[b];
+  find_places(counts, bins, vblock, starts, next);
+  if (global_thread(vblock) == 0) sorted[0] = starts[bins];
+  for (int b = global_thread(vblock); b < start_count; b += grid_threads(vblock)) bin_starts[b] = starts[b];
 
   for (int done = 0; done < part.count; done += kItems * blockDim.x) {
     Binned items[kItems];

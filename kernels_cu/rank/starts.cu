@@ -6,10 +6,10 @@ namespace ck {
 
 template <class Cell>
 CK_KERNEL rank_find_starts(const Cell* cells, const int* by_block, int* starts, TableForm form,
-                           Role role) {
+                           VirtualBlock vblock) {
   const Table<Cell> table{cells, form};
   const SlotList list{by_block};
-  const int block = thread_in(role);
+  const int block = global_thread(vblock);
   if (block > table.ranks() * table.ranks()) return;
   int low = 0;
   for (int high = list.size(); low < high;) {

@@ -9,11 +9,11 @@ namespace ck {
 template <class T, class Cell, int kKey, int kWidth>
 CK_KERNEL rank_sum_spans(const T* terms, T* result, const Cell* cells, const int* sorted,
                          Compute<T>* carries, int* keys, TableForm form, Divisor packs, int span,
-                         Role role) {
+                         VirtualBlock vblock) {
   const Table<Cell> table{cells, form};
   const SlotList list{sorted};
   const int64 cols = packs.value * kWidth, tasks = ceil_div(list.size(), span) * packs.value;
-  for (int64 task = thread_in(role); task < tasks; task += threads_in(role)) {
+  for (int64 task = global_thread(vblock); task < tasks; task += grid_threads(vblock)) {
     const auto place = divide(task, packs);
     const int begin = place.quotient * span;
     const int64 col = place.remainder * kWidth;
@@ -29,12 +29,12 @@ CK_KERNEL rank_sum_spans(const T* terms, T* result, const Cell* cells, const int
 // One thread for each carry and kWidth columns. The first of a run adds up all of it.
 template <class T, int kWidth>
 CK_KERNEL rank_sum_carries(const Compute<T>* carries, const int* keys, T* result, const int* sorted,
-                           Divisor packs, int span, Role role) {
+                           Divisor packs, int span, VirtualBlock vblock) {
   constexpr int kAhead = 16;
   using Carry = Entry<Compute<T>, kWidth>;
   const int count = 2 * ceil_div(SlotList{sorted}.size(), span);
   const int64 cols = packs.value * kWidth;
-  for (int64 task = thread_in(role); task < count * packs.value; task += threads_in(role)) {
+  for (int64 task = global_thread(vblock); task < count * packs.value; task += grid_threads(vblock)) {
     const auto place = divide(task, packs);
     const int first = place.quotient, key = keys[first];
     const int64 col = place.remainder * kWidth;

@@ -2,7 +2,7 @@
 // Slots are numbered i * R + k. Ranks start at 1 in the table, and at 0 everywhere else.
 #pragma once
 #include "common/divisor.cuh"
-#include "common/role.cuh"
+#include "common/virtual_block.cuh"
 #include "rank/loops.cuh"
 
 namespace ck {

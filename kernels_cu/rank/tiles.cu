@@ -4,7 +4,7 @@
 //
 // dx of a mirrored table is the same with each block of weights transposed. For any other table
 // this writes zeros, and clears the `counters` of scatter.cu, which does the work.
-#include "common/reduce.cuh"
+#include "common/reduce/warp.cuh"
 #include "rank/mirrors.cuh"
 #include "rank/operands.cuh"
 
@@ -64,7 +64,7 @@ template <class T, class Cell, class Tiling, bool kBackward>
 CK_KERNEL rank_multiply_tiles(const T* source, const T* param, T* result, const Cell* cells,
                               const int* order, const int* flags, int* counters, TableForm form,
                               RowLengths lengths, TileSchedule schedule, int flag_count,
-                              Role role) {
+                              VirtualBlock vblock) {
   constexpr int kRows = Tiling::kRows;
   static_assert(kRows % 32 == 0 && kRows <= Tiling::kThreads);
   const Operands<Tiling, kBackward> operands{source, param, lengths};
@@ -77,13 +77,13 @@ CK_KERNEL rank_multiply_tiles(const T* source, const T* param, T* result, const 
   auto& shared = *static_cast<Shared*>(dynamic_shared_memory());
   auto* peers = reinterpret_cast<int(*)[kRows]>(&shared + 1);
   const Table<Cell> table{cells, form};
-  const auto place = divide(role.block, schedule.col_tiles);
+  const auto place = divide(vblock.index, schedule.col_tiles);
   const int ranks = table.ranks(), col = place.remainder * Tiling::kCols;
   order += int64(scheduled_tile(schedule, place.quotient)) * kRows;
 
   const int leader = order[0], row = order[threadIdx.x % kRows];
   const bool has_work = !kBackward || is_mirrored(flags, flag_count);
-  if (kBackward && thread_in(role) < 2) counters[threadIdx.x] = 0;
+  if (kBackward && global_thread(vblock) < 2) counters[threadIdx.x] = 0;
   if (leader < 0) return;
   const int own_rank = table.pair(leader, 0).own_rank;
 

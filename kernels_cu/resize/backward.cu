@@ -1,6 +1,6 @@
 // The gradient of resizing, as a gather: no result is written twice. See grid.cuh.
 // kTeam lanes make one pixel of dx, and share out the columns of dy that depend on it.
-#include "common/reduce.cuh"
+#include "common/reduce/warp.cuh"
 #include "resize/grid.cuh"
 
 namespace ck {
@@ -31,9 +31,9 @@ template <bool kLinear, class Index> struct Reach {
 };
 
 template <class T, class Index, int kLayers, bool kChannelsLast, bool kLinear, int kTeam>
-CK_KERNEL resize_backward(const T* dy, T* dx, const Resizing& grid, Role role) {
+CK_KERNEL resize_backward(const T* dy, T* dx, const Resizing& grid, VirtualBlock vblock) {
   using Real = Compute<T>;
-  const int64 index = thread_in(role) / kTeam;
+  const int64 index = global_thread(vblock) / kTeam;
   const int member = threadIdx.x % kTeam;
   const Layers<T, Index, kLayers, kChannelsLast> pixel(grid, min(index, grid.count - 1), false);
   const Reach<false, Index> depth(grid.axes[0], pixel.at[0]);

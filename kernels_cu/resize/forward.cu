@@ -5,10 +5,10 @@
 namespace ck {
 
 template <class T, class Index, int kLayers, bool kChannelsLast, bool kLinear>
-CK_KERNEL resize(const T* x, T* y, const Resizing& grid, Role role) {
+CK_KERNEL resize(const T* x, T* y, const Resizing& grid, VirtualBlock vblock) {
   using Real = Compute<T>;
-  if (thread_in(role) >= grid.count) return;
-  const Layers<T, Index, kLayers, kChannelsLast> pixel(grid, thread_in(role), true);
+  if (global_thread(vblock) >= grid.count) return;
+  const Layers<T, Index, kLayers, kChannelsLast> pixel(grid, global_thread(vblock), true);
   Division<Index> cells[3];
 #pragma unroll
   for (int a = 0; a < 3; ++a) {

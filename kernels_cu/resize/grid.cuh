@@ -5,7 +5,7 @@
 #pragma once
 #include "common/divisor.cuh"
 #include "common/pack.cuh"
-#include "common/role.cuh"
+#include "common/virtual_block.cuh"
 
 namespace ck {
 
@@ -51,7 +51,7 @@ template <class T, class Index, int kLayers, bool kChannelsLast> class Layers {
                       Real (&values)[kLayers]) const {
     array += offset(of_outputs, d, h, w);
     Pack<T, kLayers> pack;
-    if constexpr (kChannelsLast) pack = load_whole<Pack<T, kLayers>>(array);
+    if constexpr (kChannelsLast) pack = load_vector<Pack<T, kLayers>>(array);
 #pragma unroll
     for (int i = 0; i < kLayers; ++i) {
       if (!kChannelsLast) pack.values[i] = array[min(Index(i), last()) * pixels(of_outputs)];
@@ -67,7 +67,7 @@ template <class T, class Index, int kLayers, bool kChannelsLast> class Layers {
       pack.values[i] = narrow<T>(values[i]);
       if (!kChannelsLast && i <= last()) array[i * pixels(of_outputs)] = pack.values[i];
     }
-    if constexpr (kChannelsLast) store_whole(array, pack);
+    if constexpr (kChannelsLast) store_vector(array, pack);
   }
 
  private:

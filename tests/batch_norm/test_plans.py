@@ -1,12 +1,12 @@
-"""Every plan of _cuda/slices/plan.py, and the sizes on both sides of each switch."""
+"""Every plan of _blocks/reduce/plan.py, and the sizes on both sides of each switch."""
 
 import numpy as np
 import pytest
 
-from cupy_kernels._cuda.batch_norm import TRAINING
-from cupy_kernels._cuda.slices import arrange
-from cupy_kernels._cuda.slices.plan import plan
-from cupy_kernels._cuda.slices.steps import Job
+from cupy_kernels._blocks.reduce import arrange
+from cupy_kernels._blocks.reduce.plan import plan
+from cupy_kernels._blocks.reduce.steps import Job
+from cupy_kernels._ops.batch_norm.cuda import TRAINING
 from cupy_kernels._runtime.device import current_device
 from tests.batch_norm.oracle import check_all, parameters
 from tests.support.arrays import BFLOAT16, normal

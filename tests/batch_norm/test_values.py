@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 
 import cupy_kernels as ck
 from benchmarks.accuracy import VARIANTS
-from cupy_kernels._cuda import batch_norm as cuda
-from cupy_kernels._problems.batch_norm import BatchNorm, Channels
-from cupy_kernels._problems.elementwise import Activation
-from cupy_kernels._reference import batch_norm as reference
+from cupy_kernels._blocks.activations.problem import Activation
+from cupy_kernels._ops.batch_norm import cuda, reference
+from cupy_kernels._ops.batch_norm.problem import BatchNorm, Channels
 from tests.batch_norm.oracle import RUNNING, Exact, check_all, parameters
 from tests.support.arrays import (
     FLOATS,

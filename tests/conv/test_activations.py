@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cupy_kernels as ck
-from cupy_kernels._ops.activations.parameters import MODES
+from cupy_kernels._core.activations import MODES
 from tests.conv.oracle import Axis, Layer, random_array, results, wide
 from tests.support.arrays import FLOATS
 from tests.support.compare import assert_accurate_overall, assert_same, relative_error

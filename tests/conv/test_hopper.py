@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import cupy_kernels as ck
-from cupy_kernels._cuda import divisor
-from cupy_kernels._cuda.conv import parts
-from cupy_kernels._cuda.conv.hopper import choice, tilings
+from cupy_kernels._blocks import divisor
+from cupy_kernels._ops.conv.cuda import parts
+from cupy_kernels._ops.conv.cuda.hopper import choice, tilings
 from cupy_kernels._runtime.device import device_of
 from tests.conv.oracle import (
     Axis,

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import cupy_kernels as ck
-from cupy_kernels._cuda import divisor
-from cupy_kernels._cuda.conv import passes, tilings
+from cupy_kernels._blocks import divisor
+from cupy_kernels._ops.conv.cuda import passes, tilings
 from cupy_kernels._runtime import recording
 from cupy_kernels._runtime.device import Device
 from tests.conv.oracle import (

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import cupy_kernels as ck
-from cupy_kernels._problems.elementwise import Draws
-from cupy_kernels._reference.philox import uniform
+from cupy_kernels._blocks.activations.problem import Draws
+from cupy_kernels._blocks.philox import uniform
 from tests.support.compare import assert_same
 from tests.support.streams import delayed_stream
 

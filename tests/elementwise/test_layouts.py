@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cupy_kernels as ck
-from cupy_kernels._cuda.elementwise import kernels, walk
+from cupy_kernels._blocks.elementwise import kernels, walk
 from tests.support.arrays import (
     FLOATS,
     dense,

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cupy_kernels as ck
-from cupy_kernels._cuda import elementwise as cuda
-from cupy_kernels._problems.elementwise import Activation, Blend, Draws, Pass
-from cupy_kernels._reference.philox import philox, uniform
+from cupy_kernels._blocks import elementwise as cuda
+from cupy_kernels._blocks.activations.problem import Activation, Blend, Draws, Pass
+from cupy_kernels._blocks.philox import philox, uniform
 from tests.support.arrays import FLOATS, laid_out, normal, shapes, writable_layouts
 from tests.support.compare import assert_same
 

@@ -30,7 +30,7 @@ const unsigned long long* exchange_in_warp(unsigned long long value, int line);
 // tensor_cores.cpp. `a` and `b` are a lane's words of one mma, with `parts` numbers in each.
 void multiply_in_warp(float* sums, const float* a, const float* b, int parts);
 void multiply_in_warp(double* sums, const double* a, double b);
-void load_matrices(unsigned* words, const void* row, bool transposes);
+void ldmatrix(unsigned* words, const void* row, bool transposes);
 void* shared_memory();
 void* shared_memory_of(int rank);
 
@@ -149,8 +149,8 @@ namespace ck {
 
 template <class Value> Value load_streaming(const Value* address) { return *address; }
 template <class Value> void store_streaming(Value* address, Value value) { *address = value; }
-inline void add_and_release(int* counter, int amount) { *counter += amount; }
-inline int load_and_acquire(const int* counter) { return *counter; }
+inline void red_add_release(int* counter, int amount) { *counter += amount; }
+inline int ld_acquire(const int* counter) { return *counter; }
 
 #define EMULATOR_MATH(name)                                                   \
   template <class... Rest> auto name(float x, Rest... rest) {                 \
@@ -229,26 +229,26 @@ inline float ieee_mul(float a, float b) { return a * b; }
 inline float ieee_fma(float a, float b, float c) { return fma(a, b, c); }
 inline float max_or_nan(float a, float b) { return a > b || a != a ? a : b; }
 
-constexpr bool kHasAsyncCopies = true;
+constexpr bool kHasCpAsync = true;
 constexpr bool kHasTensorCores = true;
 
-template <int kBytes> void copy_async(void* shared, const void* global) {
+template <int kBytes> void cp_async(void* shared, const void* global) {
   struct alignas(kBytes) Bytes {
     char bytes[kBytes];
   };
   *static_cast<Bytes*>(shared) = *static_cast<const Bytes*>(global);
 }
 
-template <bool> void copy_async_or_clear(void* shared, const void* global, bool is_copied) {
+template <bool> void cp_async_zfill(void* shared, const void* global, bool is_copied) {
   alignas(16) static const char zeros[16] = {};
-  copy_async<16>(shared, is_copied ? global : zeros);
+  cp_async<16>(shared, is_copied ? global : zeros);
 }
 
-inline void close_copy_group() {}
-inline void wait_for_copies(int) {}
+inline void cp_async_commit() {}
+inline void cp_async_wait(int) {}
 
-template <bool kTranspose> void load_matrices(unsigned (&words)[4], const void* row) {
-  emulator::load_matrices(words, row, kTranspose);
+template <bool kTranspose> void ldmatrix(unsigned (&words)[4], const void* row) {
+  emulator::ldmatrix(words, row, kTranspose);
 }
 
 template <int kParts, class Unpack>
@@ -278,11 +278,11 @@ inline void mma_float64(double* sums, const unsigned* a, const unsigned* b) {
   emulator::multiply_in_warp(sums, left, right);
 }
 
-inline void announce_start() {}
-inline void wait_for_starts(int line = __builtin_LINE()) { emulator::wait_for_cluster(line); }
-inline void sync_cluster(int line = __builtin_LINE()) { emulator::wait_for_cluster(line); }
+inline void cluster_arrive() {}
+inline void cluster_wait(int line = __builtin_LINE()) { emulator::wait_for_cluster(line); }
+inline void cluster_sync(int line = __builtin_LINE()) { emulator::wait_for_cluster(line); }
 
-template <class T> T* in_block(T* shared, int rank) {
+template <class T> T* map_shared_rank(T* shared, int rank) {
   char* base = static_cast<char*>(emulator::shared_memory_of(rank));
   return reinterpret_cast<T*>(base + shared_address(shared));
 }

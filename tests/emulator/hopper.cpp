@@ -147,7 +147,7 @@ void emulator::copy_box(void* shared, const void* description, void* barrier, co
   rounds.settle();
 }
 
-void emulator::store_matrices(void* row, const unsigned* words, bool transposes) {
+void emulator::stmatrix(void* row, const unsigned* words, bool transposes) {
   const auto* rows = exchange_in_warp(reinterpret_cast<uintptr_t>(row), __LINE__);
   for (int n = 0; n < 8; ++n) {
     const int i = threadIdx.x % 32 / 4, j = threadIdx.x % 4 * 2 + n % 2;

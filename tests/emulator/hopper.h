@@ -1,4 +1,4 @@
-// A host twin of the PTX in common/hopper/. Copies and products finish as soon as they start.
+// A host twin of the PTX in common/gemm/sm90/. Copies and products finish as soon as they start.
 #pragma once
 
 namespace emulator {
@@ -8,7 +8,7 @@ void set_up_barrier(void* barrier, int arrivals);
 void arrive(void* barrier, int promised_bytes);
 bool has_ended(const void* barrier, unsigned parity);
 void copy_box(void* shared, const void* map, void* barrier, const int* corner, const int* offsets);
-void store_matrices(void* row, const unsigned* words, bool transposes);
+void stmatrix(void* row, const unsigned* words, bool transposes);
 
 enum class Kind { kFloat16, kBFloat16, kTf32 };
 
@@ -36,8 +36,8 @@ inline void sync_warpgroup(int line = __builtin_LINE()) { emulator::wait_for_war
 template <int> void give_registers() {}
 template <int> void take_registers() {}
 
-template <bool kTranspose> void store_matrices(void* row, const unsigned (&words)[4]) {
-  emulator::store_matrices(row, words, kTranspose);
+template <bool kTranspose> void stmatrix(void* row, const unsigned (&words)[4]) {
+  emulator::stmatrix(row, words, kTranspose);
 }
 
 template <class Barrier> void set_up(Barrier& barrier, int arrivals) {

@@ -1,7 +1,7 @@
 // ldmatrix and mma.sync, with the layouts that the PTX manual gives.
 #include "cuda.h"
 
-void emulator::load_matrices(unsigned* words, const void* row, bool transposes) {
+void emulator::ldmatrix(unsigned* words, const void* row, bool transposes) {
   struct alignas(16) Row {
     unsigned short halves[8];
   };

@@ -9,8 +9,8 @@ from unittest.mock import patch
 import numpy as np
 
 import cupy_kernels as ck
-from cupy_kernels._ops.call import placeholder
-from cupy_kernels._ops.operator import dry_run
+from cupy_kernels._core.call import placeholder
+from cupy_kernels._core.operator import dry_run
 from cupy_kernels._runtime import replay
 from cupy_kernels._runtime.extent import allocate_in_order
 from tests.interop.calls import converted
@@ -55,7 +55,7 @@ def _as_reals(array):
 class Case:
     """`layout` is that of every array with several axes, or else a dict by name.
 
-    `limits` replace constants of `_cuda`, so that small arrays get the plans of large ones.
+    `limits` replace constants of the planners, so that small arrays get the plans of large ones.
     """
 
     function: Callable
@@ -134,7 +134,7 @@ class Case:
                 replay.forget()
                 stack.callback(replay.forget)
             for name, value in self.limits.items():
-                stack.enter_context(patch(f"cupy_kernels._cuda.{name}", value))
+                stack.enter_context(patch(f"cupy_kernels.{name}", value))
             yield
 
     def assert_accurate(self, got, exact):

@@ -3,7 +3,7 @@
 from math import prod
 
 import cupy_kernels as ck
-from cupy_kernels._ops.activations.parameters import MODES
+from cupy_kernels._core.activations import MODES
 from tests.hardening import workload
 from tests.hardening.case import Case
 from tests.hardening.workload import BF16, F16, F32, F64, LAST, of_x

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from cupy_kernels._cuda.tiling import Method, method_for
+from cupy_kernels._blocks.gemm.tiling import Method, method_for
 from cupy_kernels._runtime.kernel import HOPPER
 from cupy_kernels._types import FLOAT32
 from tests.hardening.drawn import FAMILIES, draw

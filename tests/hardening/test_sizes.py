@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import cupy_kernels as ck
-from cupy_kernels._ops.call import MOST_ELEMENTS
-from cupy_kernels._problems.elementwise import Draws
+from cupy_kernels._blocks.activations.problem import Draws
+from cupy_kernels._core.call import MOST_ELEMENTS
 from cupy_kernels._runtime.device import current_device
 from tests.hardening.case import Case, placed, results_of, widened
 from tests.hardening.phantom import planning

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pytest
 
-from cupy_kernels._cuda.pooling.job import Pool
-from cupy_kernels._cuda.slices.steps import Stage
-from cupy_kernels._cuda.tiling import Method
+from cupy_kernels._blocks.gemm.tiling import Method
+from cupy_kernels._blocks.reduce.steps import Stage
+from cupy_kernels._ops.pooling.cuda.job import Pool
 from cupy_kernels._runtime.device import current_device
 from cupy_kernels._runtime.sources import ROOT
 from tests.hardening import workload

@@ -6,8 +6,8 @@ test_workload.py holds them to that.
 from dataclasses import replace
 
 import cupy_kernels as ck
-from cupy_kernels._cuda.conv.hopper.choice import Least
-from cupy_kernels._cuda.conv.hopper.tilings import TILES
+from cupy_kernels._ops.conv.cuda.hopper.choice import Least
+from cupy_kernels._ops.conv.cuda.hopper.tilings import TILES
 from tests.hardening.case import Case
 from tests.rank import tables
 from tests.support.arrays import BFLOAT16 as BF16
@@ -173,30 +173,37 @@ def one_tile(number, tile):
     shapes = {"dy": (2, 64, 9, 20 + number), "w": (64, 128, 3, 3)}
     options = {"x_shape": (2, 128, 9, 20 + number), "padding": 1}
     case = Case(ck.conv_backward_input, shapes, options, F32 if tile.cols < 64 else F16, LAST)
-    return replace(case, limits={"conv.hopper.tilings.TILES": [tile]})
+    return replace(case, limits={"_ops.conv.cuda.hopper.tilings.TILES": [tile]})
 
 
-WINDOWED = {"psa.windowed.plan.DENSE_BYTE_COST": 2**60}
+WINDOWED = {"_ops.psa.cuda.windowed.plan.DENSE_BYTE_COST": 2**60}
 # Summing runs little more than one tile ahead.
-IN_CACHE = {"slices.plan.FEWEST_CACHEFULS": 0, "slices.plan.LEAD": 0, "slices.plan.MARGIN": 0.001}
+IN_CACHE = {
+    "_blocks.reduce.plan.FEWEST_CACHEFULS": 0,
+    "_blocks.reduce.plan.LEAD": 0,
+    "_blocks.reduce.plan.MARGIN": 0.001,
+}
 FORCED = [
     *forced(
         IN_CACHE,
         batch_norm((9, 3, 179, 183), activation="relu"),
         of_x(ck.softmax, (7001, 96), axis=0),
     ),
-    *forced({"psa.plan.MATRIX_BYTES": 0, "psa.plan.PART_BYTES": 2**14}, psa((2, 5, 9, 11), 7)),
+    *forced(
+        {"_ops.psa.cuda.plan.MATRIX_BYTES": 0, "_ops.psa.cuda.plan.PART_BYTES": 2**14},
+        psa((2, 5, 9, 11), 7),
+    ),
     *forced(
         WINDOWED,
         psa((2, 5, 19, 21), 5),
         psa((1, 9, 17, 23), 4, F16, LAST, mode="distribute"),
         psa((1, 3, 18, 20), 3, F64, softmax=False),
     ),
-    *forced({"psa.split_k.PARTIAL_BYTES": 2**15}, psa((2, 9, 17, 19), 3)),
+    *forced({"_ops.psa.cuda.split_k.PARTIAL_BYTES": 2**15}, psa((2, 9, 17, 19), 3)),
     *forced(WINDOWED, psa((1, 3, 23, 29), 21)),
-    *forced(WINDOWED | {"psa.windowed.plan.PART_BYTES": 2**17}, psa((2, 4, 21, 19), 3)),
+    *forced(WINDOWED | {"_ops.psa.cuda.windowed.plan.PART_BYTES": 2**17}, psa((2, 4, 21, 19), 3)),
     *forced(
-        {"divisor.MOST_SHORT_INDEX": 0},
+        {"_blocks.divisor.MOST_SHORT_INDEX": 0},
         of_x(ck.softmax, (3, 1013), F16),
         batch_norm((23, 17, 7, 7)),
         batch_norm((1013, 24), F16),
@@ -208,7 +215,9 @@ FORCED = [
     ),
 ]
 HOPPER = forced(
-    dict.fromkeys(["conv.hopper.choice.WHOLE", "conv.hopper.choice.SPLIT"], Least(0, 0, 0)),
+    dict.fromkeys(
+        ["_ops.conv.cuda.hopper.choice.WHOLE", "_ops.conv.cuda.hopper.choice.SPLIT"], Least(0, 0, 0)
+    ),
     *WIDE_CONV,
     *(one_tile(*numbered) for numbered in enumerate(TILES)),
     conv((2, 64, 4, 5, 6), (64, 64, 2, 3, 3), BF16, LAST, padding=1, activation="relu"),

@@ -3,7 +3,7 @@
 import numpy as np
 
 import cupy_kernels as ck
-from cupy_kernels._ops.activations.parameters import MODES
+from cupy_kernels._core.activations import MODES
 
 RANDOM = "rrelu", {"training": True, "seed": 3}
 TABLE = ck.make_rank_offset([0, 1, 0, 2, 1], [1, 1, 2, 1, 2], 2)

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 
 import cupy_kernels as ck
-from cupy_kernels._cuda import divisor
-from cupy_kernels._cuda.pooling import passes, stencils
+from cupy_kernels._blocks import divisor
+from cupy_kernels._ops.pooling.cuda import passes, stencils
 from tests.pooling.oracle import Axis, Pool, pools
 from tests.pooling.test_values import channels, with_ties
 from tests.support.arrays import BFLOAT16, generators, normal

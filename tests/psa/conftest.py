@@ -1,8 +1,8 @@
 import pytest
 
-from cupy_kernels._cuda.psa import plan as dense
-from cupy_kernels._cuda.psa.windowed import plan
-from cupy_kernels._reference import psa as reference
+from cupy_kernels._ops.psa import reference
+from cupy_kernels._ops.psa.cuda import plan as dense
+from cupy_kernels._ops.psa.cuda.windowed import plan
 
 
 @pytest.fixture

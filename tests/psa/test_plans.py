@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cupy_kernels as ck
-from cupy_kernels._cuda import tiles
-from cupy_kernels._cuda.psa import kernels, plan
-from cupy_kernels._problems.psa import Psa, Window
-from cupy_kernels._reference import psa as reference
+from cupy_kernels._blocks import tiles
+from cupy_kernels._ops.psa import reference
+from cupy_kernels._ops.psa.cuda import kernels, plan
+from cupy_kernels._ops.psa.problem import Psa, Window
 from cupy_kernels._runtime.device import device_of
 from tests.psa.cases import MODES, cases, make_case, run
 from tests.support.arrays import FLOATS

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from cupy_kernels._cuda.rank import plan
-from cupy_kernels._cuda.rank.index import Index, Needs
-from cupy_kernels._cuda.rank.table import Table
-from cupy_kernels._problems.rank import RankAttention
+from cupy_kernels._ops.rank.cuda import plan
+from cupy_kernels._ops.rank.cuda.index import Index, Needs
+from cupy_kernels._ops.rank.cuda.table import Table
+from cupy_kernels._ops.rank.problem import RankAttention
 from cupy_kernels._runtime.device import current_device
 from tests.rank import tables
 from tests.rank.oracle import check, operands, pairs

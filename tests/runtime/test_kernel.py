@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cupy_kernels._cuda.grid import Grid
+from cupy_kernels._blocks.grid import Grid
 from cupy_kernels._runtime import kernel, sources
 from cupy_kernels._runtime.device import current_device
 from cupy_kernels._runtime.kernel import Kernel

@@ -1,15 +1,15 @@
-"""Every plan of _cuda/slices/plan.py, and the sizes on both sides of each switch."""
+"""Every plan of _blocks/reduce/plan.py, and the sizes on both sides of each switch."""
 
 import numpy as np
 import pytest
 
 import cupy_kernels as ck
-from cupy_kernels._cuda import divisor
-from cupy_kernels._cuda.slices import arrange, launch
-from cupy_kernels._cuda.slices.plan import plan
-from cupy_kernels._cuda.slices.steps import Job
-from cupy_kernels._cuda.softmax import DEMANDS
-from cupy_kernels._problems.elementwise import Pass
+from cupy_kernels._blocks import divisor
+from cupy_kernels._blocks.activations.problem import Pass
+from cupy_kernels._blocks.reduce import arrange, launch
+from cupy_kernels._blocks.reduce.plan import plan
+from cupy_kernels._blocks.reduce.steps import Job
+from cupy_kernels._ops.softmax.cuda import DEMANDS
 from cupy_kernels._runtime.device import current_device
 from tests.softmax.oracle import check_all, check_gradient, check_value
 from tests.support.arrays import BFLOAT16, normal

@@ -8,7 +8,7 @@ from cupy_kernels._runtime import device, replay
 
 
 class Card(NamedTuple):
-    multiprocessors: int
+    sm_count: int
     sm_kibibytes: int
     sm_threads: int
     cache_mebibytes: int
@@ -35,7 +35,7 @@ def properties(arch):
         "sharedMemPerBlockOptin": (card.sm_kibibytes - (arch >= 80)) * 2**10,
         "sharedMemPerMultiprocessor": card.sm_kibibytes * 2**10,
         "maxThreadsPerMultiProcessor": card.sm_threads,
-        "multiProcessorCount": card.multiprocessors,
+        "multiProcessorCount": card.sm_count,
         "l2CacheSize": card.cache_mebibytes * 2**20,
     }
 

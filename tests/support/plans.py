@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from cupy_kernels._cuda.slices.steps import WARP, Rows, Stage
+from cupy_kernels._blocks.reduce.steps import WARP, Rows, Stage
 
 
 def stages(launches):

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import SupportsFloat, TypeAlias
 
+from cupy_kernels._core.vjp import differentiable
 from cupy_kernels._ops.activations.operators import AddTensor, Blended
-from cupy_kernels._ops.vjp import differentiable
 from cupy_kernels._types import Array
 
 Mode: TypeAlias = str | tuple[str, Mapping[str, object]]

@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
-from cupy_kernels._cuda import activations as cuda
-from cupy_kernels._ops import checks
-from cupy_kernels._ops.activations import parameters
-from cupy_kernels._ops.call import Call
-from cupy_kernels._ops.operator import Operator, Options
-from cupy_kernels._ops.vjp import differentiable
-from cupy_kernels._problems.elementwise import Activation, Blend, Pass
-from cupy_kernels._reference import activations as reference
+from cupy_kernels._blocks.activations import cuda, reference
+from cupy_kernels._blocks.activations.problem import Activation, Blend, Pass
+from cupy_kernels._core import activations as parameters
+from cupy_kernels._core import checks
+from cupy_kernels._core.call import Call
+from cupy_kernels._core.operator import Operator, Options
+from cupy_kernels._core.vjp import differentiable
 from cupy_kernels._types import Array
 
 _Function = TypeVar("_Function", bound=Callable[..., Array])

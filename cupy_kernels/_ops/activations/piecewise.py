@@ -2,10 +2,10 @@
 
 from typing import SupportsFloat
 
-from cupy_kernels._ops import seeds
-from cupy_kernels._ops.activations import parameters
+from cupy_kernels._core import activations as parameters
+from cupy_kernels._core import seeds
+from cupy_kernels._core.seeds import Seed
 from cupy_kernels._ops.activations.operators import Named, activation_function, gradient_from_either
-from cupy_kernels._ops.seeds import Seed
 from cupy_kernels._types import Array
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, SupportsFloat
 
-from cupy_kernels._ops.activations import parameters
+from cupy_kernels._core import activations as parameters
 from cupy_kernels._ops.activations.operators import Named, activation_function, gradient_from_either
 from cupy_kernels._types import Array
 

@@ -2,8 +2,9 @@
 
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
-from cupy_kernels._ops import checks
-from cupy_kernels._ops.window import (
+from cupy_kernels._blocks.window import Window, WindowAxis
+from cupy_kernels._core import checks
+from cupy_kernels._core.window import (
     BatchAxis,
     Padding,
     Sizes,
@@ -12,8 +13,7 @@ from cupy_kernels._ops.window import (
     spatial_shape,
     window_of,
 )
-from cupy_kernels._problems.conv import Convolution
-from cupy_kernels._problems.window import Window, WindowAxis
+from cupy_kernels._ops.conv.problem import Convolution
 from cupy_kernels._types import Array, Shape
 
 Algo: TypeAlias = Literal["auto", "direct", "implicit_gemm"]

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import SupportsIndex
 
+from cupy_kernels._core.window import Padding, Sizes
 from cupy_kernels._ops.conv.geometry import Algo
 from cupy_kernels._ops.conv.operators import BiasGradient, InputGradient, WeightGradient
-from cupy_kernels._ops.window import Padding, Sizes
 from cupy_kernels._types import Array
 
 

@@ -3,16 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from cupy_kernels._cuda import conv as cuda
-from cupy_kernels._ops.activations import parameters
-from cupy_kernels._ops.activations.parameters import Fused
-from cupy_kernels._ops.call import Call
-from cupy_kernels._ops.conv import geometry
+from cupy_kernels._core import activations as parameters
+from cupy_kernels._core.activations import Fused
+from cupy_kernels._core.call import Call
+from cupy_kernels._core.operator import Operator, Options
+from cupy_kernels._core.window import Padding, Sizes, spatial_shape
+from cupy_kernels._ops.conv import cuda, geometry, reference
 from cupy_kernels._ops.conv.geometry import Geometry, Settings
-from cupy_kernels._ops.operator import Operator, Options
-from cupy_kernels._ops.window import Padding, Sizes, spatial_shape
-from cupy_kernels._problems.conv import IDENTITY, Ending
-from cupy_kernels._reference import conv as reference
+from cupy_kernels._ops.conv.problem import IDENTITY, Epilogue
 from cupy_kernels._types import FLOAT64, Array, compute_dtype
 
 
@@ -61,19 +59,19 @@ class _Layer(Operator):
     def keeps_result(arguments: Mapping[str, object]) -> bool:
         return arguments.get("activation") is not None
 
-    def _convolve(self, call: Call, ending: Ending, target: Array) -> None:
+    def _convolve(self, call: Call, epilogue: Epilogue, target: Array) -> None:
         x, w = self.layer.batch.view(call.arrays["x"]), self.layer.oriented(call.arrays["w"])
-        _backend(call).convolve(self.layer.problem, x, w, ending, self.layer.batch.view(target))
+        _backend(call).convolve(self.layer.problem, x, w, epilogue, self.layer.batch.view(target))
 
     def _before_slope(self, call: Call) -> Array:
         """An array at which the activation has the right slope."""
         x, bias = call.arrays["x"], call.arrays.get("bias")
         if self.activation.formula == "relu":
-            self._convolve(call, Ending(bias, self.activation), y := call.empty(self.shape, x))
+            self._convolve(call, Epilogue(bias, self.activation), y := call.empty(self.shape, x))
             return y
         # Rounding the sums would move some of them across a kink.
         unrounded = FLOAT64 if call.device is None else compute_dtype(call.dtype)
-        self._convolve(call, Ending(bias), sums := call.empty(self.shape, x, unrounded))
+        self._convolve(call, Epilogue(bias), sums := call.empty(self.shape, x, unrounded))
         return sums
 
     def forward(self, y: Array) -> Array | None:
@@ -84,7 +82,7 @@ class _Layer(Operator):
         if keeps_sums or activation.draws is not None:
             _backend(call).activate(activation, sums := self._before_slope(call), None, y)
             return sums
-        self._convolve(call, Ending(call.arrays.get("bias"), activation), y)
+        self._convolve(call, Epilogue(call.arrays.get("bias"), activation), y)
         return None if activation == IDENTITY else y
 
     def backward(self, call: Call, saved: Array | None, gradients: list[Array | None]) -> None:
@@ -97,7 +95,7 @@ class _Layer(Operator):
         x, dy = map(self.layer.batch.view, (call.arrays["x"], dy))
         if dx is not None:
             w = self.layer.oriented(call.arrays["w"])
-            backend.convolve(problem.adjoint, dy, w, Ending(), self.layer.batch.view(dx))
+            backend.convolve(problem.adjoint, dy, w, Epilogue(), self.layer.batch.view(dx))
         if dw is not None:
             backend.weight_gradient(problem, dy, x, self.layer.oriented(dw))
         if dbias is not None:
@@ -164,7 +162,7 @@ class InputGradient(Operator):
         dy, dx = map(self.layer.batch.view, (self.call.arrays["dy"], dx))
         w = self.layer.oriented(self.call.arrays["w"])
         if dx.size:
-            _backend(self.call).convolve(self.layer.problem.adjoint, dy, w, Ending(), dx)
+            _backend(self.call).convolve(self.layer.problem.adjoint, dy, w, Epilogue(), dx)
 
 
 class WeightGradient(Operator):

@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from cupy_kernels._ops import checks
-from cupy_kernels._ops.call import Call
-from cupy_kernels._ops.operator import Options, Wrt
+from cupy_kernels._core import checks
+from cupy_kernels._core.call import Call
+from cupy_kernels._core.operator import Options, Wrt
+from cupy_kernels._core.vjp import differentiable
+from cupy_kernels._ops.rank.problem import MAX_ROW_LENGTH, RankAttention
 from cupy_kernels._ops.rank.table import TableOperator, backend_of
-from cupy_kernels._ops.vjp import differentiable
-from cupy_kernels._problems.rank import MAX_ROW_LENGTH, RankAttention
 from cupy_kernels._types import Array
 
 

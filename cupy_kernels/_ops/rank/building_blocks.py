@@ -2,10 +2,10 @@
 
 from typing import ClassVar
 
-from cupy_kernels._ops import checks
-from cupy_kernels._ops.call import Call
+from cupy_kernels._core import checks
+from cupy_kernels._core.call import Call
+from cupy_kernels._core.vjp import differentiable
 from cupy_kernels._ops.rank.table import TableOperator, backend_of
-from cupy_kernels._ops.vjp import differentiable
 from cupy_kernels._types import Array
 
 

@@ -2,9 +2,9 @@
 
 from typing import SupportsIndex
 
-from cupy_kernels._ops import checks
-from cupy_kernels._ops.call import Call
-from cupy_kernels._ops.operator import Operator
+from cupy_kernels._core import checks
+from cupy_kernels._core.call import Call
+from cupy_kernels._core.operator import Operator
 from cupy_kernels._ops.rank.table import backend_of, check_table_size
 from cupy_kernels._types import INT32, Array
 

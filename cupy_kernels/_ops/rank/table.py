@@ -2,12 +2,11 @@
 
 from typing import Any, ClassVar
 
-from cupy_kernels._cuda import rank as cuda
-from cupy_kernels._ops import checks
-from cupy_kernels._ops.call import Call
-from cupy_kernels._ops.operator import Operator
-from cupy_kernels._problems.rank import MAX_RANKS, MAX_SLOTS
-from cupy_kernels._reference import rank as reference
+from cupy_kernels._core import checks
+from cupy_kernels._core.call import Call
+from cupy_kernels._core.operator import Operator
+from cupy_kernels._ops.rank import cuda, reference
+from cupy_kernels._ops.rank.problem import MAX_RANKS, MAX_SLOTS
 from cupy_kernels._types import Array
 
 

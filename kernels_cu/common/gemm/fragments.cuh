@@ -29,9 +29,9 @@ CK_DEVICE void load_fragment(unsigned (&words)[4],
       memcpy(words + 2 * half, &number, sizeof number);
     }
   } else if constexpr (kDepthLast) {
-    load_matrices<false>(words, at(word, row, 0));
+    ldmatrix<false>(words, at(word, row, 0));
   } else if constexpr (sizeof(T) == 2) {
-    load_matrices<true>(words, at(word, 0, row));
+    ldmatrix<true>(words, at(word, 0, row));
   } else {
 #pragma unroll
     for (int i = 0; i < 4; ++i) words[i] = __float_as_uint(*at(i, quad_index(), index_in_quad()));

@@ -93,9 +93,9 @@ CK_DEVICE TensorSums<Tiling> multiply_on_tensor_cores(Panels (&ring)[Tiling::kSt
 #pragma unroll 1
   for (int place = 0; place < Tiling::kStages; ++place) {
     if (place < stages) fill(ring[place]);
-    close_copy_group();
+    cp_async_commit();
   }
-  wait_for_copies(Tiling::kStages - 1);
+  cp_async_wait(Tiling::kStages - 1);
   __syncthreads();
 
   TensorSums<Tiling> sums;
@@ -108,7 +108,7 @@ CK_DEVICE TensorSums<Tiling> multiply_on_tensor_cores(Panels (&ring)[Tiling::kSt
       fragments[(step + 1) % 2].load(ring[place], step + 1);
       sums.add(fragments[step % 2]);
     }
-    wait_for_copies(Tiling::kStages - 2);
+    cp_async_wait(Tiling::kStages - 2);
     __syncthreads();
     Panels& used = ring[place];
     place = place + 1 < Tiling::kStages ? place + 1 : 0;
@@ -116,7 +116,7 @@ CK_DEVICE TensorSums<Tiling> multiply_on_tensor_cores(Panels (&ring)[Tiling::kSt
     if (fills_early) fill(used);
     sums.add(fragments[1]);
     if (fills_late) fill(used);
-    close_copy_group();
+    cp_async_commit();
   };
   // With no branch around them, the copies mix with the products. That takes spare registers.
   constexpr bool kMixes = Tiling::kMethod == Method::kTensor && Tiling::kWarpRows < 64;

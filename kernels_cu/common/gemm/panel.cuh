@@ -28,7 +28,7 @@ template <class T, int kLines, int kDepth, bool kDepthLast> class alignas(16) Pa
     constexpr int kWidth = kDepthLast ? kTerms : kCount;
 #pragma unroll
     for (int n = 0; n < kCount * kTerms / kWidth; ++n) {
-      Held<T, kWidth> held;
+      RawPack<T, kWidth> held;
       held.load(kDepthLast ? at(line + n, k) : at(line, k + n));
 #pragma unroll
       for (int i = 0; i < kWidth; ++i) (kDepthLast ? values[n][i] : values[i][n]) = widen(held[i]);
@@ -69,13 +69,13 @@ template <class T, int kLines, int kDepth, bool kDepthLast> class alignas(16) Pa
       const int down = i * kDown;
       return advance_bytes(cells_, offset(top + down % 8, col) + down / 8 * 8 * kRowBytes);
     };
-    if constexpr (kHasAsyncCopies) {
+    if constexpr (kHasCpAsync) {
 #pragma unroll
       for (int i = 0; i < kEach; ++i) {
-        copy_async_or_clear<kThroughL1>(place(i), sources[i], is_there[i]);
+        cp_async_zfill<kThroughL1>(place(i), sources[i], is_there[i]);
       }
     } else {
-      Held<T, kPack> packs[kEach] = {};
+      RawPack<T, kPack> packs[kEach] = {};
 #pragma unroll
       for (int i = 0; i < kEach; ++i) {
         if (is_there[i]) packs[i].load(sources[i]);

@@ -15,7 +15,7 @@ template <class Stage, int kStages, class Fill> class Pipeline {
 
   // Waits for the next stage. It stays as it is until the next call.
   CK_DEVICE const Stage& next() {
-    wait_for_copies(kStages - 2);
+    cp_async_wait(kStages - 2);
     __syncthreads();
     start_one();
     return ring_[free_];
@@ -24,7 +24,7 @@ template <class Stage, int kStages, class Fill> class Pipeline {
  private:
   CK_DEVICE void start_one() {
     fill_(ring_[free_]);
-    close_copy_group();
+    cp_async_commit();
     free_ = free_ + 1 < kStages ? free_ + 1 : 0;
   }
 

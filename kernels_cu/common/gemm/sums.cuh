@@ -62,7 +62,7 @@ template <class Tiling> class Sums {
         for (int k = 0; k < kPack; ++k) pack.values[k] = narrow<Out>(sums_[i][j + k]);
         int col = own_col(j);
         if constexpr (kTrades) col += trade_with_neighbour(pack);
-        if (matrix.has_row(row) && first_col + col < matrix.cols) store_whole(start + col, pack);
+        if (matrix.has_row(row) && first_col + col < matrix.cols) store_vector(start + col, pack);
       }
     }
   }
@@ -77,7 +77,7 @@ template <class Tiling> class Sums {
   // Turns two pairs of columns that are 8 apart into 4 in a row. Returns how far the first moved.
   template <class Out> static CK_DEVICE int trade_with_neighbour(Pack<Out, 4>& pack) {
     const bool is_odd = threadIdx.x % 2;
-    const auto own = Held<Out, 4>::of(pack);
+    const auto own = RawPack<Out, 4>::of(pack);
     const unsigned got = __shfl_xor_sync(~0u, is_odd ? own.words[0] : own.words[1], 1);
     const unsigned words[] = {is_odd ? got : own.words[0], is_odd ? own.words[1] : got};
     memcpy(&pack, words, sizeof pack);

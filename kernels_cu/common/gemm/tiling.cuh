@@ -1,4 +1,4 @@
-// How a block shares out one tile of a matrix product. _cuda/tiling.py is the host's side.
+// How a block shares out one tile of a matrix product. _blocks/gemm/tiling.py is the host's side.
 #pragma once
 #include "common/types.cuh"
 

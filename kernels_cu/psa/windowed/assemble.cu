@@ -4,7 +4,7 @@
 //
 // The rest comes from psa_margins. `ends` has each column's sums above and below the patches, and
 // `sides` those of all the columns to their left and right. A warp writes one channel of a tile.
-#include "common/reduce.cuh"
+#include "common/reduce/warp.cuh"
 #include "psa/windowed/masks.cuh"
 
 namespace ck {

@@ -1,7 +1,7 @@
 // What a softmax subtracts from its weights' gradient, for contiguous dy and y:
 //   deltas[target] = scale * sum over c of dy[c, target] * y[c, target]
 // A block owns 32 targets, and its warps share out the channels.
-#include "common/reduce.cuh"
+#include "common/reduce/warp.cuh"
 #include "common/tile.cuh"
 
 namespace ck {

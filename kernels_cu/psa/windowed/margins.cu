@@ -6,7 +6,7 @@
 // The total minus the patch would be less work, but one huge or infinite value inside the patch
 // would spoil it. The terms are scaled down, so that a sum cannot overflow where a mean does not.
 // A thread walks one column in one direction.
-#include "common/reduce.cuh"
+#include "common/reduce/warp.cuh"
 #include "psa/windowed/masks.cuh"
 
 namespace ck {
@@ -31,7 +31,7 @@ CK_KERNEL psa_margins(const T* matrices, const Compute<T>* shares, double* sums,
     const T* column = matrices + index * layout.image_stride + col * layout.col_stride;
     const int64 first_target = index / channels * layout.rows * layout.cols + col;
 
-    CarefulSum<double> sum;
+    KahanSum<double> sum;
     for (int step = 0, start = 0; step <= axis.tiles; ++step) {
       const int tile = is_after && step < axis.tiles ? axis.tiles - 1 - step : step;
       const int stop = margin(axis, tile, is_after);

@@ -24,7 +24,7 @@ template <class Real, bool kSoftmax> struct Share {
 
   static CK_DEVICE Share of(const Real* shares, int64 target, Real scale) {
     if constexpr (kSoftmax) {
-      return load_whole<Share>(shares + 2 * target);
+      return load_vector<Share>(shares + 2 * target);
     } else {
       return {0, scale};
     }

@@ -55,7 +55,7 @@ CK_KERNEL psa_shares(const T* attention, Compute<T>* shares, AttentionStrides st
     if (const int outside = pixels_outside<kDistribute>(window, target)) sum.add_equal(0, outside);
     if (warp_index() == 0 && pixel < pixels) {
       const Share<Real, true> share{sum.peak, scale / sum.total};
-      store_whole(shares + 2 * (image * pixels + pixel), share);
+      store_vector(shares + 2 * (image * pixels + pixel), share);
     }
   }
 }

@@ -1,0 +1,1 @@
+"""Activation functions, on their own and fused into other operators."""

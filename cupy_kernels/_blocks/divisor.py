@@ -1,0 +1,44 @@
+"""The host's side of kernels_cu/common/divisor.cuh."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cupy_kernels._types import DType
+
+# Kernels count up to here in 32 bits, which leaves room for the threads past the end.
+MOST_SHORT_INDEX = 2**30
+
+
+class Divisor(NamedTuple):
+    value: int
+    long_multiplier: int
+    multiplier: int
+    shift: int
+
+    @classmethod
+    def of(cls, value: int) -> "Divisor":
+        """Granlund and Montgomery's method, exact for indices below 2^63 and 2^31."""
+        shift = (value - 1).bit_length()
+        long, short = ((2**bits * (2**shift - value)) // value + 1 for bits in (64, 32))
+        return cls(value, long, short, shift)
+
+
+def index_type(largest: int) -> DType:
+    return np.dtype(np.int32 if largest <= MOST_SHORT_INDEX else np.int64)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(size: int, multiple: int) -> int:
+    return ceil_div(size, multiple) * multiple
+
+
+def ceil_power_of_two(count: int) -> int:
+    return 1 << (count - 1).bit_length()
+
+
+def floor_power_of_two(count: int) -> int:
+    return 1 << count.bit_length() - 1

@@ -1,0 +1,111 @@
+"""The host's side of kernels_cu/common/tile.cuh, and the copy kernel that is built on it."""
+
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from cupy_kernels._blocks.divisor import ceil_div
+from cupy_kernels._runtime.device import Device
+from cupy_kernels._runtime.kernel import Kernel, Launch
+from cupy_kernels._types import Array, DType, Shape, compute_dtype
+
+TILE = 32
+# Warps in a block, for kernels whose warps work alone.
+LONE_WARPS = 4
+INT32_OFFSETS = 2**31
+
+# Shape, strides in bytes and dtype: all that a launch's configuration knows of an array.
+Form: TypeAlias = tuple[Shape, tuple[int, ...], DType]
+
+
+def form(array: Array) -> Form:
+    return array.shape, array.strides, array.dtype
+
+
+def tile_count(size: int) -> int:
+    return ceil_div(size, TILE)
+
+
+def offset_dtype(largest: int) -> DType:
+    """The type for element offsets up to `largest`. 32 bits save a third of a gather's work."""
+    return np.dtype(np.int32 if largest < INT32_OFFSETS else np.int64)
+
+
+def scratch_bytes(dtype: DType) -> int:
+    """The size of one WarpScratch."""
+    return 2 * TILE * 8 + TILE * (TILE + 1) * compute_dtype(dtype).itemsize
+
+
+class Layout(NamedTuple):
+    """A batch of strided matrices. Strides count elements."""
+
+    images: int
+    image_stride: int
+    row_stride: int
+    col_stride: int
+    rows: int
+    cols: int
+
+    @classmethod
+    def of(cls, array: Form) -> "Layout":
+        """A 3-D array's layout, or a 4-D array's whose last two axes merge into its columns."""
+        (images, rows, *plane), (image_stride, row_stride, *steps), dtype = array
+        cols = plane[0] * plane[1] if len(plane) == 2 else plane[0]
+        col_stride = steps[-1] if plane[-1] > 1 else steps[0]
+        size = dtype.itemsize
+        return cls(images, image_stride // size, row_stride // size, col_stride // size, rows, cols)
+
+    @property
+    def transposed(self) -> "Layout":
+        images, image_stride, row_stride, col_stride, rows, cols = self
+        return Layout(images, image_stride, col_stride, row_stride, cols, rows)
+
+    @property
+    def is_column_major(self) -> bool:
+        return self.rows > 1 and 0 < abs(self.row_stride) < abs(self.col_stride)
+
+    @property
+    def tiles(self) -> int:
+        return self.images * tile_count(self.rows) * tile_count(self.cols)
+
+
+def bind_warp_per_tile(
+    kernel: Kernel, device: Device, tiles: int, dtype: DType, **values: object
+) -> Launch:
+    """Bind a kernel whose warps each take a tile and never meet."""
+    blocks = ceil_div(tiles, LONE_WARPS)
+    shared_bytes = LONE_WARPS * scratch_bytes(dtype)
+    return kernel.bind(device, blocks, LONE_WARPS * TILE, shared_bytes, **values)
+
+
+def copy(
+    device: Device, source: Array, dest: Array, scale: float = 1.0, *, add: bool = False
+) -> None:
+    """`dest = scale * source` or `dest += ...`, cropped or padded with zeros to fit `dest`."""
+    _copy_launch(device, form(source), form(dest), scale, add)(source, dest)
+
+
+@lru_cache(maxsize=256)
+def _copy_launch(device: Device, source: Form, dest: Form, scale: float, add: bool) -> Launch:
+    source_layout, dest_layout = Layout.of(source), Layout.of(dest)
+    if source_layout.is_column_major:
+        source_layout, dest_layout = source_layout.transposed, dest_layout.transposed
+    kernel = Kernel(
+        "common/copy.cu",
+        "copy_matrices",
+        LONE_WARPS * TILE,
+        Source=source[2],
+        Dest=dest[2],
+        kTranspose=dest_layout.is_column_major,
+        kAdd=add,
+    )
+    return bind_warp_per_tile(
+        kernel,
+        device,
+        dest_layout.tiles,
+        dest[2],
+        source_layout=source_layout,
+        dest_layout=dest_layout,
+        scale=scale,
+    )

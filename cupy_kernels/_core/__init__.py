@@ -1,0 +1,1 @@
+"""What every operator shares: its declaration, its arguments, `vjp` and graphs."""

@@ -1,1 +1,0 @@
-"""The GPU backend: picks kernels from the problem and the device, and launches them."""

@@ -1,6 +1,0 @@
-"""Convolution on the GPU. Targets must not be empty, and must overlap nothing."""
-
-from cupy_kernels._cuda.conv.activation import activate
-from cupy_kernels._cuda.conv.complex import bias_gradient, convolve, weight_gradient
-
-__all__ = ["activate", "bias_gradient", "convolve", "weight_gradient"]

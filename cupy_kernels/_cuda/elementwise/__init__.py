@@ -1,5 +1,0 @@
-"""Elementwise functions on the GPU."""
-
-from cupy_kernels._cuda.elementwise.kernels import activation, complex_function
-
-__all__ = ["activation", "complex_function"]

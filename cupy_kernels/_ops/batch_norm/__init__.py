@@ -1,0 +1,1 @@
+"""Batch normalisation (Ioffe and Szegedy, 2015)."""

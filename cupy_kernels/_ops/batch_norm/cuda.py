@@ -1,0 +1,88 @@
+"""Batch norm on the GPU. `x` must not be empty."""
+
+from cupy_kernels._blocks import dense
+from cupy_kernels._blocks.elementwise.kernels import functor, seed_arguments
+from cupy_kernels._blocks.reduce import Demands, Sweep, arrange
+from cupy_kernels._ops.batch_norm.problem import BatchNorm, Channels, count_unit
+from cupy_kernels._runtime.device import device_of
+from cupy_kernels._types import Array, compute_dtype
+
+TRAINING = Demands(inputs=1, sum_reals=3, factor_reals=3)
+INFERENCE = Demands(inputs=1, sum_reals=0, factor_reals=0)
+
+
+def _run(
+    problem: BatchNorm,
+    demands: Demands,
+    arrays: tuple[Array, Array | None, Array | None],
+    channels: Channels,
+    saved: Array | None,
+    *gradients: Array | None,
+) -> None:
+    x, dy, out = arrays
+    activation = problem.activation
+    stream, seed_array = seed_arguments(activation.draws)
+    # Random numbers go by the C-order index.
+    order = dense.order_of(x) if activation.draws is None else list(range(x.ndim))
+    order, view = arrange(x.shape, {0, *range(2, x.ndim)}, order)
+    values = {
+        "wide": sum(1 << i for i, a in enumerate(channels) if a is not None and a.itemsize > 2),
+        "eps": problem.eps,
+        "count": view.runs * view.run,
+        "first": activation.first,
+        "second": activation.second,
+        "stream": stream,
+    }
+    template = (
+        ("Function", functor(activation.formula)),
+        ("kRandom", activation.draws is not None),
+        ("kTraining", problem.training),
+    )
+    if dy is None:
+        sweep = Sweep("batch_norm/forward.cu", "batch_norm", demands, template)
+        root = count_unit(view.runs * view.run) ** 0.5
+        values |= {"momentum": problem.momentum, "root_of_unit": root, "channel_count": x.shape[1]}
+    else:
+        sweep = Sweep("batch_norm/backward.cu", "batch_norm_backward", demands, template)
+    pointers = *(dense.read(array, [0]) for array in channels), saved, seed_array, *gradients
+    with dense.written(out, order) as result:
+        sweep.run(view, (dense.read(x, order), dense.read(dy, order), result), *pointers, **values)
+
+
+def _room_to_save(x: Array) -> Array:
+    return device_of(x).empty((x.shape[1], len(Channels._fields)), compute_dtype(x.dtype))
+
+
+def normalize(
+    problem: BatchNorm, x: Array, channels: Channels, y: Array, *, saves: bool = False
+) -> Array | None:
+    """Apply given statistics. With `saves`, return a copy of them, as `train` does."""
+    saved = _room_to_save(x) if saves else None
+    _run(problem._replace(training=False), INFERENCE, (x, None, y), channels, saved)
+    return saved
+
+
+def train(problem: BatchNorm, x: Array, channels: Channels, y: Array | None) -> Array:
+    """Find the batch's statistics, update the running ones, and normalise if there is a `y`.
+
+    The running arrays must be contiguous, and overlap nothing.
+    """
+    saved = _room_to_save(x)
+    _run(problem, TRAINING, (x, None, y), channels, saved)
+    return saved
+
+
+def backward(
+    problem: BatchNorm,
+    dy: Array,
+    x: Array,
+    channels: Channels,
+    saved: Array | None,
+    gradients: list[Array | None],
+) -> None:
+    """Training needs what `train` saved. `gradients` are dx, dweight and dbias."""
+    dx, *sums = gradients
+    is_waiting = problem.training and dx is not None
+    has_sums = is_waiting or any(array is not None for array in sums)
+    demands = Demands(inputs=2, sum_reals=2 * has_sums, factor_reals=2 * is_waiting)
+    _run(problem, demands, (x, dy, dx), channels, saved, *sums)

@@ -1,0 +1,1 @@
+"""Complex exp, log and powers."""

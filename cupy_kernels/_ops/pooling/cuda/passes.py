@@ -1,0 +1,71 @@
+"""The two passes of pooling. No array may be empty."""
+
+from functools import lru_cache
+from math import prod
+
+from cupy_kernels._blocks import dense
+from cupy_kernels._blocks.divisor import ceil_div
+from cupy_kernels._blocks.reduce import sum_over
+from cupy_kernels._ops.pooling.cuda.job import THREADS, Job, tap_type
+from cupy_kernels._ops.pooling.cuda.plan import plan
+from cupy_kernels._ops.pooling.problem import Kind, Pooling
+from cupy_kernels._runtime.device import Device, device_of
+from cupy_kernels._runtime.kernel import Kernel, Launch
+from cupy_kernels._types import Array
+
+
+def _is_global_mean(problem: Pooling) -> bool:
+    return problem.kind is Kind.MEAN and all(
+        (axis.window, axis.dilation, axis.low, axis.outputs) == (axis.size, 1, 0, 1)
+        for axis in problem.axes
+    )
+
+
+@lru_cache(maxsize=512)
+def _launch(device: Device, job: Job) -> Launch:
+    file, name, template, planes, shared_bytes = plan(job, device)
+    template |= {"T": job.dtype, "Index": job.index_type, "kPool": int(job.pool)}
+    kernel = Kernel(file, name, THREADS, 1, fuses=True, cluster=1, **template)
+    blocks = ceil_div(planes.tiles, planes.block_tiles)
+    return kernel.bind(device, blocks, THREADS, shared_bytes, planes=planes)
+
+
+def _run(
+    problem: Pooling,
+    order: list[int],
+    source: Array,
+    target: Array | None,
+    argmax: Array | None,
+    *,
+    is_backward: bool,
+) -> None:
+    source = dense.read(source, order)
+    channels = source.shape[1] if order[-1] == 1 else 1
+    planes = prod(source.shape[:2]) // channels
+    with dense.written(target, order) as result:
+        widest = dense.widest_pack(source, result)
+        job = Job(problem, planes, channels, source.dtype, widest, argmax is not None, is_backward)
+        _launch(device_of(source), job)(source, result, argmax)
+
+
+def pool(problem: Pooling, x: Array, y: Array | None, keeps_argmax: bool) -> Array | None:
+    """Returns what the gradient of a maximum needs."""
+    order = dense.image_order(x)
+    if _is_global_mean(problem):
+        with dense.written(y, order) as means:
+            sum_over(x, range(2, x.ndim), order, means, problem.taps)
+        return None
+    shape = *x.shape[:2], *(axis.outputs for axis in problem.axes)
+    argmax = dense.empty(x, shape, tap_type(problem), order) if keeps_argmax else None
+    _run(problem, order, x, y, argmax, is_backward=False)
+    return argmax
+
+
+def pool_backward(problem: Pooling, dy: Array, argmax: Array | None, dx: Array) -> None:
+    if _is_global_mean(problem):
+        dense.copy(dy, dx, 1 / problem.taps)
+        return
+    order = dense.image_order(dx)
+    if argmax is not None and not dense.is_dense(argmax, order):
+        order = dense.image_order(argmax)
+    _run(problem, order, dy, dx, argmax, is_backward=True)

@@ -1,0 +1,1 @@
+"""Point-wise spatial attention (PSANet; Zhao et al., ECCV 2018)."""

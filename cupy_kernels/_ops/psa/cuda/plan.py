@@ -1,0 +1,94 @@
+"""How one PSA problem is multiplied: in which type, with what padding, and in what parts."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from cupy_kernels._blocks.divisor import ceil_div, round_up
+from cupy_kernels._blocks.tiles import TILE, tile_count
+from cupy_kernels._ops.psa.cuda import split_k
+from cupy_kernels._ops.psa.problem import Psa
+from cupy_kernels._types import FLOAT16, FLOAT32, DType
+
+# The most that one matrix of weights may take. The backward pass holds two.
+MATRIX_BYTES = 2**29
+# A problem that needs more gets smaller parts, since a memory pool may keep the forward pass's
+# matrix beside those two.
+PART_BYTES = 2**28
+# Half types cost one cupy.matmul call an image. A call takes the host about as long as this many
+# multiply-adds take the GPU in one batched float32 call.
+CALL_COST = 2**28
+# Tensor cores need their operands' rows aligned. Rows that must be copied anyway get more.
+ROW_ALIGNMENT_BYTES = 16
+PIXEL_ALIGNMENT = 16
+CHANNEL_ALIGNMENT = 8
+# The most pixels whose mean weight is comfortably a normal float16.
+FLOAT16_PIXELS = 2**13
+
+
+class Part(NamedTuple):
+    """The images and target pixels that one matrix of weights covers."""
+
+    images: slice
+    targets: slice
+
+
+class Plan(NamedTuple):
+    """`dtype` is that of the products' operands, and `pixels` counts their padding.
+
+    The weights are multiplied by `lift`, a power of two, and the other operand is divided by it.
+    `splits` says whether sums over pixels use split-K. It holds for a part's shorter sums too.
+    """
+
+    dtype: DType
+    images: int
+    pixels: int
+    lift: float
+    splits: bool
+    images_per_part: int
+    targets_per_part: int
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether one matrix covers everything, so that the backward pass can be given it."""
+        return self.images_per_part == self.images and self.targets_per_part == self.pixels
+
+    def parts(self) -> Iterator[Part]:
+        for image in range(0, self.images, self.images_per_part):
+            images = slice(image, min(image + self.images_per_part, self.images))
+            for target in range(0, self.pixels, self.targets_per_part):
+                yield Part(images, slice(target, min(target + self.targets_per_part, self.pixels)))
+
+
+def _operand_dtype(problem: Psa, dtype: DType, images: int, channels: int, arch: int) -> DType:
+    if dtype.itemsize > 2:
+        return dtype
+    # float16 has no range to spare for a factor, whether it is applied before or after the sum.
+    can_multiply = problem.normalization == 1 if dtype == FLOAT16 else arch >= 80
+    work = images * channels * problem.window.pixels**2
+    is_worth_it = problem.tf32 or work >= (images - 1) * CALL_COST
+    return dtype if can_multiply and is_worth_it else FLOAT32
+
+
+@lru_cache(maxsize=256)
+def make_plan(problem: Psa, dtype: DType, images: int, channels: int, arch: int) -> Plan:
+    """A pure function of the problem and the architecture. Requires a non-empty `x`."""
+    pixels = problem.window.pixels
+    splits = split_k.is_needed(problem, dtype, pixels)
+    pixels = split_k.Split.of(pixels, splits=splits).depth
+    dtype = _operand_dtype(problem, dtype, images, channels, arch)
+    lift = 1
+    if dtype == FLOAT16 and problem.softmax:
+        lift <<= ((pixels - 1) // FLOAT16_PIXELS).bit_length()
+    uses_tensor_cores = dtype.itemsize == 2 or (problem.tf32 and dtype == FLOAT32)
+    if uses_tensor_cores and pixels * dtype.itemsize % ROW_ALIGNMENT_BYTES:
+        pixels = round_up(pixels, PIXEL_ALIGNMENT)
+
+    if images * pixels**2 * dtype.itemsize <= MATRIX_BYTES:
+        return Plan(dtype, images, pixels, lift, splits, images, pixels)
+    columns = PART_BYTES // (pixels * dtype.itemsize)
+    if columns >= pixels:
+        return Plan(dtype, images, pixels, lift, splits, min(images, columns // pixels), pixels)
+    tiles = tile_count(pixels)
+    parts = ceil_div(tiles, max(1, columns // TILE))
+    return Plan(dtype, images, pixels, lift, splits, 1, min(pixels, ceil_div(tiles, parts) * TILE))

@@ -1,0 +1,83 @@
+"""Independent kernels in one launch, side by side. See kernels_cu/common/virtual_block.cuh."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from cupy_kernels._runtime.device import Device
+from cupy_kernels._runtime.kernel import MAX_BLOCKS, Kernel
+from cupy_kernels._runtime.signature import Parameter, Signature
+from cupy_kernels._types import INT32, Array
+
+
+class PendingLaunch(NamedTuple):
+    """A launch that has not started. Its blocks have the kernel's `max_threads`."""
+
+    kernel: Kernel
+    blocks: int
+    shared_bytes: int
+    arrays: tuple[Array | None, ...]
+    values: Mapping[str, object]
+
+
+class FusedKernel(Kernel):
+    """Takes the parameters of each kernel, and its `blocks`, with its number after their names."""
+
+    def __init__(self, *kernels: Kernel) -> None:
+        first = kernels[0]
+        if any(
+            k.max_threads != first.max_threads or not k.signature.has_virtual_block for k in kernels
+        ):
+            raise ValueError(
+                f"{first.name}: kernels that share a launch need a VirtualBlock and one size"
+            )
+        vars(self).update(vars(first))
+        self.kernels = kernels
+        # The loosest cap on registers, among those kernels that have one.
+        self.min_blocks = min((k.min_blocks for k in kernels if k.min_blocks > 1), default=1)
+        self.file = " ".join(kernel.file for kernel in kernels)
+        pointers: list[Parameter] = []
+        values: list[Parameter] = []
+        for number, kernel in enumerate(kernels):
+            blocks = Parameter("blocks", "int blocks", INT32)
+            pointers += (p.numbered(number) for p in kernel.signature.pointers)
+            values += (p.numbered(number) for p in (*kernel.signature.values, blocks))
+        instance = " + ".join(kernel.signature.instance for kernel in kernels)
+        self.signature = Signature(
+            instance, tuple(pointers), tuple(values), has_virtual_block=False
+        )
+
+    def body(self) -> str:
+        lines = ["int block = blockIdx.x;"]
+        for number, kernel in enumerate(self.kernels):
+            blocks = f"values.blocks{number}"
+            call = kernel.signature.call(f"VirtualBlock{{block, {blocks}}}", suffix=str(number))
+            lines += [f"if (block < {blocks}) return {call};", f"block -= {blocks};"]
+        return "\n".join(lines)
+
+
+def launch(device: Device, *works: PendingLaunch) -> None:
+    """None may read what another writes. Earlier ones start first, and all get the most shared
+    memory that any asks for.
+    """
+    if not works:
+        return
+    if len(works) == 1:
+        kernel, blocks, shared_bytes, arrays, values = works[0]
+        kernel.bind(device, blocks, kernel.max_threads, shared_bytes, **values)(*arrays)
+        return
+    kernel, blocks = (
+        FusedKernel(*(work.kernel for work in works)),
+        sum(work.blocks for work in works),
+    )
+    if blocks > MAX_BLOCKS:
+        raise ValueError(f"{kernel.name}: a launch takes up to {MAX_BLOCKS} blocks, not {blocks}")
+    values = {
+        f"{name}{number}": value
+        for number, work in enumerate(works)
+        for name, value in {**work.values, "blocks": work.blocks}.items()
+    }
+    arrays = tuple(array for work in works for array in work.arrays)
+    launch(
+        device,
+        PendingLaunch(kernel, blocks, max(work.shared_bytes for work in works), arrays, values),
+    )
