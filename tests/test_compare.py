@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.psa.cases import make_case
+from tests.psa.problems import make_case
 from tests.support.arrays import FLOATS
 from tests.support.compare import assert_accurate_overall, assert_within, eps
 

@@ -13,9 +13,9 @@ from cupy_kernels._core.call import placeholder
 from cupy_kernels._core.operator import dry_run
 from cupy_kernels._runtime import replay
 from cupy_kernels._runtime.extent import allocate_in_order
-from tests.interop.calls import converted
 from tests.rank import tables
 from tests.support.arrays import laid_out
+from tests.support.calls import converted
 from tests.support.compare import assert_accurate_overall, relative_error
 
 INTEGERS = dict.fromkeys(["labels", "rank_offset", "page_view", "rank"], "i4") | {"seed": "u8"}

@@ -8,10 +8,12 @@ import pytest
 from cupy_kernels._blocks.gemm.tiling import Method, method_for
 from cupy_kernels._runtime.kernel import HOPPER
 from cupy_kernels._types import FLOAT32
+from tests.conv.cases import conv, conv_transpose
 from tests.hardening.drawn import FAMILIES, draw
 from tests.hardening.phantom import planning
-from tests.hardening.workload import F64, conv, conv_transpose, psa
+from tests.psa.cases import psa
 from tests.support.cards import CARDS, card_of
+from tests.support.cases import F64
 from tests.support.compiler import compiler_log
 
 CALLS = 40
@@ -40,7 +42,7 @@ def modules_of(arch, cases):
 
 
 def drawn_cases(family, arch):
-    random = np.random.default_rng([arch, FAMILIES.index(family)])
+    random = np.random.default_rng([arch, *family.encode()])
     return [draw(family, random) for _ in range(CALLS)]
 
 

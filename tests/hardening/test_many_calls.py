@@ -9,11 +9,12 @@ import pytest
 from cupy_kernels._runtime import replay
 from tests.hardening.caches import clear_bounded_caches
 from tests.hardening.case import placed, through_vjp
-from tests.hardening.changing import FAMILIES
 from tests.hardening.phantom import living, planning
 from tests.hardening.variants import template_values
 from tests.hardening.workload import USUAL
+from tests.support.families import merged
 
+FAMILIES = merged("CHANGING")
 CALLS = 10_000
 # A parameter that followed a size would take a new value for nearly every shape.
 MOST_VALUES = 12

@@ -13,22 +13,16 @@ import cupy_kernels as ck
 from cupy_kernels._blocks.activations.problem import Draws
 from cupy_kernels._core.call import MOST_ELEMENTS
 from cupy_kernels._runtime.device import current_device
+from tests.batch_norm.cases import batch_norm
+from tests.conv.cases import conv, conv_transpose
+from tests.cross_entropy.cases import cross_entropy
 from tests.hardening.case import Case, placed, results_of, widened
 from tests.hardening.phantom import planning
 from tests.hardening.variants import template_values
-from tests.hardening.workload import (
-    F16,
-    F32,
-    LAST,
-    batch_norm,
-    conv,
-    conv_transpose,
-    cross_entropy,
-    of_x,
-    rank_attention,
-)
+from tests.rank.cases import rank_attention
 from tests.support.backends import NumpyBackend, real_cupy
 from tests.support.cards import CARDS
+from tests.support.cases import F16, F32, LAST, of_x
 from tests.support.compare import assert_accurate_overall, assert_same
 
 

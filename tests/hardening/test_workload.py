@@ -16,13 +16,6 @@ from tests.hardening.phantom import planning
 from tests.hardening.variants import template_values
 from tests.support.cards import card_of, posing_as
 
-# sm_75 also has device code of its own in the other families, and no use for tf32.
-FOR_SM_80 = workload.SOFTMAX + workload.BATCH_NORM + workload.CONV + workload.RANK
-OLDER = [
-    *((75, case) for case in workload.USUAL + workload.WIDE_CONV if not case.options.get("tf32")),
-    *((80, case) for case in FOR_SM_80 + workload.WIDE_CONV),
-    *((86, case) for case in workload.CONV + workload.RANK + workload.WIDE_CONV),
-]
 _ARCH = 'extern "C" __global__ void arch(int* out) { *out = __CUDA_ARCH__; }'
 
 
@@ -84,6 +77,6 @@ def test_an_older_card_gets_its_own_limits_and_device_code(older, arch):
     assert vars(device) == vars(card_of(arch)) | {"cupy": older.cupy}
 
 
-@pytest.mark.parametrize(("arch", "case"), OLDER, ids=str)
+@pytest.mark.parametrize(("arch", "case"), workload.OLDER, ids=str)
 def test_results_on_an_older_card(older, arch, case):
     case.check(older)

@@ -6,19 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import cupy_kernels as ck
 from cupy_kernels._runtime import replay
+from tests.batch_norm.cases import batch_norm
+from tests.conv.cases import conv
+from tests.cross_entropy.cases import cross_entropy
 from tests.hardening.case import run
-from tests.hardening.workload import (
-    F16,
-    LAST,
-    batch_norm,
-    conv,
-    cross_entropy,
-    of_x,
-    psa,
-    rank_attention,
-)
+from tests.psa.cases import psa
 from tests.rank import tables
+from tests.rank.cases import rank_attention
 from tests.support.backends import DeviceBackend
+from tests.support.cases import F16, LAST, of_x
 
 THREADS = 8
 # The second is replayed.

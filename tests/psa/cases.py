@@ -1,61 +1,91 @@
-"""Random PSA problems."""
-
-import numpy as np
-from hypothesis import strategies as st
+"""Cases of PSA for the shared suites. See tests/support/families.py."""
 
 import cupy_kernels as ck
-from tests.psa.oracle import Case
-from tests.support.arrays import floats, generators, normal
+from tests.hardening.case import Case
+from tests.support.arrays import FLOATS
+from tests.support.calls import normals
+from tests.support.cases import F16, F32, F64, LAST, forced
+from tests.support.templates import FLAG, OFFSETS, STAGED
 
-MODES = ["collect", "distribute"]
-CONTIGUOUS = ("contiguous",) * 3
-
-
-def make_case(shape, dtype=np.float32, layouts=CONTIGUOUS, random=None, **options):
-    """`layouts` are those of dy, x and attention."""
-    random = random or np.random.default_rng(0)
-    images, _, height, width = shape
-    mask_size = options.get("mask_size") or (2 * height - 1, 2 * width - 1)
-    cells = height * width if options.get("compact") else np.broadcast_to(mask_size, 2).prod()
-    dy, x = (normal(random, shape, dtype, layout) for layout in layouts[:2])
-    attention = normal(random, (images, cells, height, width), dtype, layouts[2], scale=2)
-    return Case(dy, x, attention, options)
-
-
-def run(backend, case):
-    """y, dx and dattention, through `vjp`."""
-    dy, x, attention = backend.put_all(case.dy, case.x, case.attention)
-    y, pullback = ck.vjp(ck.psa, x, attention, **case.options)
-    return [backend.get(array) for array in (y, *pullback(dy))]
-
-
-# Sizes on both sides of a 32-wide tile, in images that are square, flat and thin.
-image_sizes = st.one_of(
-    st.tuples(st.integers(1, 9), st.integers(1, 9)),
-    st.tuples(st.integers(1, 2), st.integers(30, 36)).flatmap(st.permutations),
-)
+WINDOW = {"T Weight": STAGED, "Offset": OFFSETS, "kSoftmax": FLAG, "kDistribute": FLAG}
+TEMPLATES = {
+    ("psa/weights.cu", "psa_weights"): WINDOW
+    | {"kCellsFastest": FLAG, "kSkew": [0, 1], "kBlocks": [1, 4]},
+    ("psa/fold.cu", "psa_fold"): WINDOW
+    | {"kCellsFastest": FLAG, "kSkew": [0, -1], "kDelta": FLAG, "kFirstPart": FLAG},
+    ("psa/operands.cu", "psa_operands"): {"T Operand": STAGED}
+    | dict.fromkeys(
+        ["kSoftmax", "kCopyDy", "kUpstream", "kXColumnMajor", "kDyColumnMajor", "kYColumnMajor"],
+        FLAG,
+    ),
+    ("psa/windowed/shares.cu", "psa_shares"): {"T": FLOATS, "kDistribute": FLAG},
+    ("psa/windowed/weights.cu", "psa_patch_weights"): {"T": FLOATS}
+    | dict.fromkeys(["kSoftmax", "kTilesOwn", "kTilesAreTargets"], FLAG),
+    ("psa/windowed/cut.cu", "psa_cut"): {"T": FLOATS, "kPatches": FLAG},
+    ("psa/windowed/margins.cu", "psa_margins"): {"T": FLOATS, "kSoftmax": FLAG, "kWeighs": FLAG},
+    ("psa/windowed/assemble.cu", "psa_assemble"): {"T": FLOATS, "kSoftmax": FLAG, "kWeighs": FLAG},
+    ("psa/windowed/deltas.cu", "psa_deltas"): {"T": FLOATS},
+    ("psa/windowed/fold.cu", "psa_patch_fold"): {"T": FLOATS}
+    | dict.fromkeys(["kSoftmax", "kDistribute"], FLAG),
+}
 
 
-def mask_sizes(height, width):
-    return st.one_of(
-        st.tuples(st.integers(1, 2 * height + 2), st.integers(1, 2 * width + 2)),
-        st.integers(1, 8),
-        st.none(),
-    )
+def psa(shape, mask, dtype=F32, layout="contiguous", **options):
+    shapes = {"x": shape, "attention": (shape[0], mask**2, *shape[2:])}
+    return Case(ck.psa, shapes, {"mask_size": mask, **options}, dtype, layout)
 
 
-@st.composite
-def cases(draw, dtypes=floats, layouts=None):
-    height, width = draw(image_sizes)
-    shape = draw(st.integers(1, 3)), draw(st.sampled_from([3, 1, 6, 8, 33])), height, width
+USUAL = [
+    psa((2, 8, 7, 9), 5),
+    psa((1, 5, 6, 7), 13, F16, mode="distribute"),
+    psa((2, 9, 5, 7), 9, F32, LAST, mode="distribute"),
+    psa((2, 6, 5, 7), 3, F64, LAST, softmax=False, normalization_factor=3),
+    Case(ck.psa_mask, {"attention": (2, 25, 6, 7)}, {"mask_size": 5}, F16),
+    Case(
+        ck.psa_backward,
+        {"dy": (2, 3, 4, 5), "x": (2, 3, 4, 5), "attention": (2, 63, 4, 5)},
+        {"wrt": "attention"},
+    ),
+]
+WINDOWED = {"_ops.psa.cuda.windowed.plan.DENSE_BYTE_COST": 2**60}
+WORKLOAD = [
+    *USUAL,
+    *forced(
+        {"_ops.psa.cuda.plan.MATRIX_BYTES": 0, "_ops.psa.cuda.plan.PART_BYTES": 2**14},
+        psa((2, 5, 9, 11), 7),
+    ),
+    *forced(
+        WINDOWED,
+        psa((2, 5, 19, 21), 5),
+        psa((1, 9, 17, 23), 4, F16, LAST, mode="distribute"),
+        psa((1, 3, 18, 20), 3, F64, softmax=False),
+    ),
+    *forced({"_ops.psa.cuda.split_k.PARTIAL_BYTES": 2**15}, psa((2, 9, 17, 19), 3)),
+    *forced(WINDOWED, psa((1, 3, 23, 29), 21)),
+    *forced(WINDOWED | {"_ops.psa.cuda.windowed.plan.PART_BYTES": 2**17}, psa((2, 4, 21, 19), 3)),
+]
+
+
+def draw_psa(draws):
+    # Only large maps take the windowed path.
+    least = draws.pick(1, 48)
+    shape = draws.size(8), draws.size(2100), draws.size(160, least), draws.size(160, least)
     options = {
-        "mode": draw(st.sampled_from(MODES)),
-        "softmax": draw(st.sampled_from([True, True, False])),
-        "normalization_factor": draw(st.sampled_from([1.0, 1.0, None, -0.3])),
-        "tf32": draw(st.sampled_from([False, False, True])),
-        "compact": draw(st.sampled_from([False, False, False, True])),
+        "mode": draws.pick("collect", "distribute"),
+        "softmax": draws.pick(True, True, False),
+        "tf32": draws.pick(False, False, True),
     }
-    if not options["compact"]:
-        options["mask_size"] = draw(mask_sizes(height, width))
-    chosen = CONTIGUOUS if layouts is None else [draw(layouts) for _ in range(3)]
-    return make_case(shape, draw(dtypes), chosen, draw(generators), **options)
+    return psa(shape, draws.size(2 * max(shape[2:])), *draws.form(), **options)
+
+
+DRAWS = {"psa": draw_psa}
+CHANGING = {
+    "psa": lambda n, c, h, w: psa((n, c, h, w), 5),
+}
+
+_normal = normals()
+_X = _normal(5, 4, 3, 4)
+DIFFERENTIABLE = [
+    ("psa", {"x": _X, "attention": _normal(5, 9, 3, 4), "mask_size": 3}),
+    ("psa_mask", {"attention": _normal(5, 9, 3, 4), "mask_size": 3}),
+]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cupy_kernels as ck
-from tests.psa.cases import cases, make_case, run
+from tests.psa.problems import cases, make_case, run
 from tests.support.arrays import FLOATS, laid_out, writable_layouts
 from tests.support.compare import assert_same
 

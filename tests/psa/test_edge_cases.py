@@ -5,7 +5,7 @@ import pytest
 
 import cupy_kernels as ck
 from tests.psa import oracle
-from tests.psa.cases import MODES, make_case, run
+from tests.psa.problems import MODES, make_case, run
 from tests.support.arrays import BFLOAT16, FLOATS
 from tests.support.compare import assert_accurate_overall, assert_same, eps, relative_error
 

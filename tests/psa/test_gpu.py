@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cupy_kernels as ck
-from tests.psa.cases import MODES, make_case, run
+from tests.psa.problems import MODES, make_case, run
 from tests.support.arrays import FLOATS
 from tests.support.compare import (
     assert_accurate_overall,

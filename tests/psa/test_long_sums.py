@@ -5,7 +5,7 @@ import pytest
 
 import cupy_kernels as ck
 from cupy_kernels._ops.psa.cuda import split_k
-from tests.psa.cases import MODES, make_case, run
+from tests.psa.problems import MODES, make_case, run
 from tests.support.compare import assert_within, eps, sum_error
 
 

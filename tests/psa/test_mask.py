@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import cupy_kernels as ck
 from tests.psa import oracle
-from tests.psa.cases import MODES, image_sizes, make_case, mask_sizes
+from tests.psa.problems import MODES, image_sizes, make_case, mask_sizes
 from tests.support.arrays import floats, generators, layouts, normal, writable_layouts
 from tests.support.compare import assert_same
 

@@ -13,7 +13,7 @@ from cupy_kernels._ops.psa import reference
 from cupy_kernels._ops.psa.cuda import kernels, plan
 from cupy_kernels._ops.psa.problem import Psa, Window
 from cupy_kernels._runtime.device import device_of
-from tests.psa.cases import MODES, cases, make_case, run
+from tests.psa.problems import MODES, cases, make_case, run
 from tests.support.arrays import FLOATS
 from tests.support.backends import NumpyBackend
 from tests.support.cards import card_of

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.psa.cases import cases, run
+from tests.psa.problems import cases, run
 
 pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")

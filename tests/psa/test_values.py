@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cupy_kernels as ck
-from tests.psa.cases import MODES, cases, make_case, run
+from tests.psa.problems import MODES, cases, make_case, run
 from tests.support.arrays import FLOATS, layouts
 from tests.support.compare import assert_accurate_overall, assert_same
 

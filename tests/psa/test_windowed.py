@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import cupy_kernels as ck
 from cupy_kernels._ops.psa.cuda.windowed import plan
 from cupy_kernels._ops.psa.problem import Psa, Window
-from tests.psa.cases import MODES, cases, make_case, run
+from tests.psa.problems import MODES, cases, make_case, run
 from tests.support.arrays import FLOATS, laid_out, layouts, writable_layouts
 from tests.support.compare import assert_accurate_overall, assert_same
 

@@ -10,8 +10,8 @@ from hypothesis import given
 
 import cupy_kernels as ck
 from cupy_kernels._runtime import recording, replay
-from tests.psa.cases import cases, make_case
 from tests.psa.oracle import Case
+from tests.psa.problems import cases, make_case
 from tests.support.arrays import layouts
 
 

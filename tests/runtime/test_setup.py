@@ -9,7 +9,8 @@ import cupy_kernels as ck
 from cupy_kernels.__main__ import main
 from cupy_kernels._runtime.device import SetupError
 from tests.hardening.phantom import planning
-from tests.hardening.workload import of_x, psa
+from tests.psa.cases import psa
+from tests.support.cases import of_x
 
 RELU = of_x(ck.relu, (4,))
 

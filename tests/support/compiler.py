@@ -1,5 +1,8 @@
 """NVRTC, without CuPy or a GPU."""
 
+from cupy_kernels._runtime.kernel import COMPILE_OPTIONS
+from cupy_kernels._runtime.sources import load_source
+
 
 def compiler_log(nvrtc, code, options):
     """The errors and warnings, with the option that CuPy adds."""
@@ -10,3 +13,8 @@ def compiler_log(nvrtc, code, options):
     nvrtc.nvrtcGetProgramLog(program, log)
     nvrtc.nvrtcDestroyProgram(program)
     return log.decode().strip("\0 \n") or (str(status) if int(status) else "")
+
+
+def assert_compiles(nvrtc, file, kernels, *more_options):
+    code = load_source(file) + "".join(k.entry_point(f"k{i}") for i, k in enumerate(kernels))
+    assert compiler_log(nvrtc, code, (*COMPILE_OPTIONS, *more_options)) == ""

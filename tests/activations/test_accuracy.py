@@ -8,7 +8,7 @@ import pytest
 import cupy_kernels as ck
 from benchmarks import accuracy
 from benchmarks.accuracy import DTYPES, VARIANTS, Variant, errors, limit
-from tests.elementwise.definitions import POINTS, derivatives
+from tests.activations.definitions import POINTS, derivatives
 from tests.support.arrays import FLOATS
 from tests.support.compare import assert_same, assert_within, compute_type, eps
 

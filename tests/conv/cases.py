@@ -1,0 +1,204 @@
+"""Cases of convolution for the shared suites. See tests/support/families.py."""
+
+from dataclasses import replace
+
+import cupy_kernels as ck
+from cupy_kernels._blocks.gemm.tiling import Method, Tiling
+from cupy_kernels._blocks.taps import Taps
+from cupy_kernels._ops.conv.cuda.hopper.choice import Least
+from cupy_kernels._ops.conv.cuda.hopper.tilings import TILES
+from cupy_kernels._ops.conv.cuda.roles import Layouts
+from cupy_kernels._ops.conv.cuda.units import Unit
+from tests.hardening.case import Case
+from tests.support.calls import RRELU, normals, with_gradients
+from tests.support.cases import BF16, F16, F32, F64, FUSED_RANDOM, LAST, LONG_INDICES, forced
+from tests.support.templates import FLAG, FUSED, LONG, OFFSETS, SHORT
+
+HOPPER_GEMM = "conv/hopper_gemm.cu", "conv_hopper_gemm"
+
+
+def unit(is_backward, channels, is_channels_last, cells):
+    axes = (Taps(3, 2, 1, 1, tile, is_backward) for tile in (2, 4))
+    return Unit(*axes, *channels, is_channels_last, cells, cells)
+
+
+ENDINGS = [(F16, F16, "Gelu"), (BF16, F32, "Identity"), (F32, F32, "Relu"), (F64, F64, "Selu")]
+PRODUCTS = [
+    (
+        t,
+        out,
+        index,
+        Tiling(t, method, 64, 64, 128 // t.itemsize, 32, 32, 3),
+        Layouts(*lay),
+        function,
+    )
+    for (t, out, function), index, method, lay in [
+        (ENDINGS[0], SHORT, Method.TENSOR, (True, True, False, False, 4)),
+        (ENDINGS[1], LONG, Method.TENSOR, (False, False, True, True, 4)),
+        (ENDINGS[2], SHORT, Method.SPLIT, (False, True, False, True, 1)),
+        (ENDINGS[2], SHORT, Method.TENSOR, (True, False, False, False, 1)),
+        (ENDINGS[2], SHORT, Method.PLAIN, (True, False, False, False, 1)),
+        (ENDINGS[3], LONG, Method.TENSOR, (True, True, True, True, 2)),
+    ]
+]
+# A unit's groups, sources and targets, whether it is channels-last, and the cells in its packs.
+UNITS = [((1, 1, 1), False, 4), ((4, 1, 1), True, 1), ((1, 1, 3), False, 2), ((1, 2, 2), True, 1)]
+
+TEMPLATES = {
+    ("conv/implicit_gemm.cu", "conv_implicit_gemm"): {"T Out Index Tiling L Function": PRODUCTS},
+    ("conv/depthwise.cu", "conv_depthwise"): {
+        "T Out Function Index U kTransposed kSingle": [
+            (*ENDINGS[i], OFFSETS[i % 2], unit(i > 1, *UNITS[i]), i > 1, i < 2) for i in range(4)
+        ]
+    },
+    ("conv/depthwise_weights.cu", "conv_depthwise_weights"): {
+        "T Index U kSets kRagged": [
+            (ENDINGS[i][0], OFFSETS[i % 2], unit(False, *UNITS[i]), 32 ** (i % 2), i > 1)
+            for i in range(4)
+        ]
+    },
+    ("conv/direct.cu", "conv_direct"): {"T Out Function": ENDINGS, "kTransposed": FLAG},
+    ("conv/direct.cu", "conv_direct_weights"): {"T": [F16, F64]},
+    ("conv/pack.cu", "conv_pack"): {
+        "T kPixels kSplits": [(F16, 8, False), (F64, 1, False), (F32, 4, True)],
+        "Index": OFFSETS,
+    },
+    ("conv/pack_planes.cu", "conv_pack_planes"): {
+        "Index kLanes kSplits": [(SHORT, 1, True), (LONG, 8, False)]
+    },
+    ("conv/sum_parts.cu", "conv_sum_parts"): {
+        "T Out Function": ENDINGS,
+        "Index kTeam kWhole": [(SHORT, 1, True), (LONG, 16, False)],
+    },
+    ("conv/activate.cu", "conv_activate"): FUSED
+    | {"T Sum kWidth": [(F16, F32, 4), (F16, F16, 8), (F64, F64, 1)], "kSlope": FLAG},
+    # test_registers.py compiles each of its tiles.
+    HOPPER_GEMM: None,
+}
+
+
+def conv(x, w, dtype=F32, layout="contiguous", **options):
+    return Case(ck.conv, {"x": x, "w": w, "bias": w[:1]}, options, dtype, layout)
+
+
+def conv_transpose(x, w, dtype=F32, layout="contiguous", **options):
+    bias = (w[1] * options.get("groups", 1),)
+    return Case(ck.conv_transpose, {"x": x, "w": w, "bias": bias}, options, dtype, layout)
+
+
+def one_tile(number, tile):
+    shapes = {"dy": (2, 64, 9, 20 + number), "w": (64, 128, 3, 3)}
+    options = {"x_shape": (2, 128, 9, 20 + number), "padding": 1}
+    case = Case(ck.conv_backward_input, shapes, options, F32 if tile.cols < 64 else F16, LAST)
+    return replace(case, limits={"_ops.conv.cuda.hopper.tilings.TILES": [tile]})
+
+
+USUAL = [
+    conv((2, 3, 33, 33), (20, 3, 7, 7), F16, stride=2, padding=3, activation="relu"),
+    conv((2, 3, 32, 32), (16, 3, 8, 8), BF16, stride=8),
+    conv((3, 19, 9, 11), (21, 19, 3, 3), F32, padding=1, activation="gelu"),
+    conv((2, 18, 4, 5, 6), (20, 9, 2, 2, 3), F64, LAST, groups=2, dilation=(1, 2, 1)),
+    conv((2, 9, 30), (10, 9, 3), "complex64", flip=True),
+    conv((8, 102, 13, 13), (102, 1, 3, 3), F32, groups=102, padding=1, activation=FUSED_RANDOM),
+    conv((2, 16, 14, 14), (16, 1, 5, 5), F16, LAST, groups=16, padding=2, stride=2),
+    conv((2, 6, 16, 16), (9, 2, 3, 3), F16, groups=3, padding=1),
+    conv((2, 5, 9, 9), (7, 5, 3, 3), F32, "stepped", stride=2, algo="direct"),
+    conv_transpose((2, 24, 7, 7), (24, 10, 4, 4), F16, stride=2, padding=1),
+    conv_transpose((2, 6, 7, 7), (6, 1, 3, 3), F32, LAST, stride=2, groups=6),
+]
+# Wide enough for every kind of tensor-core kernel.
+WIDE_CONV = [
+    conv((3, channels, size, size), (outputs, channels, k, k), dtype, layout, **options | geometry)
+    for dtype, options in [(F16, {}), (F32, {}), (F32, {"tf32": True})]
+    for layout in ("contiguous", LAST)
+    for channels, outputs, size, k, geometry in [
+        (128, 192, 12, 1, {}),
+        (64, 64, 15, 3, {"padding": 1}),
+        (72, 136, 17, 3, {"padding": 1, "stride": 2}),
+    ]
+]
+HOPPER = forced(
+    dict.fromkeys(
+        ["_ops.conv.cuda.hopper.choice.WHOLE", "_ops.conv.cuda.hopper.choice.SPLIT"], Least(0, 0, 0)
+    ),
+    *WIDE_CONV,
+    *(one_tile(*numbered) for numbered in enumerate(TILES)),
+    conv((2, 64, 4, 5, 6), (64, 64, 2, 3, 3), BF16, LAST, padding=1, activation="relu"),
+    # More tiles than blocks, and planes that are read where they lie.
+    conv((18, 64, 56, 56), (64, 64, 1, 1), F16),
+)
+WORKLOAD = [
+    *USUAL,
+    *WIDE_CONV[::4],
+    *forced(
+        LONG_INDICES,
+        conv((3, 17, 7, 13), (23, 17, 3, 3), F16, padding=1),
+        conv((3, 17, 7, 13), (17, 1, 3, 3), groups=17, padding=1),
+    ),
+    *HOPPER,
+]
+OLDER = {
+    75: [case for case in WIDE_CONV if not case.options.get("tf32")],
+    80: USUAL + WIDE_CONV,
+    86: USUAL + WIDE_CONV,
+}
+
+
+def _layer(draws, groups, sources, targets):
+    window, options, image = draws.window(draws.image())
+    dtype, layout = draws.form()
+    dtype = draws.pick(*[dtype] * 9, "complex64")
+    options |= {
+        "groups": groups,
+        "tf32": draws.pick(False, False, True),
+        "algo": draws.pick(*["auto"] * 6, "direct", "implicit_gemm"),
+        "activation": None if dtype == "complex64" else draws.activation(),
+    }
+    x = draws.size(64), groups * sources, *image
+    if draws.pick(False, False, True):
+        w = groups * sources, targets, *window
+        return conv_transpose(x, w, dtype, layout, **options)
+    return conv(x, (groups * targets, sources, *window), dtype, layout, **options)
+
+
+def draw_conv(draws):
+    return _layer(draws, draws.mostly(1, 32), draws.size(1100), draws.size(1100))
+
+
+def draw_depthwise(draws):
+    return _layer(draws, draws.size(600), draws.mostly(1, 8), draws.mostly(1, 8))
+
+
+DRAWS = {"conv": draw_conv, "depthwise": draw_depthwise}
+CHANGING = {
+    "conv": lambda n, c, h, w: conv((n, 64 + c, h, w), (64, 64 + c, 3, 3), F16, LAST, padding=1),
+    "depthwise": lambda n, c, h, w: conv((n, c, h, w), (c, 1, 3, 3), groups=c, padding=1),
+    "conv_transpose": lambda n, c, h, w: conv_transpose((n, 24, h, w), (24, c, 2, 2), stride=2),
+}
+
+_normal = normals()
+_IMAGES = _normal(5, 4, 3, 4)
+_CONV = {"x": _IMAGES, "w": _normal(6, 2, 2, 2), "bias": _normal(6), "groups": 2, "padding": 1}
+DIFFERENTIABLE = [
+    ("conv", _CONV),
+    ("conv", _CONV | {"activation": RRELU}),
+    ("conv_transpose", {"x": _IMAGES, "w": _normal(4, 2, 2, 2), "stride": 2, "activation": "relu"}),
+]
+_X, _DY, _W = _normal(5, 2, 4), _normal(5, 3, 3), _normal(3, 2, 2)
+OTHER_CALLS = [
+    ("conv_backward_input", {"dy": _DY, "w": _W, "x_shape": _X.shape}),
+    ("conv_backward_weight", {"dy": _DY, "x": _X, "w_shape": _W.shape}),
+    ("conv_backward_bias", {"dy": _DY}),
+    ("conv_backward", {"dy": _DY, "x": _X, "w": _W, "wrt": "w"}),
+]
+_IMAGE, _KERNEL = _X.reshape(2, 5, 4), _W.reshape(3, 2, 2, 1)
+_WITHOUT_BATCH = [
+    ("conv", {"x": _IMAGE, "w": _KERNEL, "bias": _W[:, 0, 0], "activation": RRELU}),
+    ("conv", {"x": _IMAGE[:, 0], "w": _W, "padding": 1}),
+    ("conv_transpose", {"x": _DY[:3], "w": _KERNEL, "stride": 2}),
+]
+UNBATCHED = [
+    *with_gradients(_WITHOUT_BATCH),
+    ("conv_backward_input", {"dy": _DY[0], "w": _W, "x_shape": _X.shape[1:]}),
+    ("conv_backward_weight", {"dy": _DY[0], "x": _X[0], "w_shape": _W.shape}),
+]

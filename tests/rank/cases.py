@@ -1,0 +1,108 @@
+"""Cases of rank attention for the shared suites. See tests/support/families.py."""
+
+import numpy as np
+
+import cupy_kernels as ck
+from cupy_kernels._blocks.gemm.tiling import Method, Tiling
+from tests.hardening.case import Case
+from tests.rank import tables
+from tests.support.calls import normals
+from tests.support.cases import (
+    BF16,
+    F16,
+    F32,
+    F64,
+)
+from tests.support.templates import LONG, OFFSETS, SHORT
+
+TILINGS = {
+    "T Cell Tiling": [
+        (dtype, np.dtype(cell), Tiling(dtype, method, 64, cols, 128 // dtype.itemsize, *warp, 2))
+        for dtype, cell, method, cols, warp in [
+            (F32, "int32", Method.SPLIT, 64, (32, 32)),
+            (F32, "uint32", Method.TENSOR, 32, (16, 32)),
+            (F16, "int64", Method.TENSOR, 128, (32, 64)),
+            (BF16, "uint64", Method.TENSOR, 32, (16, 32)),
+            (F64, "int32", Method.PLAIN, 64, (32, 32)),
+            (F32, "int32", Method.PLAIN, 32, (16, 32)),
+        ]
+    ]
+}
+# The two directions differ in loads that no type changes, so they need not meet every type.
+DIRECTED_TILINGS = {
+    f"{names} kBackward": [(*values, i % 2 == 0) for i, values in enumerate(tilings)]
+    for names, tilings in TILINGS.items()
+}
+CELLS = {"Cell": [SHORT, np.dtype(np.uint64)]}
+SUMMED = {"T kWidth": [(F16, 4), (F64, 1)]}
+TEMPLATES = {
+    ("rank/tiles.cu", "rank_multiply_tiles"): DIRECTED_TILINGS,
+    ("rank/scatter.cu", "rank_scatter_rows"): TILINGS,
+    ("rank/mirrors.cu", "rank_find_unmirrored"): CELLS,
+    ("rank/param_gradient.cu", "rank_multiply_pieces"): TILINGS,
+    ("rank/param_gradient.cu", "rank_sum_pieces"): {"T": [F16, F64]},
+    ("rank/resize.cu", "rank_resize"): SUMMED,
+    ("rank/check.cu", "rank_find_bad_row"): CELLS,
+    ("rank/group.cu", "rank_group_rows"): {"Cell kChunk": [(SHORT, 1024), (LONG, 2048)]},
+    ("rank/sort.cu", "rank_count_digits"): {"Cell kKey": [(SHORT, 0), (LONG, 1)]},
+    ("rank/sort.cu", "rank_move_slots"): {"Cell kKey": [(SHORT, 0), (LONG, 1)]},
+    ("rank/starts.cu", "rank_find_starts"): CELLS,
+    ("rank/sums.cu", "rank_sum_spans"): SUMMED | {"Cell kKey": [(SHORT, 0), (LONG, 1)]},
+    ("rank/sums.cu", "rank_sum_carries"): SUMMED,
+    ("rank/expand.cu", "rank_expand"): SUMMED | {"Cell kKey": [(SHORT, 0), (LONG, 1)]},
+    ("rank/page_views.cu", "rank_join_page_views"): {"Id Rank": [(SHORT, LONG), (LONG, SHORT)]},
+    ("rank/page_views.cu", "rank_write_table"): {"Rank": OFFSETS},
+}
+
+
+def rank_attention(rows, ranks, features, outputs, dtype=F32, table=tables.pages, **options):
+    shapes = {
+        "x": (rows, features),
+        "rank_offset": (rows, 2 * ranks + 1),
+        "param": (ranks**2 * features, outputs),
+    }
+    return Case(ck.rank_attention, shapes, options, dtype, table=table)
+
+
+USUAL = [
+    rank_attention(300, 3, 72, 40),
+    rank_attention(1500, 3, 128, 128, F16, tables.arbitrary),
+    rank_attention(200, 34, 5, 3, F64, tables.holes),
+    rank_attention(700, 2, 16, 24, F32, tables.one_row, tf32=True),
+    Case(ck.rank_expand_input, {"x": (400, 6), "rank_offset": (400, 7)}, table=tables.arbitrary),
+    Case(ck.rank_expand_param, {"param": (36, 8), "rank_offset": (99, 7)}, {}, F16),
+    Case(ck.make_rank_offset, {"page_view": (300,), "rank": (300,)}, {"max_rank": 8}),
+]
+WORKLOAD = USUAL
+OLDER = {80: USUAL, 86: USUAL}
+
+
+def draw_rank(draws):
+    rows, ranks, dtype = draws.size(2**22), draws.mostly(3, 256), draws.form()[0]
+    sizes, table = (draws.size(1100), draws.size(1100)), {"rank_offset": (rows, 2 * ranks + 1)}
+    fused = rank_attention(rows, ranks, *sizes, dtype, tf32=draws.pick(False, True))
+    return draws.pick(
+        *[fused] * 5,
+        Case(ck.rank_expand_input, {"x": fused.shapes["x"], **table}, {}, dtype),
+        Case(ck.rank_expand_param, {"param": fused.shapes["param"], **table}, {}, dtype),
+        Case(ck.make_rank_offset, {"page_view": (rows,), "rank": (rows,)}, {"max_rank": ranks}),
+    )
+
+
+DRAWS = {"rank": draw_rank}
+CHANGING = {
+    "rank_attention": lambda n, c, h, w: rank_attention(n * h, 3, c, w, F32),
+}
+
+TABLE = ck.make_rank_offset([0, 1, 0, 2, 1], [1, 1, 2, 1, 2], 2)
+_normal = normals()
+_X = _normal(5, 3)
+DIFFERENTIABLE = [
+    ("rank_attention", {"x": _X, "rank_offset": TABLE, "param": _normal(12, 2)}),
+    ("rank_expand_input", {"x": _X, "rank_offset": TABLE}),
+    ("rank_expand_param", {"param": _normal(12, 2), "rank_offset": TABLE}),
+]
+OTHER_CALLS = [
+    ("make_rank_offset", {"page_view": np.array([0, 1, 0, 1]), "rank": np.array([1, 1, 2, 3])}),
+    ("rank_merge_param_grad", {"expanded_grad": _normal(20, 2), "rank_offset": TABLE}),
+]

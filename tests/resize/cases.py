@@ -1,0 +1,39 @@
+"""Cases of `resize` for the shared suites. See tests/support/families.py."""
+
+import cupy_kernels as ck
+from tests.support.calls import normals, with_gradients
+from tests.support.cases import F16, F32, F64, LAST, LONG_INDICES, forced, of_x
+from tests.support.templates import FLAG, LONG, SHORT
+
+RESIZES = {
+    "T Index kLayers": [(F16, SHORT, 8), (F64, LONG, 1)],
+    "kChannelsLast": FLAG,
+    "kLinear": FLAG,
+}
+TEMPLATES = {
+    ("resize/forward.cu", "resize"): RESIZES,
+    ("resize/backward.cu", "resize_backward"): RESIZES | {"kTeam": [4]},
+}
+
+USUAL = [
+    of_x(ck.resize, (3, 3, 7, 9), F32, size=(30, 41)),
+    of_x(ck.resize, (2, 8, 17, 9), F16, LAST, size=(5, 20), align_corners=True),
+    of_x(ck.resize, (2, 3, 5, 4, 7), F64, size=(3, 9, 8), mode="nearest"),
+]
+WORKLOAD = USUAL + forced(LONG_INDICES, of_x(ck.resize, (3, 3, 19, 21), size=8))
+
+
+def draw_resize(draws):
+    shape = draws.images()
+    mode = draws.pick("nearest", "bilinear") if len(shape) == 4 else "nearest"
+    return of_x(ck.resize, shape, *draws.form(), size=draws.image(len(shape) - 2), mode=mode)
+
+
+DRAWS = {"resize": draw_resize}
+CHANGING = {
+    "resize": lambda n, c, h, w: of_x(ck.resize, (n, c, h, w), size=(w + c, 2 * h)),
+}
+
+_normal = normals()
+DIFFERENTIABLE = [("resize", {"x": _normal(5, 4, 3, 4), "size": (4, 3)})]
+UNBATCHED = with_gradients([("resize", {"x": _normal(2, 5, 4), "size": (3, 7)})])
