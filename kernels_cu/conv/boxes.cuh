@@ -37,8 +37,8 @@ template <bool kLast, int kInner, int kAxes> struct Boxes {
   static constexpr bool kDepthLast = kLast;
 
   // The lines in one box, which has at most 256 rows.
-  template <class Tiling, int kLines>
-  static constexpr int kHeight = !kLast ? Tiling::kDepth : kLines <= 256 ? kLines : kLines / 2;
+  template <class Config, int kLines>
+  static constexpr int kHeight = !kLast ? Config::kK : kLines <= 256 ? kLines : kLines / 2;
 
   static CK_DEVICE void copy(void* shared, const TensorMap& map, Barrier& done,
                              const Coordinates& line, const Coordinates& term) {

@@ -3,19 +3,19 @@
 // The result's rows (kRowsFirst) or its columns are the nearer in memory. kWidth of them go in one
 // access, which must be aligned, and may pass the last one only into padding.
 #pragma once
-#include "common/gemm/tiling.cuh"
+#include "common/gemm/types.cuh"
 #include "common/pack.cuh"
 #include "conv/product.cuh"
 
 namespace ck {
 
 // It lives in shared memory. _ops/conv/cuda/tilings.py knows the size.
-template <class Tiling, class Index, bool kRowsFirst, int kWidth> class Epilogue {
-  using T = typename Tiling::T;
+template <class Config, class Index, bool kRowsFirst, int kWidth> class Epilogue {
+  using T = typename Config::T;
   using Real = Compute<T>;
   // A line runs along the nearer direction. The padding spreads a warp's sums over the banks.
-  static constexpr int kLength = kRowsFirst ? Tiling::kRows : Tiling::kCols;
-  static constexpr int kLines = kRowsFirst ? Tiling::kCols : Tiling::kRows;
+  static constexpr int kLength = kRowsFirst ? Config::kM : Config::kN;
+  static constexpr int kLines = kRowsFirst ? Config::kN : Config::kM;
   static constexpr int kPitch = kLength + (kRowsFirst ? 4 : 8);
 
  public:
@@ -37,7 +37,7 @@ template <class Tiling, class Index, bool kRowsFirst, int kWidth> class Epilogue
     } else {
       sums.for_each_pair([&](int row, int col, Real sum, Real next) { put(row, col, sum, next); });
     }
-    for (int i = threadIdx.x; i < Tiling::kRows; i += Tiling::kThreads) {
+    for (int i = threadIdx.x; i < Config::kM; i += Config::kThreads) {
       row_offsets_[i] = Digits<4, Index>(corner.row + i, rows.radix)[rows.other];
     }
     __syncthreads();
@@ -46,7 +46,7 @@ template <class Tiling, class Index, bool kRowsFirst, int kWidth> class Epilogue
   template <class Out, class Function>
   CK_DEVICE void write(Out* out, Function function, const Product& product, const Side& rows,
                        Corner corner) const {
-    constexpr int kAcross = across(kLength / kWidth), kDown = Tiling::kThreads / kAcross;
+    constexpr int kAcross = across(kLength / kWidth), kDown = Config::kThreads / kAcross;
     const Index row_count = rows.radix.count - corner.row, col_count = product.cols - corner.col;
     const int length = min(kRowsFirst ? row_count : col_count, Index(kLength));
     const int lines = min(kRowsFirst ? col_count : row_count, Index(kLines));
@@ -83,7 +83,7 @@ template <class Tiling, class Index, bool kRowsFirst, int kWidth> class Epilogue
   }
 
   alignas(16) Real sums_[kLines][kPitch];
-  Index row_offsets_[Tiling::kRows];
+  Index row_offsets_[Config::kM];
 };
 
 }  // namespace ck

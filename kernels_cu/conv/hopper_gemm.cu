@@ -35,14 +35,14 @@ struct Task {
   int phase, row, col, part, first_stage, stages;
 };
 
-template <class Tiling, class Visit>
+template <class Config, class Visit>
 CK_DEVICE void for_each_task(const Schedule& schedule, Visit visit) {
 #pragma unroll 1
   for (int index = blockIdx.x; index < schedule.tasks; index += gridDim.x) {
     int part = index;
-    const int col = take_digit(part, schedule.col_tiles) * Tiling::kCols;
+    const int col = take_digit(part, schedule.col_tiles) * Config::kN;
     const int number = take_digit(part, schedule.phase_count);
-    const int row = take_digit(part, schedule.row_tiles) * Tiling::kRows;
+    const int row = take_digit(part, schedule.row_tiles) * Config::kM;
     const BoxedPhase& phase = schedule.phases[number];
     const int first = part * phase.stages_in_part;
     if (row >= int(phase.rows.count)) continue;
@@ -51,18 +51,18 @@ CK_DEVICE void for_each_task(const Schedule& schedule, Visit visit) {
 }
 
 // Two warps fill one operand of every stage, with a lane for each box.
-template <class Tiling, class Boxes, bool kIsLeft> struct Filler {
-  static constexpr int kLines = kIsLeft ? Tiling::kRows : Tiling::kCols;
-  static constexpr int kHeight = Boxes::template kHeight<Tiling, kLines>;
-  static constexpr int kInMap = kLines / kHeight, kBoxes = kInMap * (kIsLeft ? 1 : Tiling::kRights);
+template <class Config, class Boxes, bool kIsLeft> struct Filler {
+  static constexpr int kLines = kIsLeft ? Config::kM : Config::kN;
+  static constexpr int kHeight = Boxes::template kHeight<Config, kLines>;
+  static constexpr int kInMap = kLines / kHeight, kBoxes = kInMap * (kIsLeft ? 1 : Config::kRights);
 
   // The left operand has a map for each phase, and the right one for each of its parts.
-  static CK_DEVICE void run(Ring<Tiling>& ring, const TensorMap* maps, const Schedule& schedule,
+  static CK_DEVICE void run(Ring<Config>& ring, const TensorMap* maps, const Schedule& schedule,
                             int warp) {
     const int box = threadIdx.x % 32 * 2 + warp;
     if (warp >= kBoxes) return;
-    Cursor<Tiling> cursor(ring);
-    for_each_task<Tiling>(schedule, [&](Task task) {
+    Cursor<Config> cursor(ring);
+    for_each_task<Config>(schedule, [&](Task task) {
       const BoxedPhase& phase = schedule.phases[task.phase];
       const Operand& operand = kIsLeft ? phase.left : phase.right;
       const TensorMap& map = maps[kIsLeft ? task.phase : box / kInMap];
@@ -70,10 +70,10 @@ template <class Tiling, class Boxes, bool kIsLeft> struct Filler {
       const Coordinates line(first_line + box % kInMap * kHeight, operand.lines);
 #pragma unroll 1
       for (int i = 0; i < task.stages; ++i) {
-        const Coordinates term((task.first_stage + i) * Tiling::kDepth, operand.terms);
-        cursor.fill([&](RingStage<Tiling>& stage, Barrier& filled) {
+        const Coordinates term((task.first_stage + i) * Config::kK, operand.terms);
+        cursor.fill([&](RingStage<Config>& stage, Barrier& filled) {
           if (box >= kBoxes) return;
-          void* lines = kIsLeft ? static_cast<void*>(&stage.left) : stage.right;
+          void* lines = kIsLeft ? static_cast<void*>(&stage.a) : stage.b;
           arrive_and_promise(filled, kHeight * 128);
           Boxes::copy(advance_bytes(lines, box * kHeight * 128), map, filled, line, term);
         });
@@ -82,16 +82,16 @@ template <class Tiling, class Boxes, bool kIsLeft> struct Filler {
   }
 };
 
-template <class T, class Out, class Index, class Tiling, class Left, class Right, bool kRowsFirst,
+template <class T, class Out, class Index, class Config, class Left, class Right, bool kRowsFirst,
           int kWidth, class Function>
 CK_KERNEL conv_hopper_gemm(const TensorMaps<4>& left, const TensorMaps<2>& right, const T* bias,
                            Out* out, const Schedule& schedule, float first, float second) {
-  using Sums = TeamSums<Tiling, Left::kDepthLast, Right::kDepthLast>;
-  using LeftFiller = Filler<Tiling, Left, true>;
-  using RightFiller = Filler<Tiling, Right, false>;
+  using Sums = TeamSums<Config, Left::kDepthLast, Right::kDepthLast>;
+  using LeftFiller = Filler<Config, Left, true>;
+  using RightFiller = Filler<Config, Right, false>;
   struct Shared {
-    Ring<Tiling> ring;
-    TeamEpilogue<Tiling, Out, Index, kRowsFirst, kWidth> epilogues[Tiling::kTeams];
+    Ring<Config> ring;
+    TeamEpilogue<Config, Out, Index, kRowsFirst, kWidth> epilogues[Config::kTeams];
   };
   Shared& shared = *static_cast<Shared*>(aligned_shared_memory());
   if (threadIdx.x == 32) prefetch(left.maps[0]);
@@ -100,21 +100,21 @@ CK_KERNEL conv_hopper_gemm(const TensorMaps<4>& left, const TensorMaps<2>& right
 
   const int warp = uniform_warp_index();
   if (warp < 4) {
-    give_registers<Tiling::kFillingRegisters>();
+    give_registers<Config::kFillingRegisters>();
     warp < 2 ? LeftFiller::run(shared.ring, left.maps, schedule, warp)
              : RightFiller::run(shared.ring, right.maps, schedule, warp - 2);
     return;
   }
-  take_registers<Tiling::kTeamRegisters>();
-  const int team = warp / 4 - 1, top = team * Tiling::kDown * 64;
-  Cursor<Tiling> cursor(shared.ring);
-  for_each_task<Tiling>(schedule, [&](Task task) {
+  take_registers<Config::kTeamRegisters>();
+  const int team = warp / 4 - 1, top = team * Config::kDown * 64;
+  Cursor<Config> cursor(shared.ring);
+  for_each_task<Config>(schedule, [&](Task task) {
     const BoxedPhase& phase = schedule.phases[task.phase];
     shared.epilogues[team].locate(phase.rows, phase.offset, task.row + top);
     Sums sums(top);
 #pragma unroll 1
     for (int i = 0; i < task.stages; ++i) {
-      cursor.empty([&](const RingStage<Tiling>& stage) { sums.add(stage); });
+      cursor.empty([&](const RingStage<Config>& stage) { sums.add(stage); });
     }
     if (bias) {
       const int last = schedule.cols - 1;

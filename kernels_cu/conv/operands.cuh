@@ -3,17 +3,17 @@
 // A pack holds neighbouring terms of a line (kDepthLast), or one term of neighbouring lines. Either
 // way it must be aligned, and wholly inside or outside the padding.
 #pragma once
-#include "common/gemm/panel.cuh"
+#include "common/gemm/smem_tile.cuh"
 #include "conv/product.cuh"
 
 namespace ck {
 
 // Which packs of a panel a thread copies. 8 neighbours take 128 bytes of a row, if it is as long.
-template <class Tiling, int kLines, bool kDepthLast> struct Share {
-  using T = typename Tiling::T;
-  using Panel = ck::Panel<T, kLines, Tiling::kDepth, kDepthLast>;
+template <class Config, int kLines, bool kDepthLast> struct Share {
+  using T = typename Config::T;
+  using Panel = ck::SmemTile<T, kLines, Config::kK, kDepthLast>;
   static constexpr int kAcross = Panel::kRowBytes == 64 ? 4 : 8, kWide = kAcross * Panel::kPack;
-  static constexpr int kDown = Tiling::kThreads / kAcross;
+  static constexpr int kDown = Config::kThreads / kAcross;
   static constexpr int kRows = (Panel::kRows + kDown - 1) / kDown, kCols = Panel::kCols / kWide;
   static constexpr int kOwnLines = kDepthLast ? kRows : kCols;
   static constexpr int kOwnTerms = kDepthLast ? kCols : kRows;
@@ -37,15 +37,15 @@ template <class Tiling, int kLines, bool kDepthLast> struct Share {
       for (int i = 0; i < kRows; ++i) {
         is_there[i] = locate(kDepthLast ? i : j, kDepthLast ? j : i, sources[i]);
       }
-      panel.template copy<kThroughL1, kDown>(sources, is_there, row(0), col(j));
+      panel.template copy_async<kThroughL1, kDown>(sources, is_there, row(0), col(j));
     }
   }
 };
 
 // The image, as seen through the window.
-template <class Tiling, class Index, bool kDepthLast, bool kThroughL1> class LeftOperand {
-  using T = typename Tiling::T;
-  using Own = Share<Tiling, Tiling::kRows, kDepthLast>;
+template <class Config, class Index, bool kDepthLast, bool kThroughL1> class LeftOperand {
+  using T = typename Config::T;
+  using Own = Share<Config, Config::kM, kDepthLast>;
   using Word = Wrapping<Index>;
 
  public:
@@ -90,9 +90,9 @@ template <class Tiling, class Index, bool kDepthLast, bool kThroughL1> class Lef
 };
 
 // The weights, or dy.
-template <class Tiling, class Index, bool kDepthLast> class RightOperand {
-  using T = typename Tiling::T;
-  using Own = Share<Tiling, Tiling::kCols, kDepthLast>;
+template <class Config, class Index, bool kDepthLast> class RightOperand {
+  using T = typename Config::T;
+  using Own = Share<Config, Config::kN, kDepthLast>;
 
  public:
   CK_DEVICE RightOperand(const T* matrix, const Side& depth, Index first_col, Index cols,

@@ -25,7 +25,7 @@ CK_DEVICE void store_packed(T* dest, const Pack<T, kCount>& pack, int64 low_offs
   if constexpr (kSplits) {
     RawPack<T, kCount> low;
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) low.words[i] = split_off_low(high.words[i]);
+    for (int i = 0; i < kCount; ++i) low.words[i] = split_3xtf32(high.words[i]);
     low.store(dest + low_offset);
   }
   high.store(dest);

@@ -1,7 +1,7 @@
 // From a warpgroup's sums to the result, as in epilogue.cuh. The ring leaves little shared memory
 // and the tensor cores stand idle meanwhile, so the sums pass in small pieces, already rounded.
 #pragma once
-#include "common/gemm/tiling.cuh"
+#include "common/gemm/types.cuh"
 #include "common/gemm/sm90/ptx.cuh"
 #include "common/pack.cuh"
 #include "common/radix.cuh"
@@ -16,15 +16,15 @@ template <class Out, class Index> struct Remainder {
 };
 
 // It lives in shared memory. _ops/conv/cuda/hopper/tilings.py knows the size.
-template <class Tiling, class Out, class Index, bool kRowsFirst, int kWidth> class TeamEpilogue {
-  static constexpr int kPieceCols = Tiling::kCols < 64 || sizeof(Out) == 4 ? 32 : 64;
+template <class Config, class Out, class Index, bool kRowsFirst, int kWidth> class TeamEpilogue {
+  static constexpr int kPieceCols = Config::kN < 64 || sizeof(Out) == 4 ? 32 : 64;
   static constexpr int kLength = kRowsFirst ? 64 : kPieceCols, kLines = 64 * kPieceCols / kLength;
   static constexpr int kPadding = sizeof(Out) == 4 && kRowsFirst ? 4 : 8;
 
  public:
   // `offset` is that of each of the result's `rows`.
   CK_DEVICE void locate(const Radix& rows, const Linear& offset, int first_row) {
-    if (thread() < 64 * Tiling::kDown) {
+    if (thread() < 64 * Config::kDown) {
       row_offsets_[thread()] = Digits<4, Index>(first_row + thread(), rows)[offset];
     }
   }
@@ -32,9 +32,9 @@ template <class Tiling, class Out, class Index, bool kRowsFirst, int kWidth> cla
   template <class Sums, class Function>
   CK_DEVICE void write(const Sums& sums, Function function, Remainder<Out, Index> result) {
 #pragma unroll
-    for (int strip = 0; strip < Tiling::kDown; ++strip) {
+    for (int strip = 0; strip < Config::kDown; ++strip) {
 #pragma unroll
-      for (int col = 0; col < Tiling::kCols; col += kPieceCols) {
+      for (int col = 0; col < Config::kN; col += kPieceCols) {
         take<Sums>(sums.from(strip, col), function);
         sync_warpgroup();
         give(result, 64 * strip, col);
@@ -62,7 +62,7 @@ template <class Tiling, class Out, class Index, bool kRowsFirst, int kWidth> cla
       } else {
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
-          put(Sums::own_row(i % 2), col + i / 2 * 8 + 2 * index_in_quad(), pairs[i]);
+          put(Sums::own_row(i % 2), col + i / 2 * 8 + 2 * lane_in_quad(), pairs[i]);
         }
       }
     }
@@ -91,7 +91,7 @@ template <class Tiling, class Out, class Index, bool kRowsFirst, int kWidth> cla
   }
 
   alignas(16) Out cells_[kLines][kLength + kPadding];
-  Index row_offsets_[64 * Tiling::kDown];
+  Index row_offsets_[64 * Config::kDown];
 };
 
 }  // namespace ck

@@ -15,16 +15,16 @@ struct Tag {
   CK_DEVICE int place() const { return bits & 0xffff; }
 };
 
-template <class Tiling> class PairBatch {
-  using T = typename Tiling::T;
+template <class Config> class PairBatch {
+  using T = typename Config::T;
   using Real = Compute<T>;
-  using Stage = typename Operands<Tiling, true>::Stage;
-  static constexpr int kCols = Tiling::kCols, kPack = 16 / sizeof(Real);
+  using Stage = typename Operands<Config, true>::Stage;
+  static constexpr int kCols = Config::kN, kPack = 16 / sizeof(Real);
   // A team of threads sums a span of the products, with kPack columns for each thread.
-  static constexpr int kTeams = Tiling::kThreads / (kCols / kPack);
+  static constexpr int kTeams = Config::kThreads / (kCols / kPack);
 
   union Shared {
-    Stage ring[Tiling::kStages];
+    Stage stages[Config::kStages];
     struct {
       Real values[2 * kTeams][kCols];
       int keys[2 * kTeams];
@@ -53,22 +53,22 @@ template <class Tiling> class PairBatch {
     sort_tags(size);
   }
 
-  CK_DEVICE void multiply(const Operands<Tiling, true>& operands, int col) {
+  CK_DEVICE void multiply(const Operands<Config, true>& operands, int col) {
     auto pipeline = start_pipeline(
-        shared_.ring, [&, first = 0, count = run_length(0), k = 0](Stage& stage) mutable {
+        shared_.stages, [&, first = 0, count = run_length(0), k = 0](Stage& stage) mutable {
           if (!count) return;
           const Tag* run = tags_ + first;
           const auto row_of = [&](int r) { return r < count ? rows_[run[r].place()] : -1; };
           operands.fill(stage, row_of, run->block(), k, col);
-          if ((k += Tiling::kDepth) < operands.lengths.depth) return;
+          if ((k += Config::kK) < operands.lengths.depth) return;
           k = 0;
           first += count;
           count = run_length(first);
         });
     for (int first = 0, count; (count = run_length(first)); first += count) {
-      Sums<Tiling> sums;
+      Accumulators<Config> sums;
       operands.add_block(sums, pipeline, [&](int r) { return r < count; });
-      sums.store(Matrix<Real>{products_, kCols}, 0,
+      sums.scatter(Matrix<Real>{products_, kCols}, 0,
                  [&](int r) { return r < count ? tags_[first + r].place() : -1; });
     }
     __syncthreads();
@@ -102,7 +102,7 @@ template <class Tiling> class PairBatch {
     for (int run = 2; run <= size; run *= 2) {
       for (int distance = run / 2; distance > 0; distance /= 2) {
 #pragma unroll 1
-        for (int i = threadIdx.x; i < size / 2; i += Tiling::kThreads) {
+        for (int i = threadIdx.x; i < size / 2; i += Config::kThreads) {
           const int low = 2 * i - (i & (distance - 1));
           const Tag a = tags_[low], b = tags_[low + distance];
           if ((a.bits > b.bits) == !(low & run)) tags_[low] = b, tags_[low + distance] = a;
@@ -117,7 +117,7 @@ template <class Tiling> class PairBatch {
     if (first == count_) return 0;
     int length = 0;
 #pragma unroll
-    for (int r = 0; r < Tiling::kRows; r += 32) {
+    for (int r = 0; r < Config::kM; r += 32) {
       const int i = first + r + threadIdx.x % 32;
       length += __popc(__ballot_sync(~0u, i < count_ && tags_[i].block() == tags_[first].block()));
     }

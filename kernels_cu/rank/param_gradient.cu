@@ -1,8 +1,8 @@
 // dparam[block] = the sum of x[peer]^T dy[row] over the block's pairs, from the slots in order of
 // block. A block of weights is cut into pieces in proportion to its pairs, so that skew costs
 // nothing. The first kernel multiplies each piece, and the second adds them up in order.
-#include "common/gemm/pipeline.cuh"
-#include "common/gemm/sums.cuh"
+#include "common/gemm/sm80/accumulators.cuh"
+#include "common/gemm/sm80/pipeline.cuh"
 #include "rank/runs.cuh"
 #include "rank/table.cuh"
 
@@ -27,15 +27,15 @@ struct Pieces {
 };
 
 // One thread block for each piece and tile of D x O.
-template <class T, class Cell, class Tiling>
+template <class T, class Cell, class Config>
 CK_KERNEL rank_multiply_pieces(const T* x, const T* dy, Compute<T>* partials, const Cell* cells,
                                const int* by_block, const int* starts, TableForm form,
                                Cutting cutting, Divisor tiles, Divisor col_tiles, int features,
                                int outputs, VirtualBlock vblock) {
-  constexpr int kThreads = Tiling::kThreads, kDepth = Tiling::kDepth, kBatch = 1024;
-  using Stage = Panels<Tiling, false, false>;
+  constexpr int kThreads = Config::kThreads, kDepth = Config::kK, kBatch = 1024;
+  using Stage = Sm80Stage<Config, false, false>;
   struct Shared {
-    Stage ring[Tiling::kStages];
+    Stage stages[Config::kStages];
     int peers[kBatch];
     int rows[kBatch];
   };
@@ -44,8 +44,8 @@ CK_KERNEL rank_multiply_pieces(const T* x, const T* dy, Compute<T>* partials, co
   const auto place = divide(vblock.index, tiles);
   const auto corner = divide(place.remainder, col_tiles);
   const int piece = place.quotient;
-  const int first_row = corner.quotient * Tiling::kRows;
-  const int first_col = corner.remainder * Tiling::kCols;
+  const int first_row = corner.quotient * Config::kM;
+  const int first_col = corner.remainder * Config::kN;
 
   const Pieces pieces(starts, cutting);
   if (piece >= pieces.first_of(cutting.blocks)) return;
@@ -60,7 +60,7 @@ CK_KERNEL rank_multiply_pieces(const T* x, const T* dy, Compute<T>* partials, co
   const int begin = starts[block] + (piece - pieces.first_of(block)) * length;
   const int end = min(begin + length, stop);
 
-  Sums<Tiling> sums;
+  Accumulators<Config> sums;
   for (int first = begin; first < end; first += kBatch) {
     const int count = min(kBatch, end - first);
     walk_together(
@@ -71,21 +71,21 @@ CK_KERNEL rank_multiply_pieces(const T* x, const T* dy, Compute<T>* partials, co
           shared.rows[i] = i < count ? pair.row : -1;
         });
     __syncthreads();
-    auto pipeline = start_pipeline(shared.ring, [&, k = 0](Stage& stage) mutable {
+    auto pipeline = start_pipeline(shared.stages, [&, k = 0](Stage& stage) mutable {
       if (k >= count) return;
       const auto peer_of = [&](int r) { return shared.peers[k + r]; };
       const auto row_of = [&](int r) { return shared.rows[k + r]; };
-      stage.left.template fill<kThreads, true>({x, features}, first_row, peer_of);
-      stage.right.template fill<kThreads>({dy, outputs}, first_col, row_of);
+      stage.a.template gather<kThreads, true>({x, features}, first_row, peer_of);
+      stage.b.template gather<kThreads>({dy, outputs}, first_col, row_of);
       k += kDepth;
     });
 #pragma unroll 1
-    for (int k = 0; k < count; k += kDepth) sums.add(pipeline.next());
+    for (int k = 0; k < count; k += kDepth) sums.accumulate(pipeline.next());
     __syncthreads();
   }
   const Matrix<Compute<T>> partial{partials + int64(piece) * features * outputs, outputs,
                                    unsigned(features)};
-  sums.store(partial, first_col, [=](int r) { return first_row + r; });
+  sums.scatter(partial, first_col, [=](int r) { return first_row + r; });
 }
 
 // One thread for each 16 bytes of a piece.

@@ -17,7 +17,7 @@ struct SortPlan {
   int parts;
 };
 
-template <class T, class Cell, class Tiling>
+template <class T, class Cell, class Config>
 CK_KERNEL rank_scatter_rows(const T* dy, const T* param, T* dx, const Cell* cells, const int* flags,
                             int* counters, int* counts, int* lists, Compute<T>* products,
                             Compute<T>* carries, int* keys, TableForm form, RowLengths lengths,
@@ -41,13 +41,13 @@ CK_KERNEL rank_scatter_rows(const T* dy, const T* param, T* dx, const Cell* cell
     list = sorted;
   }
 
-  const int col_tiles = ceil_div(lengths.cols, Tiling::kCols);
-  products += int64(vblock.index) * batch_size * Tiling::kCols;
+  const int col_tiles = ceil_div(lengths.cols, Config::kN);
+  products += int64(vblock.index) * batch_size * Config::kN;
   grid.run(ceil_div(table.slots(), batch_size) * col_tiles, [&](VirtualBlock task) {
-    const int span = task.index / col_tiles, col = task.index % col_tiles * Tiling::kCols;
+    const int span = task.index / col_tiles, col = task.index % col_tiles * Config::kN;
     const int first = span * batch_size, count = min(batch_size, SlotList{list}.size() - first);
     if (count <= 0) return;
-    PairBatch<Tiling> batch(table, SlotList{list}.from(first), count, batch_size, products);
+    PairBatch<Config> batch(table, SlotList{list}.from(first), count, batch_size, products);
     batch.multiply({dy, param, lengths}, col);
     batch.add_up(dx, carries, keys, span, col, lengths.cols);
   });

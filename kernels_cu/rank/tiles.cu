@@ -60,17 +60,17 @@ CK_DEVICE int scheduled_tile(const TileSchedule& schedule, int turn) {
   return (first + place.remainder % chunks) * schedule.chunk_tiles + place.remainder / chunks;
 }
 
-template <class T, class Cell, class Tiling, bool kBackward>
+template <class T, class Cell, class Config, bool kBackward>
 CK_KERNEL rank_multiply_tiles(const T* source, const T* param, T* result, const Cell* cells,
                               const int* order, const int* flags, int* counters, TableForm form,
                               RowLengths lengths, TileSchedule schedule, int flag_count,
                               VirtualBlock vblock) {
-  constexpr int kRows = Tiling::kRows;
-  static_assert(kRows % 32 == 0 && kRows <= Tiling::kThreads);
-  const Operands<Tiling, kBackward> operands{source, param, lengths};
+  constexpr int kRows = Config::kM;
+  static_assert(kRows % 32 == 0 && kRows <= Config::kThreads);
+  const Operands<Config, kBackward> operands{source, param, lengths};
   using Stage = typename decltype(operands)::Stage;
   struct Shared {
-    Stage ring[Tiling::kStages];
+    Stage stages[Config::kStages];
     int rows[kRows];
     Needs of_warps[kRows / 32];
   };
@@ -78,7 +78,7 @@ CK_KERNEL rank_multiply_tiles(const T* source, const T* param, T* result, const 
   auto* peers = reinterpret_cast<int(*)[kRows]>(&shared + 1);
   const Table<Cell> table{cells, form};
   const auto place = divide(vblock.index, schedule.col_tiles);
-  const int ranks = table.ranks(), col = place.remainder * Tiling::kCols;
+  const int ranks = table.ranks(), col = place.remainder * Config::kN;
   order += int64(scheduled_tile(schedule, place.quotient)) * kRows;
 
   const int leader = order[0], row = order[threadIdx.x % kRows];
@@ -87,7 +87,7 @@ CK_KERNEL rank_multiply_tiles(const T* source, const T* param, T* result, const 
   if (leader < 0) return;
   const int own_rank = table.pair(leader, 0).own_rank;
 
-  Sums<Tiling> sums;
+  Accumulators<Config> sums;
   for (Round round{}; round.first_rank < ranks;) {
     if (threadIdx.x < kRows) {
       Needs needs = list_peers<kRows>(table, has_work ? row : -1, round, peers[0] + threadIdx.x);
@@ -104,12 +104,12 @@ CK_KERNEL rank_multiply_tiles(const T* source, const T* param, T* result, const 
     }
 
     auto pipeline =
-        start_pipeline(shared.ring, [&, left = needs.ranks, k = 0](Stage& stage) mutable {
+        start_pipeline(shared.stages, [&, left = needs.ranks, k = 0](Stage& stage) mutable {
           if (!left) return;
           const int i = __ffs(left) - 1, rank = round.first_rank + i;
           const int block = kBackward ? rank * ranks + own_rank : own_rank * ranks + rank;
           operands.fill(stage, [=](int r) { return peers[i][r]; }, block, k, col);
-          if ((k += Tiling::kDepth) >= lengths.depth) k = 0, left &= left - 1;
+          if ((k += Config::kK) >= lengths.depth) k = 0, left &= left - 1;
         });
     for (unsigned left = needs.ranks; left; left &= left - 1) {
       operands.add_block(sums, pipeline, [&](int r) { return peers[__ffs(left) - 1][r] >= 0; });
@@ -118,7 +118,7 @@ CK_KERNEL rank_multiply_tiles(const T* source, const T* param, T* result, const 
     round.repeat = needs.has_repeats ? round.repeat + 1 : 0;
     if (round.first_rank < ranks) __syncthreads();
   }
-  sums.store(Matrix<T>{result, lengths.cols}, col, [&](int r) { return shared.rows[r]; });
+  sums.scatter(Matrix<T>{result, lengths.cols}, col, [&](int r) { return shared.rows[r]; });
 }
 
 }  // namespace ck

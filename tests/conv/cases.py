@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 import cupy_kernels as ck
-from cupy_kernels._blocks.gemm.tiling import Method, Tiling
+from cupy_kernels._blocks.gemm.math_mode import MathMode
+from cupy_kernels._blocks.gemm.sm80 import Sm80Config
 from cupy_kernels._blocks.taps import Taps
 from cupy_kernels._ops.conv.cuda.hopper.choice import Least
 from cupy_kernels._ops.conv.cuda.hopper.tilings import TILES
@@ -28,24 +29,24 @@ PRODUCTS = [
         t,
         out,
         index,
-        Tiling(t, method, 64, 64, 128 // t.itemsize, 32, 32, 3),
+        Sm80Config(t, method, 64, 64, 128 // t.itemsize, 32, 32, 3),
         Layouts(*lay),
         function,
     )
     for (t, out, function), index, method, lay in [
-        (ENDINGS[0], SHORT, Method.TENSOR, (True, True, False, False, 4)),
-        (ENDINGS[1], LONG, Method.TENSOR, (False, False, True, True, 4)),
-        (ENDINGS[2], SHORT, Method.SPLIT, (False, True, False, True, 1)),
-        (ENDINGS[2], SHORT, Method.TENSOR, (True, False, False, False, 1)),
-        (ENDINGS[2], SHORT, Method.PLAIN, (True, False, False, False, 1)),
-        (ENDINGS[3], LONG, Method.TENSOR, (True, True, True, True, 2)),
+        (ENDINGS[0], SHORT, MathMode.TENSOR_OP, (True, True, False, False, 4)),
+        (ENDINGS[1], LONG, MathMode.TENSOR_OP, (False, False, True, True, 4)),
+        (ENDINGS[2], SHORT, MathMode.TF32X3, (False, True, False, True, 1)),
+        (ENDINGS[2], SHORT, MathMode.TENSOR_OP, (True, False, False, False, 1)),
+        (ENDINGS[2], SHORT, MathMode.SIMT, (True, False, False, False, 1)),
+        (ENDINGS[3], LONG, MathMode.TENSOR_OP, (True, True, True, True, 2)),
     ]
 ]
 # A unit's groups, sources and targets, whether it is channels-last, and the cells in its packs.
 UNITS = [((1, 1, 1), False, 4), ((4, 1, 1), True, 1), ((1, 1, 3), False, 2), ((1, 2, 2), True, 1)]
 
 TEMPLATES = {
-    ("conv/implicit_gemm.cu", "conv_implicit_gemm"): {"T Out Index Tiling L Function": PRODUCTS},
+    ("conv/implicit_gemm.cu", "conv_implicit_gemm"): {"T Out Index Config L Function": PRODUCTS},
     ("conv/depthwise.cu", "conv_depthwise"): {
         "T Out Function Index U kTransposed kSingle": [
             (*ENDINGS[i], OFFSETS[i % 2], unit(i > 1, *UNITS[i]), i > 1, i < 2) for i in range(4)

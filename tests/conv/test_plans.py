@@ -94,8 +94,8 @@ def test_each_plan_of_tiles(device, launches, monkeypatch, dtype, tile):
     monkeypatch.setattr(tilings, "plan", tilings.plan.__wrapped__)
     layer = Layer((Axis(136, 7, 1, 3, 3),), 40, tile.cols + 8)
     run(device, layer, dtype, LAST if tile.rows % 64 else FIRST)
-    first = next(name for name in launches if "Tiling" in name)
-    assert re.search(rf"Tiling<\w+, [12], {tile.rows}, {tile.cols},", first)
+    first = next(name for name in launches if "Sm80Config" in name)
+    assert re.search(rf"Sm80Config<\w+, [12], {tile.rows}, {tile.cols},", first)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -104,7 +104,7 @@ def test_cards_without_tensor_cores(emulated, launches, dtype):
         run(emulated, Layer(square(6, 3, 2), 24, 10), dtype)
     products = [name for name in launches if "implicit_gemm" in name]
     assert len(products) == 3
-    assert all(re.search(r"Tiling<\w+, 0,", name) for name in products)
+    assert all(re.search(r"Sm80Config<\w+, 0,", name) for name in products)
 
 
 @pytest.mark.parametrize("dtype", "dFD")

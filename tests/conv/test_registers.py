@@ -38,7 +38,7 @@ def test_each_tile_for_hopper_fits_its_registers(nvrtc, dtype, tf32, is_for_weig
             T=dtype,
             Out=F32 if is_for_weights else dtype,
             Index=OFFSETS[i % 2],
-            Tiling=tiling,
+            Config=tiling,
             Left=Boxes(job.left_depth_last, 4, (2, 3, 0)[i % 3]),
             Right=Boxes(job.right_depth_last, 1 if turns_right else 4, 0),
             kRowsFirst=i % 4 < 2,

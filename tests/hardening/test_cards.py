@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from cupy_kernels._blocks.gemm.tiling import Method, method_for
+from cupy_kernels._blocks.gemm.math_mode import MathMode, math_mode_for
 from cupy_kernels._runtime.kernel import HOPPER
 from cupy_kernels._types import FLOAT32
 from tests.conv.cases import conv, conv_transpose
@@ -93,6 +93,6 @@ def test_extreme_calls_are_right(gpu, case):
 
 
 def test_3xtf32_is_only_for_cards_where_it_beats_plain_float32():
-    methods = {arch: method_for(FLOAT32, False, card_of(arch)) for arch in CARDS}
-    assert [arch for arch in CARDS if methods[arch] is Method.SPLIT] == [80, 90, 100]
-    assert {methods[arch] for arch in (75, 86, 89, 120)} == {Method.PLAIN}
+    methods = {arch: math_mode_for(FLOAT32, False, card_of(arch)) for arch in CARDS}
+    assert [arch for arch in CARDS if methods[arch] is MathMode.TF32X3] == [80, 90, 100]
+    assert {methods[arch] for arch in (75, 86, 89, 120)} == {MathMode.SIMT}

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from cupy_kernels._blocks.gemm.tiling import Method
+from cupy_kernels._blocks.gemm.math_mode import MathMode
 from cupy_kernels._blocks.reduce.steps import Stage
 from cupy_kernels._ops.pooling.cuda.job import Pool
 from cupy_kernels._runtime.device import current_device
@@ -38,8 +38,8 @@ def test_every_kernel_and_each_of_its_paths_is_reached():
     assert values["Rows", "kStage"] == set(Stage)
     assert values["Columns", "kStage"] == set(Stage) - {Stage.FINISH}
     assert values["Bands", "kStage"] == {Stage.IN_SHARED, Stage.IN_CLUSTER}
-    assert values["Tiling", "method"] == set(Method)
-    assert values["RingTiling", "method"] == {Method.TENSOR, Method.SPLIT}
+    assert values["Sm80Config", "math"] == set(MathMode)
+    assert values["RingTiling", "math"] == {MathMode.TENSOR_OP, MathMode.TF32X3}
     assert values["pool_any_window", "kPool"] == set(Pool)
     assert values["pool_tiles", "kPool"] == set(Pool) - {Pool.ADAPTIVE_MEAN}
 
@@ -50,10 +50,10 @@ def test_plans_keep_to_what_an_older_card_has(arch):
     values = values_on(arch)
     assert Stage.IN_CLUSTER not in values["softmax", "kStage"] | values["batch_norm", "kStage"]
     assert ("conv_hopper_gemm", "file") not in values
-    assert values["Tiling", "method"] == {
-        75: {Method.PLAIN},
-        80: set(Method),
-    }.get(arch, {Method.PLAIN, Method.TENSOR})
+    assert values["Sm80Config", "math"] == {
+        75: {MathMode.SIMT},
+        80: set(MathMode),
+    }.get(arch, {MathMode.SIMT, MathMode.TENSOR_OP})
 
 
 @pytest.mark.parametrize("case", workload.WORKLOAD, ids=str)

@@ -3,7 +3,8 @@
 import numpy as np
 
 import cupy_kernels as ck
-from cupy_kernels._blocks.gemm.tiling import Method, Tiling
+from cupy_kernels._blocks.gemm.math_mode import MathMode
+from cupy_kernels._blocks.gemm.sm80 import Sm80Config
 from tests.hardening.case import Case
 from tests.rank import tables
 from tests.support.calls import normals
@@ -16,15 +17,19 @@ from tests.support.cases import (
 from tests.support.templates import LONG, OFFSETS, SHORT
 
 TILINGS = {
-    "T Cell Tiling": [
-        (dtype, np.dtype(cell), Tiling(dtype, method, 64, cols, 128 // dtype.itemsize, *warp, 2))
+    "T Cell Config": [
+        (
+            dtype,
+            np.dtype(cell),
+            Sm80Config(dtype, method, 64, cols, 128 // dtype.itemsize, *warp, 2),
+        )
         for dtype, cell, method, cols, warp in [
-            (F32, "int32", Method.SPLIT, 64, (32, 32)),
-            (F32, "uint32", Method.TENSOR, 32, (16, 32)),
-            (F16, "int64", Method.TENSOR, 128, (32, 64)),
-            (BF16, "uint64", Method.TENSOR, 32, (16, 32)),
-            (F64, "int32", Method.PLAIN, 64, (32, 32)),
-            (F32, "int32", Method.PLAIN, 32, (16, 32)),
+            (F32, "int32", MathMode.TF32X3, 64, (32, 32)),
+            (F32, "uint32", MathMode.TENSOR_OP, 32, (16, 32)),
+            (F16, "int64", MathMode.TENSOR_OP, 128, (32, 64)),
+            (BF16, "uint64", MathMode.TENSOR_OP, 32, (16, 32)),
+            (F64, "int32", MathMode.SIMT, 64, (32, 32)),
+            (F32, "int32", MathMode.SIMT, 32, (16, 32)),
         ]
     ]
 }

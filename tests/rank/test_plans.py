@@ -80,7 +80,7 @@ def test_cards_without_tensor_cores(emulated, launches):
     with emulated.cupy.cuda.Device(1):
         for kind in tables.pages, tables.arbitrary:
             check(emulated, *operands(random, kind(random, 90, 3), 72, 8, F16))
-    assert all("Tiling<Half, 0," in name for name in launches if "Tiling" in name)
+    assert all("Sm80Config<Half, 0," in name for name in launches if "Sm80Config" in name)
 
 
 @pytest.mark.parametrize("arch", CARDS)

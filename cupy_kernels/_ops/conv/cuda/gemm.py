@@ -32,15 +32,15 @@ def _multiply(plan: tilings.Plan, work: Roles, epilogue: Epilogue) -> None:
         plan.occupancy(device_of(out)),
         **epilogue_template(epilogue, source.dtype, out.dtype),
         Index=work.index_type,
-        Tiling=tiling,
+        Config=tiling,
         L=work.layouts(),
     )
-    col_tiles = ceil_div(work.cols, tiling.cols)
+    col_tiles = ceil_div(work.cols, tiling.n)
     recording.allow(steps=len(work.all_phases))
     for first in range(0, len(work.all_phases), PHASES_IN_LAUNCH):
         some = work.all_phases[first : first + PHASES_IN_LAUNCH]
-        batch = [work.phase(phase, tiling.depth, plan.parts) for phase in some]
-        row_tiles = max(ceil_div(phase.rows.radix.count, tiling.rows) for phase in batch)
+        batch = [work.phase(phase, tiling.k, plan.parts) for phase in some]
+        row_tiles = max(ceil_div(phase.rows.radix.count, tiling.m) for phase in batch)
         counts = col_tiles, work.groups, len(batch), row_tiles
         listed = (batch * PHASES_IN_LAUNCH)[:PHASES_IN_LAUNCH]
         kernel.bind(

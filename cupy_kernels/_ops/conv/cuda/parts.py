@@ -25,11 +25,11 @@ class Tiling(Protocol):
     """A tile of either GEMM, and the depth of its stages."""
 
     @property
-    def rows(self) -> int: ...
+    def m(self) -> int: ...
     @property
-    def cols(self) -> int: ...
+    def n(self) -> int: ...
     @property
-    def depth(self) -> int: ...
+    def k(self) -> int: ...
 
 
 class Job(NamedTuple):
@@ -68,18 +68,18 @@ class Job(NamedTuple):
 
     def tiles(self, tiling: Tiling) -> list[int]:
         """Of each phase."""
-        across = ceil_div(self.cols, tiling.cols) * self.groups
-        return [ceil_div(rows, tiling.rows) * across for rows, _ in self.products]
+        across = ceil_div(self.cols, tiling.n) * self.groups
+        return [ceil_div(rows, tiling.m) * across for rows, _ in self.products]
 
     def mean_stages(self, tiling: Tiling, parts: int) -> float:
         """That a part of a tile goes through."""
-        stages = [ceil_div(ceil_div(depth, tiling.depth), parts) for _, depth in self.products]
+        stages = [ceil_div(ceil_div(depth, tiling.k), parts) for _, depth in self.products]
         return fmean(stages, self.tiles(tiling))
 
     def part_counts(self, tiling: Tiling, sm_count: int) -> list[int]:
         """Those that fill the device a whole number of times."""
         depth = max(depth for _, depth in self.products)
-        stages, tiles = ceil_div(depth, tiling.depth), sum(self.tiles(tiling))
+        stages, tiles = ceil_div(depth, tiling.k), sum(self.tiles(tiling))
         least = min(ceil_div(depth, MOST_TERMS), self.most_parts)
         first_round = ceil_div(least * tiles, sm_count)
         fills = (sm_count * (first_round + n) // tiles for n in range(8))

@@ -5,7 +5,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cupy_kernels._blocks.divisor import ceil_div
-from cupy_kernels._blocks.gemm.tiling import Method, Tiling, method_for
+from cupy_kernels._blocks.gemm.math_mode import MathMode, math_mode_for
+from cupy_kernels._blocks.gemm.sm80 import Sm80Config
 from cupy_kernels._ops.conv.cuda.parts import Job
 from cupy_kernels._runtime.device import Device
 from cupy_kernels._types import FLOAT64, compute_dtype
@@ -27,7 +28,7 @@ class Tile(NamedTuple):
 
 class Plan(NamedTuple):
     tile: Tile
-    tiling: Tiling
+    tiling: Sm80Config
     parts: int
 
     def occupancy(self, device: Device) -> int:
@@ -58,31 +59,33 @@ PLAIN = [Tile(64, 64, 32, 32, 3, 128, 2, 1.0, 1.0), Tile(64, 32, 16, 32, 3, 128,
 # In microseconds, fitted to an H100. The first is for one result and 128 bytes of depth.
 PRODUCT_TIME = 4e-5
 WAVE_TIME = 1.2
-SLOWNESS = {Method.PLAIN: 15.0, Method.SPLIT: 3.3}
+SLOWNESS = {MathMode.SIMT: 15.0, MathMode.TF32X3: 3.3}
 FLOAT64_SLOWNESS = 1.8
 # What a block's start and end cost, and what it loses with no other block to hide its waits.
 END_STAGES = 0.77
 LONE_BLOCK = 0.17
 
 
-def shared_bytes(tiling: Tiling) -> int:
+def shared_bytes(tiling: Sm80Config) -> int:
     """The ring, or else the Epilogue that follows it."""
-    sums = max(tiling.rows * (tiling.cols + 8), tiling.cols * (tiling.rows + 4))
-    return max(tiling.ring_bytes, sums * compute_dtype(tiling.dtype).itemsize + 8 * tiling.rows)
+    sums = max(tiling.m * (tiling.n + 8), tiling.n * (tiling.m + 4))
+    return max(tiling.pipeline_bytes, sums * compute_dtype(tiling.dtype).itemsize + 8 * tiling.m)
 
 
-def _method(job: Job, device: Device) -> Method:
+def _method(job: Job, device: Device) -> MathMode:
     if job.dtype == FLOAT64 and device.arch >= 80:
-        return Method.TENSOR
-    return method_for(job.dtype, job.tf32, device)
+        return MathMode.TENSOR_OP
+    return math_mode_for(job.dtype, job.tf32, device)
 
 
-def _tilings(job: Job, device: Device) -> Iterator[tuple[Tile, Tiling]]:
+def _tilings(job: Job, device: Device) -> Iterator[tuple[Tile, Sm80Config]]:
     method, itemsize = _method(job, device), job.dtype.itemsize
-    is_heavy = method is Method.SPLIT or job.dtype == FLOAT64
-    for tile in PLAIN if method is Method.PLAIN else TWO_SUMS if is_heavy else ONE_SUM:
+    is_heavy = method is MathMode.TF32X3 or job.dtype == FLOAT64
+    for tile in PLAIN if method is MathMode.SIMT else TWO_SUMS if is_heavy else ONE_SUM:
         depth = tile.stage_bytes // itemsize
-        tiling = Tiling(job.dtype, method, *tile[:2], depth, *tile[2:5]).within(device.shared_bytes)
+        tiling = Sm80Config(job.dtype, method, *tile[:2], depth, *tile[2:5]).within(
+            device.shared_bytes
+        )
         # A panel's rows are one half of 128 bytes, or whole ones.
         lines = tile.rows * (not job.left_depth_last), tile.cols * (not job.right_depth_last)
         has_panels = all(n * itemsize == 64 or n * itemsize % 128 == 0 for n in lines)
@@ -95,7 +98,7 @@ def _time(job: Job, device: Device, plan: Plan) -> float:
     tile, tiling, parts = plan
     length = job.mean_stages(tiling, parts) * tile.stage_bytes / 128
     pace = tile.weights_pace if job.is_for_weights else tile.pace
-    slowness = SLOWNESS.get(tiling.method, FLOAT64_SLOWNESS if job.dtype == FLOAT64 else 1)
+    slowness = SLOWNESS.get(tiling.math, FLOAT64_SLOWNESS if job.dtype == FLOAT64 else 1)
     block_time = tile.rows * tile.cols * (length * pace + END_STAGES) * slowness * PRODUCT_TIME
     blocks = ceil_div(sum(job.tiles(tiling)) * parts, device.sm_count)
     occupancy = plan.occupancy(device)

@@ -4,7 +4,8 @@ from math import isqrt
 from typing import NamedTuple
 
 from cupy_kernels._blocks.divisor import Divisor, ceil_div, ceil_power_of_two
-from cupy_kernels._blocks.gemm.tiling import Method, Tiling, method_for
+from cupy_kernels._blocks.gemm.math_mode import MathMode, math_mode_for
+from cupy_kernels._blocks.gemm.sm80 import Sm80Config
 from cupy_kernels._ops.rank.problem import RankAttention
 from cupy_kernels._runtime.device import Device
 from cupy_kernels._types import FLOAT64, DType, compute_dtype
@@ -23,7 +24,7 @@ LONGEST_PIECE = 8192
 class Products(NamedTuple):
     """A kernel's tiles, its shared memory, and how many of its blocks a multiprocessor holds."""
 
-    tiling: Tiling
+    tiling: Sm80Config
     shared_bytes: int
     min_blocks: int
 
@@ -34,8 +35,8 @@ class Job(NamedTuple):
     device: Device
 
     @property
-    def method(self) -> Method:
-        return method_for(self.dtype, self.problem.tf32, self.device)
+    def method(self) -> MathMode:
+        return math_mode_for(self.dtype, self.problem.tf32, self.device)
 
     def lengths(self, is_backward: bool) -> tuple[int, int]:
         """Of a row of the source and of the result."""
@@ -48,9 +49,14 @@ class Job(NamedTuple):
         """Always with four warps, so that any two kernels can share a launch."""
         warp_cols = 64 if rows * cols > 64 * 64 else 32
         warp_rows, depth = rows * cols // (4 * warp_cols), STAGE_BYTES // self.dtype.itemsize
-        tiling = Tiling(self.dtype, self.method, rows, cols, depth, warp_rows, warp_cols, stages)
+        tiling = Sm80Config(
+            self.dtype, self.method, rows, cols, depth, warp_rows, warp_cols, stages
+        )
         tiling = tiling.within(self.device.shared_bytes - index_bytes)
-        shared_bytes, most = tiling.ring_bytes + index_bytes, 2 if self.dtype == FLOAT64 else blocks
+        shared_bytes, most = (
+            tiling.pipeline_bytes + index_bytes,
+            2 if self.dtype == FLOAT64 else blocks,
+        )
         occupancy = self.device.occupancy(tiling.threads, shared_bytes, most)
         return Products(tiling, shared_bytes, occupancy)
 
@@ -76,7 +82,7 @@ class Grouping(NamedTuple):
 def grouping(job: Job) -> Grouping:
     """A larger chunk fills its tiles better, but takes longer to sort."""
     rows, ranks = job.problem.rows, job.problem.ranks
-    is_quick = job.method == Method.TENSOR and rows <= GROUP_THREADS * job.device.sm_count
+    is_quick = job.method == MathMode.TENSOR_OP and rows <= GROUP_THREADS * job.device.sm_count
     chunk_rows = GROUP_THREADS * (1 if is_quick and ranks <= 8 else 2)
     # Each rank, and the rows without pairs, may end in a part of a tile.
     chunk_tiles = ceil_div(min(rows, chunk_rows), TILE_ROWS) + min(rows, ranks)
@@ -94,12 +100,12 @@ class TileSchedule(NamedTuple):
 def plan_tiles(job: Job, is_backward: bool) -> tuple[Products, TileSchedule]:
     """Wide tiles for dx have fewer stages and registers, to fit beside the pieces of dparam."""
     depth, cols = job.lengths(is_backward)
-    may_be_wide = job.method != Method.PLAIN and (job.dtype.itemsize == 2 or not is_backward)
+    may_be_wide = job.method != MathMode.SIMT and (job.dtype.itemsize == 2 or not is_backward)
     side = _side(cols, may_be_wide=may_be_wide)
     if side == 128:
         stages, blocks = (2, 3) if is_backward else (3, 2)
     else:
-        stages, blocks = 3, 4 if job.method == Method.TENSOR else 3
+        stages, blocks = 3, 4 if job.method == MathMode.TENSOR_OP else 3
     index_bytes = 4 * TILE_ROWS * (1 + min(job.problem.ranks, 32)) + 16
     chunk_rows, chunk_tiles, chunks = grouping(job)
     band = min(chunks, max(1, BAND_BYTES // (chunk_rows * (depth + cols) * job.dtype.itemsize)))
@@ -139,7 +145,7 @@ class Cutting(NamedTuple):
 def plan_pieces(job: Job) -> tuple[Products, Cutting]:
     """Too few pieces to fill the device, since they share it with dx."""
     rows, ranks, features, outputs, _ = job.problem
-    down = max(_side(features, may_be_wide=job.method != Method.PLAIN), 64)
+    down = max(_side(features, may_be_wide=job.method != MathMode.SIMT), 64)
     across = _side(outputs, may_be_wide=False)
     tiles = ceil_div(features, down) * ceil_div(outputs, across)
     wanted = (3 if job.dtype.itemsize == 2 else 4) * job.device.sm_count // (2 * tiles)

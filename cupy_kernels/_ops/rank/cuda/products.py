@@ -21,7 +21,7 @@ class RowLengths(NamedTuple):
 
 def _kernel(file: str, name: str, products: Products, index: Index, **more: Any) -> Kernel:
     tiling = products.tiling
-    template = {"T": tiling.dtype, "Cell": index.table.cells.dtype, "Tiling": tiling} | more
+    template = {"T": tiling.dtype, "Cell": index.table.cells.dtype, "Config": tiling} | more
     return Kernel(f"rank/{file}", name, tiling.threads, products.min_blocks, **template)
 
 
@@ -56,7 +56,7 @@ def input_gradient(
     scratch = (
         table.ints(sort.parts << sort.bits),
         table.ints(2 * (1 + table.slots)),
-        job.device.empty((blocks, batch_size, products.tiling.cols), real),
+        job.device.empty((blocks, batch_size, products.tiling.n), real),
         job.device.empty((carry_count, lengths.cols), real),
         table.ints(carry_count),
     )
@@ -85,8 +85,8 @@ def param_gradient(
     table, (features, outputs) = index.table, job.lengths(False)
     pieces = cutting.blocks + cutting.extra
     partials = job.device.empty((pieces, features, outputs), compute_dtype(job.dtype))
-    col_tiles = ceil_div(outputs, products.tiling.cols)
-    tiles = ceil_div(features, products.tiling.rows) * col_tiles
+    col_tiles = ceil_div(outputs, products.tiling.n)
+    tiles = ceil_div(features, products.tiling.m) * col_tiles
     multiply = PendingLaunch(
         _kernel("param_gradient.cu", "rank_multiply_pieces", products, index),
         pieces * tiles,

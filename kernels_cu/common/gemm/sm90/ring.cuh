@@ -1,7 +1,7 @@
 // A block whose first warpgroup fills a ring of stages through the copy engine, while the others
 // multiply them. _ops/conv/cuda/hopper/tilings.py is the host's side.
 #pragma once
-#include "common/gemm/panel.cuh"
+#include "common/gemm/smem_tile.cuh"
 #include "common/gemm/sm90/ptx.cuh"
 
 namespace ck {
@@ -11,43 +11,43 @@ template <class Element, int kMethodNumber, int kTileRows, int kTileCols, int kT
           int kStageCount>
 struct RingTiling {
   using T = Element;
-  static constexpr Method kMethod = Method(kMethodNumber);
-  static constexpr int kRows = kTileRows, kCols = kTileCols, kDepth = 128 / sizeof(T);
-  static constexpr int kTeams = kTeamCount, kDown = kRows / 64 / kTeams, kStages = kStageCount;
+  static constexpr MathMode kMath = MathMode(kMethodNumber);
+  static constexpr int kM = kTileRows, kN = kTileCols, kK = 128 / sizeof(T);
+  static constexpr int kTeams = kTeamCount, kDown = kM / 64 / kTeams, kStages = kStageCount;
   // The high and the low parts of the right operand arrive apart.
-  static constexpr int kRights = kMethod == Method::kSplit ? 2 : 1;
+  static constexpr int kRights = kMath == MathMode::k3xTF32 ? 2 : 1;
   static constexpr int kFillingRegisters = kTeams == 2 ? 56 : 32;
   static constexpr int kTeamRegisters = kTeams == 2 ? 224 : 160;
 };
 
 // Rows of 128 bytes, shuffled as in a Panel. With the depth last, each is a line. Otherwise each
 // kDepth of them are a square, whose rows are one term of as many lines.
-template <class T, int kLines> using Lines = Panel<T, kLines, 128 / sizeof(T), true>;
+template <class T, int kLines> using Lines = SmemTile<T, kLines, 128 / sizeof(T), true>;
 
-template <class Tiling> struct RingStage {
-  Lines<typename Tiling::T, Tiling::kRows> left;
-  Lines<typename Tiling::T, Tiling::kCols> right[Tiling::kRights];
+template <class Config> struct RingStage {
+  Lines<typename Config::T, Config::kM> a;
+  Lines<typename Config::T, Config::kN> b[Config::kRights];
 };
 
 // It lives in shared memory, aligned to 1024 bytes.
-template <class Tiling> struct Ring {
-  RingStage<Tiling> stages[Tiling::kStages];
-  Barrier filled[Tiling::kStages], emptied[Tiling::kStages];
+template <class Config> struct Ring {
+  RingStage<Config> stages[Config::kStages];
+  Barrier filled[Config::kStages], emptied[Config::kStages];
 
   // The whole block calls this. `boxes` copies fill a stage.
   CK_DEVICE void start(int boxes) {
-    if (threadIdx.x < Tiling::kStages) {
+    if (threadIdx.x < Config::kStages) {
       set_up(filled[threadIdx.x], boxes);
-      set_up(emptied[threadIdx.x], 4 * Tiling::kTeams);
+      set_up(emptied[threadIdx.x], 4 * Config::kTeams);
     }
     __syncthreads();
   }
 };
 
 // A warp's way around the ring. It must visit every stage.
-template <class Tiling> class Cursor {
+template <class Config> class Cursor {
  public:
-  CK_DEVICE explicit Cursor(Ring<Tiling>& ring) : ring_(ring) {}
+  CK_DEVICE explicit Cursor(Ring<Config>& ring) : ring_(ring) {}
 
   // `start_copies(stage, barrier)` promises its bytes to the barrier.
   template <class StartCopies> CK_DEVICE void fill(StartCopies start_copies) {
@@ -67,10 +67,10 @@ template <class Tiling> class Cursor {
 
  private:
   CK_DEVICE void advance() {
-    if (++place_ == Tiling::kStages) place_ = 0, lap_ ^= 1;
+    if (++place_ == Config::kStages) place_ = 0, lap_ ^= 1;
   }
 
-  Ring<Tiling>& ring_;
+  Ring<Config>& ring_;
   unsigned place_ = 0, lap_ = 0;
 };
 

@@ -8,9 +8,9 @@
 
 namespace ck {
 
-template <class Tiling, bool kLeftDepthLast, bool kRightDepthLast> class TeamSums {
-  using T = typename Tiling::T;
-  static constexpr int kCols = Tiling::kCols, kInStrip = kCols / 2, kSteps = 4;
+template <class Config, bool kLeftDepthLast, bool kRightDepthLast> class TeamSums {
+  using T = typename Config::T;
+  static constexpr int kCols = Config::kN, kInStrip = kCols / 2, kSteps = 4;
   // wgmma cannot read float32 whose depth is first, so such rows go through registers.
   static constexpr bool kTurnsLeft = sizeof(T) == 4 && !kLeftDepthLast;
   static_assert(sizeof(T) == 2 || kRightDepthLast);
@@ -25,8 +25,8 @@ template <class Tiling, bool kLeftDepthLast, bool kRightDepthLast> class TeamSum
 
   CK_DEVICE explicit TeamSums(int first_row) : first_row_(first_row) {}
 
-  CK_DEVICE void add(const RingStage<Tiling>& stage) {
-    if constexpr (Tiling::kMethod == Method::kSplit) {
+  CK_DEVICE void add(const RingStage<Config>& stage) {
+    if constexpr (Config::kMath == MathMode::k3xTF32) {
       add_split(stage);
     } else if constexpr (kTurnsLeft) {
       add_held(stage);
@@ -39,9 +39,9 @@ template <class Tiling, bool kLeftDepthLast, bool kRightDepthLast> class TeamSum
   template <class Of> CK_DEVICE void add_to_columns(Of of) {
 #pragma unroll
     for (int n = 0; n < kCols / 4; ++n) {
-      const float term = of(n / 2 * 8 + 2 * index_in_quad() + n % 2);
+      const float term = of(n / 2 * 8 + 2 * lane_in_quad() + n % 2);
 #pragma unroll
-      for (int i = 0; i < 2 * Tiling::kDown; ++i) {
+      for (int i = 0; i < 2 * Config::kDown; ++i) {
         sums_[i / 2 * kInStrip + n / 2 * 4 + i % 2 * 2 + n % 2] += term;
       }
     }
@@ -60,61 +60,61 @@ template <class Tiling, bool kLeftDepthLast, bool kRightDepthLast> class TeamSum
     return kLayout | ((shared_address(lines) & 0x3ffff) / 16 + step * (kDepthLast ? 2 : 128));
   }
 
-  CK_DEVICE void hold(unsigned (&words)[kSteps][4], const RingStage<Tiling>& stage, int strip) {
+  CK_DEVICE void hold(unsigned (&words)[kSteps][4], const RingStage<Config>& stage, int strip) {
     const int top = first_row_ + 64 * strip;
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
       if constexpr (kTurnsLeft) {
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
-          const int row = own_row(0), term = 4 * half + index_in_quad();
+          const int row = own_row(0), term = 4 * half + lane_in_quad();
           RawPack<float, 2> pair;
-          pair.load(stage.left.at(row / 32 * 32 + term, row % 32, top + 8 * step, 0));
+          pair.load(stage.a.at(row / 32 * 32 + term, row % 32, top + 8 * step, 0));
           memcpy(words[step] + 2 * half, pair.words, sizeof pair);
         }
       } else {
-        load_fragment<true>(words[step], stage.left, threadIdx.x / 32 % 4 * 16, top, 8 * step);
+        load_fragment<true>(words[step], stage.a, threadIdx.x / 32 % 4 * 16, top, 8 * step);
       }
     }
   }
 
-  CK_DEVICE void add_in_place(const RingStage<Tiling>& stage) {
+  CK_DEVICE void add_in_place(const RingStage<Config>& stage) {
     begin_products(sums_);
 #pragma unroll
-    for (int n = 0; n < kSteps * Tiling::kDown; ++n) {
-      const int step = n / Tiling::kDown, strip = n % Tiling::kDown;
-      const T* left = stage.left.at(0, 0, first_row_ + 64 * strip, 0);
+    for (int n = 0; n < kSteps * Config::kDown; ++n) {
+      const int step = n / Config::kDown, strip = n % Config::kDown;
+      const T* left = stage.a.at(0, 0, first_row_ + 64 * strip, 0);
       wgmma<T, kCols, kLeftDepthLast, kRightDepthLast>(
           sums_ + strip * kInStrip, descriptor<kLeftDepthLast>(left, step),
-          descriptor<kRightDepthLast>(stage.right, step));
+          descriptor<kRightDepthLast>(stage.b, step));
     }
     finish_products(sums_);
   }
 
-  CK_DEVICE void add_held(const RingStage<Tiling>& stage) {
-    unsigned left[Tiling::kDown][kSteps][4];
+  CK_DEVICE void add_held(const RingStage<Config>& stage) {
+    unsigned left[Config::kDown][kSteps][4];
 #pragma unroll
-    for (int strip = 0; strip < Tiling::kDown; ++strip) hold(left[strip], stage, strip);
+    for (int strip = 0; strip < Config::kDown; ++strip) hold(left[strip], stage, strip);
     begin_products(sums_);
 #pragma unroll
-    for (int n = 0; n < kSteps * Tiling::kDown; ++n) {
-      const int step = n / Tiling::kDown, strip = n % Tiling::kDown;
+    for (int n = 0; n < kSteps * Config::kDown; ++n) {
+      const int step = n / Config::kDown, strip = n % Config::kDown;
       wgmma_held<kCols>(sums_ + strip * kInStrip, left[strip][step],
-                        descriptor<true>(stage.right, step));
+                        descriptor<true>(stage.b, step));
     }
     finish_products(sums_);
   }
 
   // Tensor cores truncate as they add, so a stage's low and high products each start from zero.
-  CK_DEVICE void add_split(const RingStage<Tiling>& stage) {
-    const auto high_right = [&](int step) { return descriptor<true>(&stage.right[0], step); };
-    const auto low_right = [&](int step) { return descriptor<true>(&stage.right[1], step); };
+  CK_DEVICE void add_split(const RingStage<Config>& stage) {
+    const auto high_right = [&](int step) { return descriptor<true>(&stage.b[0], step); };
+    const auto low_right = [&](int step) { return descriptor<true>(&stage.b[1], step); };
 #pragma unroll
-    for (int strip = 0; strip < Tiling::kDown; ++strip) {
+    for (int strip = 0; strip < Config::kDown; ++strip) {
       unsigned high[kSteps][4], low[kSteps][4];
       hold(high, stage, strip);
 #pragma unroll
-      for (int step = 0; step < kSteps; ++step) prepare<Tiling>(high[step], low[step]);
+      for (int step = 0; step < kSteps; ++step) convert_fragment<Config>(high[step], low[step]);
 
       float fresh[kInStrip], *sums = sums_ + strip * kInStrip;
       begin_products(fresh);
@@ -141,7 +141,7 @@ template <class Tiling, bool kLeftDepthLast, bool kRightDepthLast> class TeamSum
   }
 
   int first_row_;
-  float sums_[Tiling::kDown * kInStrip] = {};
+  float sums_[Config::kDown * kInStrip] = {};
 };
 
 }  // namespace ck

@@ -6,7 +6,7 @@ from math import gcd
 from typing import NamedTuple
 
 from cupy_kernels._blocks.divisor import Divisor, ceil_div, index_type
-from cupy_kernels._blocks.gemm.tiling import Method, method_for
+from cupy_kernels._blocks.gemm.math_mode import MathMode, math_mode_for
 from cupy_kernels._blocks.radix import Linear, Radix
 from cupy_kernels._ops.conv.cuda import parts, phases
 from cupy_kernels._ops.conv.cuda.activation import epilogue_template, epilogue_values
@@ -61,7 +61,7 @@ def _multiply(
         tiling.threads,
         **epilogue_template(epilogue, tiling.dtype, out.dtype),
         Index=index_type(work.out.reach),
-        Tiling=tiling,
+        Config=tiling,
         Left=left_boxes,
         Right=right_boxes,
         kRowsFirst=rows_first,
@@ -71,7 +71,7 @@ def _multiply(
     def boxed(phase: phases.Phase) -> BoxedPhase:
         pixels, taps, _ = sides(phase, *work.views)
         rows, depth = (taps, pixels) if work.is_for_weights else (pixels, taps)
-        stages = ceil_div(depth.radix.count, tiling.depth)
+        stages = ceil_div(depth.radix.count, tiling.k)
         return BoxedPhase(
             left.operand(left_boxes, phase, channels),
             right.operand(right_boxes, phase, channels),
@@ -81,16 +81,16 @@ def _multiply(
             ceil_div(stages, plan.parts),
         )
 
-    is_tf32 = tiling.dtype.itemsize == 4 and tiling.method is Method.TENSOR
+    is_tf32 = tiling.dtype.itemsize == 4 and tiling.math is MathMode.TENSOR_OP
     kind = "tf32" if is_tf32 else tiling.dtype.name
-    high = right.tensor_map(right_boxes, kind, tiling.cols, work.all_phases[0])
+    high = right.tensor_map(right_boxes, kind, tiling.n, work.all_phases[0])
     right_maps = [high, high._replace(offset=right.low_offset)] if right.low_offset else [high]
-    col_tiles, pitches = ceil_div(work.cols, tiling.cols), work.pitches()
+    col_tiles, pitches = ceil_div(work.cols, tiling.n), work.pitches()
     recording.allow(steps=3 * len(work.all_phases))
     for first in range(0, len(work.all_phases), PHASES_IN_LAUNCH):
         some = work.all_phases[first : first + PHASES_IN_LAUNCH]
         batch = list(map(boxed, some))
-        row_tiles = max(ceil_div(phase.rows.count, tiling.rows) for phase in batch)
+        row_tiles = max(ceil_div(phase.rows.count, tiling.m) for phase in batch)
         tasks = col_tiles * len(batch) * row_tiles * plan.parts
         schedule = Schedule(
             tasks,
@@ -107,7 +107,7 @@ def _multiply(
             _blocks(tasks, len(batch), col_tiles, device.sm_count),
             tiling.threads,
             tiling.shared_bytes,
-            left=[left.tensor_map(left_boxes, kind, tiling.rows, phase) for phase in some],
+            left=[left.tensor_map(left_boxes, kind, tiling.m, phase) for phase in some],
             right=right_maps,
             schedule=schedule,
             **epilogue_values(epilogue),
@@ -117,7 +117,7 @@ def _multiply(
 def _run(problem: Convolution, work: Roles, epilogue: Epilogue) -> bool:
     source, is_pointwise = work.source, phases.is_pointwise(problem)
     device, dtype = device_of(source.array), source.array.dtype
-    splits = method_for(dtype, problem.tf32, device) is Method.SPLIT
+    splits = math_mode_for(dtype, problem.tf32, device) is MathMode.TF32X3
     if not (choice.can_take(work) and choice.pays(work, is_pointwise, splits) and device.has_wgmma):
         return False
     left, right = sources.prepare(work, is_pointwise, splits)

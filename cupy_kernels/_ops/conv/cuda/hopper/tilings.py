@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cupy_kernels._blocks.divisor import ceil_div
-from cupy_kernels._blocks.gemm.tiling import Method, method_for
+from cupy_kernels._blocks.gemm.math_mode import MathMode, math_mode_for
 from cupy_kernels._ops.conv.cuda.parts import Job
 from cupy_kernels._runtime.device import Device
 from cupy_kernels._runtime.signature import Instance
@@ -24,9 +24,9 @@ REGISTERS = {2: 176, 3: 128}
 @dataclass(frozen=True)
 class RingTiling(Instance):
     dtype: DType
-    method: Method
-    rows: int
-    cols: int
+    math: MathMode
+    m: int
+    n: int
     teams: int
     stages: int
 
@@ -35,12 +35,12 @@ class RingTiling(Instance):
         return 128 * (1 + self.teams)
 
     @property
-    def depth(self) -> int:
+    def k(self) -> int:
         return int(ROW_BYTES // self.dtype.itemsize)
 
     @property
     def stage_bytes(self) -> int:
-        return (self.rows + self.cols * (2 if self.method is Method.SPLIT else 1)) * ROW_BYTES
+        return (self.m + self.n * (2 if self.math is MathMode.TF32X3 else 1)) * ROW_BYTES
 
     @property
     def shared_bytes(self) -> int:
@@ -78,21 +78,21 @@ LINE_TIME = 3.2e-4
 SPLITTING_TIMES = {2: 1.6e-3, 3: 1.0e-3}
 
 
-def _registers(job: Job, method: Method, tile: Tile) -> int:
+def _registers(job: Job, method: MathMode, tile: Tile) -> int:
     strips = tile.rows // 64 // tile.teams
     sums = strips * tile.cols // 2
-    if method is Method.SPLIT:
+    if method is MathMode.TF32X3:
         return sums + tile.cols // 2 + 32
     return sums + 16 * strips * (job.dtype.itemsize == 4 and not job.left_depth_last)
 
 
 def tilings(job: Job, device: Device) -> Iterator[RingTiling]:
-    method = method_for(job.dtype, job.tf32, device)
+    method = math_mode_for(job.dtype, job.tf32, device)
     for tile in TILES:
         empty = RingTiling(job.dtype, method, *tile, stages=0)
         stages = min((device.shared_bytes - empty.shared_bytes) // empty.stage_bytes, MOST_STAGES)
         # A narrow tile waits for its left operand, unless each row has three products.
-        is_wide = tile.cols >= 64 or method is Method.SPLIT
+        is_wide = tile.cols >= 64 or method is MathMode.TF32X3
         if is_wide and _registers(job, method, tile) <= REGISTERS[tile.teams]:
             yield RingTiling(job.dtype, method, *tile, stages)
 
@@ -100,11 +100,11 @@ def tilings(job: Job, device: Device) -> Iterator[RingTiling]:
 def _time(job: Job, device: Device, plan: Plan) -> float:
     """That of the busiest multiprocessor."""
     tiling, parts = plan
-    results = tiling.rows * tiling.cols
-    if tiling.method is Method.SPLIT:
-        stage_time = 3 * results * PRODUCT_TIME + tiling.rows * SPLITTING_TIMES[tiling.teams]
+    results = tiling.m * tiling.n
+    if tiling.math is MathMode.TF32X3:
+        stage_time = 3 * results * PRODUCT_TIME + tiling.m * SPLITTING_TIMES[tiling.teams]
     else:
-        stage_time = results * PRODUCT_TIME + (tiling.rows + tiling.cols) * LINE_TIME
+        stage_time = results * PRODUCT_TIME + (tiling.m + tiling.n) * LINE_TIME
     tile_time = job.mean_stages(tiling, parts) * stage_time + results * ENDING_TIME
     rounds = ceil_div(sum(job.tiles(tiling)) * parts, device.sm_count)
     return rounds * tile_time + job.summing_time(parts)
