@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import gcd, prod
 
-from cupy_kernels._blocks import elementwise, tiles
+from cupy_kernels._blocks import elementwise, warp_tile
 from cupy_kernels._blocks.activations.problem import Activation, Blend, Pass
 from cupy_kernels._blocks.divisor import MOST_SHORT_INDEX
 from cupy_kernels._runtime.device import device_of
@@ -58,7 +58,7 @@ def _as_transposes(source: Array, dest: Array) -> tuple[Array, Array] | None:
     turn = before.index(after[start])
     groups = before[:start], before[start:turn], before[turn:]
     images, rows, cols = (prod(source.shape[axis] for axis in group) for group in groups)
-    is_tiled = min(rows, cols) >= tiles.TILE // 4 and max(rows, cols) <= MOST_SHORT_INDEX
+    is_tiled = min(rows, cols) >= warp_tile.WARP_TILE // 4 and max(rows, cols) <= MOST_SHORT_INDEX
     if not is_tiled or after != groups[0] + groups[2] + groups[1]:
         return None
     matrices = device_of(dest).cupy.ndarray
@@ -69,7 +69,7 @@ def _as_transposes(source: Array, dest: Array) -> tuple[Array, Array] | None:
 def copy(source: Array, dest: Array, scale: float = 1.0) -> None:
     """Unlike CuPy's copies, this one can be replayed. `source` broadcasts, and overlaps nothing."""
     if matrices := _as_transposes(source, dest):
-        tiles.copy(device_of(dest), *matrices, scale)
+        warp_tile.copy(device_of(dest), *matrices, scale)
     else:
         elementwise.activation(Activation("identity"), Pass.VALUE, Blend(scale), source, None, dest)
 

@@ -1,35 +1,34 @@
-// The gradients of batch norm, where a slice is a channel. common/reduce/sweep.cuh moves the data.
+// The gradients of batch norm, as a reduce-then-apply operation whose slices are channels.
 //
-// With dz = dy times the activation's slope, dbias = sum(dz) and dweight = sum(dz * x_hat).
-// dx is weight / std times dz in inference, and times dz - mean(dz) - x_hat * mean(dz * x_hat)
-// in training.
+// With dz = dy times the activation's derivative, dbias = sum(dz) and dweight = sum(dz * x_hat).
+//   inference: dx = weight / std * dz
+//   training:  dx = weight / std * (dz - mean(dz) - x_hat * mean(dz * x_hat))
 #include "batch_norm/channels.cuh"
 
 namespace ck {
 
 template <class T, class Function, bool kRandom, bool kTraining, class Real = Compute<T>>
-struct Gradients : SliceOperation {
-  static constexpr bool kReadsDy = true, kNeedsSum = kTraining;
+struct Gradients : ReduceOperation {
+  static constexpr bool kReadsDy = true, kApplyUsesState = kTraining;
 
-  struct Known {
+  struct Constants {
     Normalizer<Real> normalize;
     Real inverse_std;
   };
 
-  // Of dz, and of dz * x_hat.
-  struct Sum {
-    Real plain = 0;
-    Real weighted = 0;
+  struct State {
+    Real dbias = 0;
+    Real dweight = 0;
 
-    template <class Parts> static CK_DEVICE Sum of(const Parts& parts) {
-      return {parts.reduce(Plus{}, [](Sum part) { return part.plain; }),
-              parts.reduce(Plus{}, [](Sum part) { return part.weighted; })};
+    template <class Partials> static CK_DEVICE State merge(const Partials& partials) {
+      return {partials.reduce(Plus{}, [](State partial) { return partial.dbias; }),
+              partials.reduce(Plus{}, [](State partial) { return partial.dweight; })};
     }
   };
 
-  struct Factors {
+  struct Coefficients {
     Real offset;
-    Real tilt;
+    Real slope;
   };
 
   FusedActivation<Function, kRandom> activation;
@@ -38,54 +37,58 @@ struct Gradients : SliceOperation {
   PerChannel<T> dweight, dbias;
   Real eps, count;
 
-  CK_DEVICE Known known(int64 c) const {
+  CK_DEVICE Constants load_constants(int64 c) const {
     const Channel<Real> channel = kTraining || saved ? saved[c] : arrays.read(c);
     return {Normalizer<Real>::of(channel, eps), channel.inverse_std(eps)};
   }
 
-  CK_DEVICE Real dz(const Known& known, Element<Real> element) const {
+  CK_DEVICE Real dz(const Constants& constants, Element<Real> element) const {
     if (kSame<Function, Identity<T>>) return element.dy;
-    return gradient(activation.at(element.offset), known.normalize(element.x), element.dy);
+    return gradient(activation.at(element.offset), constants.normalize(element.x), element.dy);
   }
 
   template <int kCount>
-  CK_DEVICE void add(Sum& sum, Known known, const Element<Real> (&elements)[kCount]) const {
-    Sum fresh[2];
+  CK_DEVICE void accumulate(State& state, Constants constants,
+                            const Element<Real> (&elements)[kCount]) const {
+    State chains[2];
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      const Real term = dz(known, elements[i]), gap = elements[i].x - known.normalize.mean;
-      Sum& chain = fresh[i % 2];
-      chain = {chain.plain + term, fma(term, gap, chain.weighted)};
+      const Real term = dz(constants, elements[i]),
+                 deviation = elements[i].x - constants.normalize.mean;
+      State& chain = chains[i % 2];
+      chain = {chain.dbias + term, fma(term, deviation, chain.dweight)};
     }
-    sum.plain += fresh[0].plain + fresh[1].plain;
-    sum.weighted = fma(fresh[0].weighted + fresh[1].weighted, known.inverse_std, sum.weighted);
+    state.dbias += chains[0].dbias + chains[1].dbias;
+    state.dweight =
+        fma(chains[0].dweight + chains[1].dweight, constants.inverse_std, state.dweight);
   }
 
-  CK_DEVICE Factors factors(Known known, Sum sum) const {
-    const Real share = reciprocal(count);
-    return {sum.plain * share, sum.weighted * share * known.inverse_std};
+  CK_DEVICE Coefficients finalize(Constants constants, State state) const {
+    const Real inverse_count = reciprocal(count);
+    return {state.dbias * inverse_count, state.dweight * inverse_count * constants.inverse_std};
   }
 
-  CK_DEVICE Real apply(Known known, Factors factors, Element<Real> element) const {
-    const Real term = dz(known, element), gap = element.x - known.normalize.mean;
-    return known.normalize.scale *
-           (kTraining ? fma(-gap, factors.tilt, term - factors.offset) : term);
+  CK_DEVICE Real apply(Constants constants, Coefficients coefficients,
+                       Element<Real> element) const {
+    const Real term = dz(constants, element), deviation = element.x - constants.normalize.mean;
+    return constants.normalize.scale *
+           (kTraining ? fma(-deviation, coefficients.slope, term - coefficients.offset) : term);
   }
 
-  CK_DEVICE void record(int64 c, Sum sum) const {
-    dweight.write(c, sum.weighted);
-    dbias.write(c, sum.plain);
+  CK_DEVICE void write_slice(int64 c, State state) const {
+    dweight.write(c, state.dweight);
+    dbias.write(c, state.dbias);
   }
 };
 
-// Without `saved`, inference reads the four arrays before it. Any result may be null.
-template <class T, class Layout, int kStage, class Function, bool kRandom, bool kTraining>
+// Without `saved`, inference reads `weight`, `bias`, `mean` and `variance`. Any result may be null.
+template <class T, class Map, int kMode, class Function, bool kRandom, bool kTraining>
 CK_KERNEL batch_norm_backward(const T* x, const T* dy, T* out, Compute<T>* partials,
-                              Compute<T>* factors, void* weight, void* bias, void* mean,
+                              Compute<T>* coefficients, void* weight, void* bias, void* mean,
                               void* variance, const Compute<T>* saved, const uint64* seed_pointer,
-                              void* dweight, void* dbias, const Slices& slices, int wide,
-                              Compute<T> eps, Compute<T> count, Compute<T> first,
-                              Compute<T> second, Stream stream) {
+                              void* dweight, void* dbias, const ReduceParams& params, int wide,
+                              Compute<T> eps, Compute<T> count, Compute<T> first, Compute<T> second,
+                              Stream stream) {
   const ChannelArrays<T> channels(weight, bias, mean, variance, wide);
   const Gradients<T, Function, kRandom, kTraining> operation{
       {},
@@ -96,7 +99,8 @@ CK_KERNEL batch_norm_backward(const T* x, const T* dy, T* out, Compute<T>* parti
       {dbias, channels.bias.is_wide},
       eps,
       count};
-  sweep<Layout, kStage>(operation, slices, SweepArrays<T>{x, dy, out, partials, factors});
+  reduce_then_apply<Map, kMode>(operation, params,
+                                ReduceArrays<T>{x, dy, out, partials, coefficients});
 }
 
 }  // namespace ck

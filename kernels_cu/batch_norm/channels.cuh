@@ -1,7 +1,7 @@
-// What both passes of batch norm know of a channel, and the activation that follows it.
+// The per-channel parameters and statistics that both passes of batch norm use.
 #pragma once
 #include "common/fused_activation.cuh"
-#include "common/reduce/sweep.cuh"
+#include "common/reduce/reduce_then_apply.cuh"
 
 namespace ck {
 
@@ -34,7 +34,7 @@ template <class T> struct PerChannel {
   }
 };
 
-// Bit i of `wide` is for the ith of a Channel's fields.
+// Bit i of `wide` says that the ith of these arrays is stored in the compute type.
 template <class T> struct ChannelArrays {
   PerChannel<T> weight, bias, mean, variance;
 
@@ -49,7 +49,8 @@ template <class T> struct ChannelArrays {
   }
 };
 
-// Both passes go through this, so that they agree on which side of a kink an element lies.
+// Both passes normalise through this, so that they agree on which side of an activation's kink,
+// such as ReLU's at 0, an element lies.
 template <class Real> struct Normalizer {
   Real mean;
   Real scale;

@@ -17,7 +17,7 @@ template <class Real> CK_DEVICE Complex<Real> operator*(Complex<Real> z, Real fa
   return {z.re * factor, z.im * factor};
 }
 
-// a * conj(b), where a part of `a` that is 0 beats an infinite b.
+// a * conj(b), where a zero component of `a` times an infinite one of b is 0.
 template <class Real> CK_DEVICE Complex<Real> times_conjugate(Complex<Real> a, Complex<Real> b) {
   return {times(a.re, b.re) + times(a.im, b.im), times(a.im, b.re) - times(a.re, b.im)};
 }
@@ -47,7 +47,8 @@ template <class Real> CK_DEVICE Complex<Real> toward_infinity(Complex<Real> z) {
           copysign(Real(fabs(z.im) == infinity<Real>()), z.im)};
 }
 
-// z * 2^n for a whole n. For float, requires parts that 2^252 takes out of range either way.
+// ldexp: z * 2^n for a whole n. For float, n is in effect clamped to about +-252, so requires
+// components that overflow or underflow by then.
 CK_DEVICE Complex<float> times_two_to(Complex<float> z, float n) {
   const float first = fmin(fmax(n, -126.f), 127.f), second = fmin(n - first, 127.f);
   return z * fast_exp2(second) * fast_exp2(first);
@@ -58,7 +59,7 @@ CK_DEVICE Complex<double> times_two_to(Complex<double> z, double n) {
   return {ldexp(z.re, exponent), ldexp(z.im, exponent)};
 }
 
-// z = unit * 2^exponent, where the larger part of `unit` has a size in [1, 2).
+// As from frexp: z = unit * 2^exponent, where `unit`'s larger component has a magnitude in [1, 2).
 template <class Real> struct Scaled {
   Complex<Real> unit;
   Real exponent;
@@ -118,7 +119,7 @@ CK_DEVICE double wrap_angle(double radians) {
 }
 
 CK_DEVICE float wrap_angle(float radians) {
-  // 2 pi in three parts is enough for moderate angles, unless they land next to the cut.
+  // Cody-Waite reduction with 2 pi in three terms: enough for moderate angles away from the cut.
   const float turns = rint(radians * 0.15915494f);
   const float rest = fma(turns, 1.7484555e-7f, fma(turns, -6.2831855f, radians));
   const bool is_inside = fabs(radians) < 3.14159274f;

@@ -1,6 +1,6 @@
-// Reading a tile whose rows and columns each lie at offsets of their own.
+// Gathering a warp tile whose addresses are a row's offset plus a column's.
 #pragma once
-#include "common/tile.cuh"
+#include "common/warp_tile.cuh"
 
 namespace ck {
 
@@ -12,22 +12,22 @@ template <class T> __device__ T stored_zero;
 // diagonals are contiguous in memory.
 template <int kSkew, int kCount, class T, class Offset>
 CK_DEVICE void gather_tiles(const T* const (&arrays)[kCount], Offset row_offset, Offset col_offset,
-                            unsigned present, Tile<Compute<T>>* tiles) {
-  // The table is stored twice over so that the walk needs no wrap-around.
+                            unsigned present, WarpTile<Compute<T>>* tiles) {
+  // The offsets are stored twice over, so that a skewed index need not wrap around.
   Offset* offsets = reinterpret_cast<Offset*>(warp_scratch<Compute<T>>().offsets);
-  offsets[lane_index()] = offsets[lane_index() + kTile] = row_offset;
+  offsets[lane_index()] = offsets[lane_index() + kWarpTile] = row_offset;
   __syncwarp();
   present = skew_bits<kSkew>(present);
   const T* columns[kCount];
 #pragma unroll
   for (int k = 0; k < kCount; ++k) columns[k] = opaque(arrays[k] + col_offset);
 
-  // An absent entry loads a zero. Conditional loads would go out only seven at a time, as many as
-  // there are predicate registers.
+  // A masked-out entry loads a zero from memory. Predicated loads would be issued only seven at a
+  // time, as many as there are predicate registers.
   const T* zero = &stored_zero<T>;
-  Tile<Loaded<T>> stored[kCount];
+  WarpTile<Loaded<T>> stored[kCount];
 #pragma unroll
-  for (int i = 0; i < kTile; ++i) {
+  for (int i = 0; i < kWarpTile; ++i) {
     const Offset offset = offsets[first_row<kSkew>() + i];
 #pragma unroll
     for (int k = 0; k < kCount; ++k) {
@@ -37,7 +37,7 @@ CK_DEVICE void gather_tiles(const T* const (&arrays)[kCount], Offset row_offset,
   }
   __syncwarp();
 #pragma unroll
-  for (int i = 0; i < kTile; ++i) {
+  for (int i = 0; i < kWarpTile; ++i) {
 #pragma unroll
     for (int k = 0; k < kCount; ++k) tiles[k][i] = widen_loaded<T>(stored[k][i]);
   }

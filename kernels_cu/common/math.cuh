@@ -1,14 +1,14 @@
-// Real functions that are as cheap as results of type T allow.
+// Elementary functions, each with only as much precision as a result of type T needs.
 //
 // double takes the toolkit's. float builds on the hardware's 2^x, log2 and 1/x, and stays within a
-// few eps. Half types get shorter polynomials, good to 1e-4, or arithmetic would outlast their
-// memory traffic. Each polynomial minimises the relative error on its interval.
+// few eps. Half types get shorter polynomials, good to 1e-4, or their kernels would be
+// compute-bound. Each polynomial is a minimax fit of the relative error on its interval.
 #pragma once
 #include "common/types.cuh"
 
 namespace ck {
 
-// Coefficients go from the constant term up.
+// Horner's rule. Coefficients go from the constant term up.
 template <class Real, class... Rest> CK_DEVICE Real polynomial(Real x, double first, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {
     return first;
@@ -17,7 +17,7 @@ template <class Real, class... Rest> CK_DEVICE Real polynomial(Real x, double fi
   }
 }
 
-// Unlike fmax and fmin, these keep a NaN in x. Their bounds may be written as any number.
+// Unlike fmax and fmin, these propagate a NaN in x. The bounds are converted to x's type.
 template <class Real> CK_DEVICE Real at_least(Real x, decltype(+x) low) {
   return x < low ? low : x;
 }
@@ -32,13 +32,13 @@ template <class Real> CK_DEVICE Real clip(Real x, decltype(+x) low, decltype(+x)
   return at_most(at_least(x, low), high);
 }
 
-// factor * x, where a factor of 0 beats an infinite x.
+// factor * x, except that 0 times an infinite x is 0.
 template <class Real> CK_DEVICE Real times(Real factor, Real x) {
   const Real limit = factor == 0 ? largest<Real>() : infinity<Real>();
   return factor * (fabs(x) > limit ? limit : x);
 }
 
-// Relative error about (2 + |x|) eps, which rounding x all but costs anyway.
+// Relative error about (2 + |x|) eps, which is close to what the rounding of x already costs.
 CK_DEVICE float quick_exp(float x) { return fast_exp2(x * 1.4426950408889634f); }
 CK_DEVICE double quick_exp(double x) { return exp(x); }
 
@@ -97,8 +97,8 @@ template <class T> struct Math {
     } else if constexpr (kHalf) {
       return square * polynomial(square, 0.5, -0.08311463, 0.02079758, -0.003911205);
     } else {
-      return square * polynomial(square, 0.5, -0.08333094, 0.022186762, -0.0065721967,
-                                 0.0017985891, -0.00030143437);
+      return square * polynomial(square, 0.5, -0.08333094, 0.022186762, -0.0065721967, 0.0017985891,
+                                 -0.00030143437);
     }
   }
 
@@ -114,8 +114,9 @@ template <class T> struct Math {
     } else if constexpr (kHalf) {
       return x * square * polynomial(square, 0.33329934, -0.13223082, 0.0480741, -0.010761085);
     } else {
-      return x * square * polynomial(square, 0.3333333, -0.13333128, 0.053934827, -0.021660278,
-                                     0.008219233, -0.002510733, 0.00042078603);
+      return x * square *
+             polynomial(square, 0.3333333, -0.13333128, 0.053934827, -0.021660278, 0.008219233,
+                        -0.002510733, 0.00042078603);
     }
   }
 
@@ -128,7 +129,7 @@ template <class T> struct Math {
     }
   }
 
-  // The chance that a standard normal variable exceeds x. Requires x >= 0.
+  // The standard normal survival function, 1 - Phi(x). Requires x >= 0.
   static CK_DEVICE Real normal_tail(Real x) {
     if constexpr (kDouble) {
       return 0.5 * erfc(x * 0.7071067811865476);
@@ -137,8 +138,9 @@ template <class T> struct Math {
       return bell(x) * t * polynomial(t, 0.14906102, 0.15773396, 0.0835641, 0.2002816, -0.09064279);
     } else {
       const Real t = reciprocal(polynomial(x, 1, 0.375));
-      return bell(x) * t * polynomial(t, 0.1496213, 0.14923601, 0.1315307, 0.07486438, 0.05172642,
-                                      -0.006607704, -0.1325557, 0.10906401, -0.026879476);
+      return bell(x) * t *
+             polynomial(t, 0.1496213, 0.14923601, 0.1315307, 0.07486438, 0.05172642, -0.006607704,
+                        -0.1325557, 0.10906401, -0.026879476);
     }
   }
 };

@@ -1,51 +1,53 @@
-// The running maximum and sum of a softmax whose logits arrive in pieces.
+// Online softmax: the running maximum of the logits, and the sum of their exponentials.
 #pragma once
 #include "common/math.cuh"
 #include "common/reduce/warp.cuh"
 
 namespace ck {
 
-// NaN and +inf make `total` NaN. `peak` starts finite so that -inf gets weight 0, not NaN.
-template <class Real> struct SoftmaxSum {
-  Real peak = -largest<Real>();
+// NaN and +inf make `total` NaN. `maximum` starts finite so that -inf gets weight 0, not NaN.
+template <class Real> struct OnlineSoftmax {
+  Real maximum = -largest<Real>();
   Real total = 0;
 
-  // A logit's probability, times `total`.
-  CK_DEVICE Real weight(Real logit) const { return quick_exp(logit - peak); }
+  // A logit's unnormalised probability.
+  CK_DEVICE Real weight(Real logit) const { return quick_exp(logit - maximum); }
 
-  // Returns the factor by which earlier weights shrink.
-  CK_DEVICE Real raise_peak(Real logit) {
-    const Real old_peak = peak;
-    peak = fmax(peak, logit);
-    total *= weight(old_peak);
-    return weight(old_peak);
+  // Returns the factor by which earlier weights must be rescaled.
+  CK_DEVICE Real update_max(Real logit) {
+    const Real old_max = maximum;
+    maximum = fmax(maximum, logit);
+    total *= weight(old_max);
+    return weight(old_max);
   }
 
   // Replaces logits with their weights.
-  template <int kCount> CK_DEVICE void weigh(Real (&values)[kCount]) const {
+  template <int kCount> CK_DEVICE void exponentiate(Real (&values)[kCount]) const {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) values[i] = weight(values[i]);
   }
 
-  CK_DEVICE void add_equal(Real logit, int count) {
-    raise_peak(logit);
+  CK_DEVICE void add_repeated(Real logit, int count) {
+    update_max(logit);
     total += count * weight(logit);
   }
 
   // Adds logits, and replaces them with their weights.
   template <int kCount> CK_DEVICE void add(Real (&values)[kCount]) {
-    raise_peak(reduce(values, Larger{}));
-    weigh(values);
+    update_max(reduce(values, Maximum{}));
+    exponentiate(values);
     total += reduce(values, Plus{});
   }
 
-  // Merges parts that are, or derive from, this type. See reduce.cuh.
-  template <class Parts> static CK_DEVICE SoftmaxSum of(const Parts& parts) {
-    SoftmaxSum sum;
-    sum.peak = parts.reduce(Larger{}, [](SoftmaxSum part) { return part.peak; });
-    sum.total =
-        parts.reduce(Plus{}, [&](SoftmaxSum part) { return part.total * sum.weight(part.peak); });
-    return sum;
+  // Merges states that are, or derive from, this type. See PartialStates.
+  template <class Partials> static CK_DEVICE OnlineSoftmax merge(const Partials& partials) {
+    OnlineSoftmax state;
+    state.maximum =
+        partials.reduce(Maximum{}, [](OnlineSoftmax partial) { return partial.maximum; });
+    state.total = partials.reduce(Plus{}, [&](OnlineSoftmax partial) {
+      return partial.total * state.weight(partial.maximum);
+    });
+    return state;
   }
 };
 

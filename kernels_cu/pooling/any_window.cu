@@ -1,19 +1,19 @@
 // Pooling with any window, adaptive ones included.
 //
-// kTeam lanes share an output, or in channels-last a pack of its channels, and take turns through
-// the window. `argmax` lies as y does, and with it `y` may be null.
+// kLanes lanes compute one output, or in channels-last one pack of its channels, and stride through
+// its window. `argmax` has y's layout. If it is given, `y` may be null.
 #include "common/reduce/warp.cuh"
 #include "pooling/ranges.cuh"
 
 namespace ck {
 
-// Counts through a box in row-major order, kStep cells at a time.
-template <class Index, int kRank, int kStep> struct Odometer {
+// Iterates over a box in row-major order, kStep cells at a time, with no division in the loop.
+template <class Index, int kRank, int kStep> struct WindowIterator {
   Index sizes[3];
   Index digits[3] = {};
   Index steps[3] = {};
 
-  CK_DEVICE Odometer(const Range<Index> (&box)[3], Index first) {
+  CK_DEVICE WindowIterator(const Range<Index> (&box)[3], Index first) {
     Index step = kStep;
 #pragma unroll
     for (int a = 2; a >= 3 - kRank; --a) {
@@ -37,28 +37,30 @@ template <class Index, int kRank, int kStep> struct Odometer {
   }
 };
 
-// The first of the largest values that kTeam lanes hold.
-template <int kTeam, class Real, class Index> CK_DEVICE void merge_lanes(Best<Real, Index>& best) {
+// An argmax all-reduce among kLanes lanes. The lowest tap wins a tie.
+template <int kLanes, class Real, class Index>
+CK_DEVICE void argmax_lanes(ArgMax<Real, Index>& best) {
 #pragma unroll
-  for (int distance = kTeam / 2; distance > 0; distance /= 2) {
-    const Best<Real, Index> other{__shfl_xor_sync(~0u, best.value, distance),
-                                  __shfl_xor_sync(~0u, best.tap, distance)};
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+    const ArgMax<Real, Index> other{__shfl_xor_sync(~0u, best.value, distance),
+                                    __shfl_xor_sync(~0u, best.tap, distance)};
     if (best.loses_to(other.value) || (other.tap < best.tap && !other.loses_to(best.value))) {
       best = other;
     }
   }
 }
 
-template <class T, class Index, class Tap, int kPool, int kRank, int kChannels, int kTeam>
-CK_KERNEL pool_any_window(const T* x, T* y, Tap* argmax, const Planes& planes) {
+template <class T, class Index, class Tap, int kPool, int kRank, int kChannels, int kLanes>
+CK_KERNEL pool_any_window(const T* x, T* y, Tap* argmax, const PoolParams& params) {
   using Real = Compute<T>;
-  constexpr int kLayers = kChannels ? kChannels : 1;
+  constexpr int kVector = kChannels ? kChannels : 1;
   constexpr bool kTakesMax = kPool == kMax || kPool == kArgmax;
-  const Index tile = Index(blockIdx.x) * (blockDim.x / kTeam) + threadIdx.x / kTeam;
-  const int member = threadIdx.x % kTeam;
+  const Index tile = Index(blockIdx.x) * (blockDim.x / kLanes) + threadIdx.x / kLanes;
+  const int lane = threadIdx.x % kLanes;
   // Spare lanes repeat the last output, since the shuffles need them.
-  const auto output = place_of<kRank, kChannels>(planes, min(tile, Index(planes.tiles) - 1));
-  const Windows<Index, kPool> windows[] = {{planes.axes[0]}, {planes.axes[1]}, {planes.axes[2]}};
+  const auto output = coord_of<kRank, kChannels>(params, min(tile, Index(params.tiles) - 1));
+  const AxisWindows<Index, kPool> windows[] = {
+      {params.axes[0]}, {params.axes[1]}, {params.axes[2]}};
   Range<Index> box[] = {{0, 1}, {0, 1}, {0, 1}};
   Index cells = 1;
   Real counted = 1;
@@ -69,48 +71,48 @@ CK_KERNEL pool_any_window(const T* x, T* y, Tap* argmax, const Planes& planes) {
     counted *= windows[a].counted(output.at[a]);
   }
 
-  Best<Real, Index> best[kLayers];
-  KahanSum<Real> sums[kLayers];
+  ArgMax<Real, Index> best[kVector];
+  KahanSum<Real> sums[kVector];
 #pragma unroll
-  for (int c = 0; c < kLayers; ++c) {
-    best[c] = {-infinity<Real>(), tap_number(planes, box[0].start, box[1].start, box[2].start)};
+  for (int c = 0; c < kVector; ++c) {
+    best[c] = {-infinity<Real>(), tap_number(params, box[0].start, box[1].start, box[2].start)};
   }
-  Odometer<Index, kRank, kTeam> odometer(box, member);
+  WindowIterator<Index, kRank, kLanes> iterator(box, lane);
 #pragma unroll 4
-  for (Index i = member; i < cells; i += kTeam, odometer.advance()) {
-    Place<Index> cell = output;
+  for (Index i = lane; i < cells; i += kLanes, iterator.advance()) {
+    PoolCoord<Index> cell = output;
     Index taps[3] = {};
 #pragma unroll
     for (int a = 3 - kRank; a < 3; ++a) {
-      taps[a] = box[a].start + odometer.digits[a];
+      taps[a] = box[a].start + iterator.digits[a];
       cell.at[a] = windows[a].origin(output.at[a]) + taps[a] * windows[a].step();
     }
     const auto pack =
-        load_vector<Pack<T, kLayers>>(x + offset_of<kRank, kChannels>(planes, false, cell));
+        load_vector<Pack<T, kVector>>(x + offset_of<kRank, kChannels>(params, false, cell));
 #pragma unroll
-    for (int c = 0; c < kLayers; ++c) {
+    for (int c = 0; c < kVector; ++c) {
       const Real value = widen(pack.values[c]);
-      if (kTakesMax) best[c].offer(value, tap_number(planes, taps[0], taps[1], taps[2]));
+      if (kTakesMax) best[c].update(value, tap_number(params, taps[0], taps[1], taps[2]));
       if (!kTakesMax) sums[c].add(value);
     }
   }
 
-  Pack<T, kLayers> results;
+  Pack<T, kVector> results;
 #pragma unroll
-  for (int c = 0; c < kLayers; ++c) {
+  for (int c = 0; c < kVector; ++c) {
     if constexpr (kTakesMax) {
-      merge_lanes<kTeam>(best[c]);
+      argmax_lanes<kLanes>(best[c]);
       results.values[c] = narrow<T>(best[c].value);
     } else {
-      const Real total = reduce_lanes<kTeam>(sums[c].total, Plus{});
+      const Real total = reduce_lanes<kLanes>(sums[c].total, Plus{});
       results.values[c] = narrow<T>(mean_of<T>(total, counted));
     }
   }
-  if (member > 0 || tile >= Index(planes.tiles)) return;
-  const Index offset = offset_of<kRank, kChannels>(planes, true, output);
+  if (lane > 0 || tile >= Index(params.tiles)) return;
+  const Index offset = offset_of<kRank, kChannels>(params, true, output);
   if (y) store_vector(y + offset, results);
 #pragma unroll
-  for (int c = 0; kPool == kArgmax && c < kLayers; ++c) argmax[offset + c] = best[c].tap;
+  for (int c = 0; kPool == kArgmax && c < kVector; ++c) argmax[offset + c] = best[c].tap;
 }
 
 }  // namespace ck

@@ -1,6 +1,6 @@
 // Which cells a window holds, and which windows hold a cell, worked out at run time.
 #pragma once
-#include "pooling/windows.cuh"
+#include "pooling/params.cuh"
 
 namespace ck {
 
@@ -10,8 +10,8 @@ template <class Index> struct Range {
 };
 
 // The windows along one axis. Tap k of an output lies at `origin + k * step`.
-template <class Index, int kPool> struct Windows {
-  const Axis& axis;
+template <class Index, int kPool> struct AxisWindows {
+  const PoolAxis& axis;
 
   static CK_DEVICE Index ceil_div(Index index, const Divisor& by) {
     return divide(index + Index(by.value) - 1, by).quotient;
@@ -65,8 +65,9 @@ template <class Index, int kPool> struct Windows {
   }
 };
 
-template <class Index> CK_DEVICE Index tap_number(const Planes& planes, Index d, Index h, Index w) {
-  return (d * Index(planes.axes[1].window) + h) * Index(planes.axes[2].window) + w;
+template <class Index>
+CK_DEVICE Index tap_number(const PoolParams& params, Index d, Index h, Index w) {
+  return (d * Index(params.axes[1].window) + h) * Index(params.axes[2].window) + w;
 }
 
 }  // namespace ck

@@ -1,5 +1,5 @@
-// Softmax, log-softmax and their gradients. common/reduce/sweep.cuh moves the data.
-#include "common/reduce/sweep.cuh"
+// Softmax, log-softmax and their gradients, as reduce-then-apply operations.
+#include "common/reduce/reduce_then_apply.cuh"
 #include "common/softmax.cuh"
 
 namespace ck {
@@ -9,105 +9,110 @@ enum Pass { kValue, kGradient, kGradientAtOutput };
 
 template <class Real, int kPass, bool kLog> struct Softmax;
 
-template <class Real, bool kLog> struct Softmax<Real, kValue, kLog> : SliceOperation {
+template <class Real, bool kLog> struct Softmax<Real, kValue, kLog> : ReduceOperation {
   static constexpr bool kTakesLogits = true;
-  using Sum = SoftmaxSum<Real>;
+  using State = OnlineSoftmax<Real>;
 
-  struct Factors {
-    Real peak;
+  struct Coefficients {
+    Real maximum;
     Real norm;
   };
 
   template <int kCount>
-  CK_DEVICE void add(Sum& sum, Known, const Element<Real> (&elements)[kCount]) const {
+  CK_DEVICE void accumulate(State& state, Constants,
+                            const Element<Real> (&elements)[kCount]) const {
     Real logits[kCount];
 #pragma unroll
     for (int i = 0; i < kCount; ++i) logits[i] = elements[i].x;
-    sum.add(logits);
+    state.add(logits);
   }
 
-  CK_DEVICE Factors factors(Known, Sum sum) const {
-    return {sum.peak, kLog ? log(sum.total) : reciprocal(sum.total)};
+  CK_DEVICE Coefficients finalize(Constants, State state) const {
+    return {state.maximum, kLog ? log(state.total) : reciprocal(state.total)};
   }
 
-  CK_DEVICE Real apply(Known, Factors slice, Element<Real> element) const {
-    const Real gap = element.x - slice.peak;
-    return kLog ? gap - slice.norm : quick_exp(gap) * slice.norm;
+  CK_DEVICE Real apply(Constants, Coefficients slice, Element<Real> element) const {
+    const Real shifted = element.x - slice.maximum;
+    return kLog ? shifted - slice.norm : quick_exp(shifted) * slice.norm;
   }
 };
 
-// With probabilities p, dx = p * (dy - sum(p * dy)), or for log-softmax dy - p * sum(dy).
-template <bool kLog, class Real> CK_DEVICE Real gradient(Real p, Real dy, Real upstream) {
-  return kLog ? fma(-p, upstream, dy) : p * (dy - upstream);
+// With probabilities p, dx = p * (dy - delta) where delta = sum(p * dy). For log-softmax, dx = dy -
+// p * delta where delta = sum(dy).
+template <bool kLog, class Real> CK_DEVICE Real gradient(Real p, Real dy, Real delta) {
+  return kLog ? fma(-p, delta, dy) : p * (dy - delta);
 }
 
-template <class Real, bool kLog> struct Softmax<Real, kGradient, kLog> : SliceOperation {
+template <class Real, bool kLog> struct Softmax<Real, kGradient, kLog> : ReduceOperation {
   static constexpr bool kReadsDy = true, kTakesLogits = true;
 
-  // Softmax's `upstream` is made of weights, and so shrinks with `total` as the peak rises.
-  struct Sum : SoftmaxSum<Real> {
-    Real upstream = 0;
+  // Softmax's `delta` sums unnormalised weights, so it is rescaled with `total` as the maximum
+  // rises.
+  struct State : OnlineSoftmax<Real> {
+    Real delta = 0;
 
-    template <class Parts> static CK_DEVICE Sum of(const Parts& parts) {
-      const auto all = SoftmaxSum<Real>::of(parts);
-      return {all, parts.reduce(Plus{}, [&](Sum part) {
-                return kLog ? part.upstream : part.upstream * all.weight(part.peak);
+    template <class Partials> static CK_DEVICE State merge(const Partials& partials) {
+      const auto all = OnlineSoftmax<Real>::merge(partials);
+      return {all, partials.reduce(Plus{}, [&](State partial) {
+                return kLog ? partial.delta : partial.delta * all.weight(partial.maximum);
               })};
     }
   };
 
-  struct Factors {
-    Real peak;
+  struct Coefficients {
+    Real maximum;
     Real norm;
-    Real upstream;
+    Real delta;
   };
 
   template <int kCount>
-  CK_DEVICE void add(Sum& sum, Known, const Element<Real> (&elements)[kCount]) const {
+  CK_DEVICE void accumulate(State& state, Constants,
+                            const Element<Real> (&elements)[kCount]) const {
     Real weights[kCount];
 #pragma unroll
     for (int i = 0; i < kCount; ++i) weights[i] = elements[i].x;
-    const Real shrink = sum.raise_peak(reduce(weights, Larger{}));
-    sum.weigh(weights);
-    sum.total += reduce(weights, Plus{});
+    const Real rescale = state.update_max(reduce(weights, Maximum{}));
+    state.exponentiate(weights);
+    state.total += reduce(weights, Plus{});
 #pragma unroll
     for (int i = 0; i < kCount; ++i) weights[i] = (kLog ? 1 : weights[i]) * elements[i].dy;
-    sum.upstream = (kLog ? 1 : shrink) * sum.upstream + reduce(weights, Plus{});
+    state.delta = (kLog ? 1 : rescale) * state.delta + reduce(weights, Plus{});
   }
 
-  CK_DEVICE Factors factors(Known, Sum sum) const {
-    const Real norm = reciprocal(sum.total);
-    return {sum.peak, norm, kLog ? sum.upstream : sum.upstream * norm};
+  CK_DEVICE Coefficients finalize(Constants, State state) const {
+    const Real norm = reciprocal(state.total);
+    return {state.maximum, norm, kLog ? state.delta : state.delta * norm};
   }
 
-  CK_DEVICE Real apply(Known, Factors slice, Element<Real> element) const {
-    const Real p = quick_exp(element.x - slice.peak) * slice.norm;
-    return gradient<kLog>(p, element.dy, slice.upstream);
+  CK_DEVICE Real apply(Constants, Coefficients slice, Element<Real> element) const {
+    const Real p = quick_exp(element.x - slice.maximum) * slice.norm;
+    return gradient<kLog>(p, element.dy, slice.delta);
   }
 };
 
-template <class Real, bool kLog> struct Softmax<Real, kGradientAtOutput, kLog> : SliceOperation {
+template <class Real, bool kLog> struct Softmax<Real, kGradientAtOutput, kLog> : ReduceOperation {
   static constexpr bool kReadsDy = true;
-  using Sum = Total<Real>;
-  using Factors = Sum;
+  using State = SumState<Real>;
+  using Coefficients = State;
 
   template <int kCount>
-  CK_DEVICE void add(Sum& sum, Known, const Element<Real> (&elements)[kCount]) const {
-    sum.value += sum_of(elements, [](Element<Real> e) { return kLog ? e.dy : e.x * e.dy; });
+  CK_DEVICE void accumulate(State& state, Constants,
+                            const Element<Real> (&elements)[kCount]) const {
+    state.value += sum_of(elements, [](Element<Real> e) { return kLog ? e.dy : e.x * e.dy; });
   }
 
-  CK_DEVICE Factors factors(Known, Sum sum) const { return sum; }
+  CK_DEVICE Coefficients finalize(Constants, State state) const { return state; }
 
-  CK_DEVICE Real apply(Known, Factors upstream, Element<Real> element) const {
-    return gradient<kLog>(kLog ? quick_exp(element.x) : element.x, element.dy, upstream.value);
+  CK_DEVICE Real apply(Constants, Coefficients delta, Element<Real> element) const {
+    return gradient<kLog>(kLog ? quick_exp(element.x) : element.x, element.dy, delta.value);
   }
 };
 
-template <class T, class Layout, int kStage, int kPass, bool kLog>
-CK_KERNEL softmax(const T* x, const T* dy, T* out, Compute<T>* partials, Compute<T>* factors,
-                  const Slices& slices) {
-  sweep<Layout, kStage>(Softmax<Compute<T>, kPass, kLog>{}, slices,
-                        SweepArrays<T>{x, dy, out, partials, factors});
+template <class T, class Map, int kMode, int kPass, bool kLog>
+CK_KERNEL softmax(const T* x, const T* dy, T* out, Compute<T>* partials, Compute<T>* coefficients,
+                  const ReduceParams& params) {
+  reduce_then_apply<Map, kMode>(Softmax<Compute<T>, kPass, kLog>{}, params,
+                                ReduceArrays<T>{x, dy, out, partials, coefficients});
 }
 
 }  // namespace ck

@@ -3,8 +3,8 @@
 import numpy as np
 
 import cupy_kernels as ck
-from cupy_kernels._blocks.reduce.steps import Stage
-from tests.blocks.cases import IN_CACHE, SWEEPS
+from cupy_kernels._blocks.reduce.config import ReduceMode
+from tests.blocks.cases import L2_RESIDENT, REDUCTIONS
 from tests.hardening.case import Case
 from tests.support.calls import RRELU, normals
 from tests.support.cases import (
@@ -21,9 +21,15 @@ from tests.support.templates import FUSED
 
 TEMPLATES = {
     ("batch_norm/forward.cu", "batch_norm"): FUSED
-    | {"T Layout kStage kTraining": [(*s, s[2] != Stage.APPLY or s[0] == F16) for s in SWEEPS]},
+    | {
+        "T Map kMode kTraining": [(*s, s[2] != ReduceMode.APPLY or s[0] == F16) for s in REDUCTIONS]
+    },
     ("batch_norm/backward.cu", "batch_norm_backward"): FUSED
-    | {"T Layout kStage kTraining": [(*s, s[2] not in (Stage.PASSING, Stage.SUM)) for s in SWEEPS]},
+    | {
+        "T Map kMode kTraining": [
+            (*s, s[2] not in (ReduceMode.SINGLE_PASS, ReduceMode.PARTIAL)) for s in REDUCTIONS
+        ]
+    },
 }
 
 
@@ -47,7 +53,7 @@ USUAL = [
 ]
 WORKLOAD = [
     *USUAL,
-    *forced(IN_CACHE, batch_norm((9, 3, 179, 183), activation="relu")),
+    *forced(L2_RESIDENT, batch_norm((9, 3, 179, 183), activation="relu")),
     *forced(LONG_INDICES, batch_norm((23, 17, 7, 7)), batch_norm((1013, 24), F16)),
 ]
 OLDER = {80: USUAL}

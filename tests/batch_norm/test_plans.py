@@ -4,35 +4,35 @@ import numpy as np
 import pytest
 
 from cupy_kernels._blocks.reduce import arrange
+from cupy_kernels._blocks.reduce.config import ReduceProblem
 from cupy_kernels._blocks.reduce.plan import plan
-from cupy_kernels._blocks.reduce.steps import Job
 from cupy_kernels._ops.batch_norm.cuda import TRAINING
 from cupy_kernels._runtime.device import current_device
 from tests.batch_norm.oracle import check_all, parameters
 from tests.support.arrays import BFLOAT16, normal
-from tests.support.plans import around_switches, details, outline, stages
+from tests.support.plans import around_switches, details, modes, outline
 
 F16, F32, F64 = map(np.dtype, "efd")
 PLANS = [
-    ((4, 5, 6), F32, True, "Rows IN_REGISTERS"),
-    ((15, 3, 7, 7), F16, True, "Rows IN_REGISTERS"),
-    ((20, 3, 27, 27), BFLOAT16, True, "Rows IN_SHARED"),
-    ((60, 2, 28, 28), F32, True, "Rows IN_CLUSTER"),
-    ((3, 2, 333, 333), F64, True, "Rows SUM, Rows FINISH, Rows APPLY"),
-    ((20, 24, 7, 7), F16, True, "Bands IN_SHARED"),
-    ((200, 20, 7, 7), F32, True, "Bands IN_CLUSTER"),
-    ((100, 5, 14, 14), F32, True, "Bands IN_CLUSTER"),
-    ((300, 8, 3), F16, True, "Bands IN_SHARED"),
-    ((8, 70), F32, True, "Columns IN_REGISTERS"),
-    ((200, 72), F16, True, "Columns IN_SHARED"),
-    ((1500, 40), F32, True, "Columns IN_CLUSTER"),
-    ((30001, 33), F32, True, "Columns SUM, Rows FINISH, Columns APPLY"),
-    ((9000, 8, 3), F16, True, "Columns SUM, Rows FINISH, Columns APPLY"),
-    ((3, 2, 20, 20), F32, False, "Rows APPLY, Rows IN_REGISTERS"),
-    ((2, 40, 61, 61), F16, False, "Rows APPLY, Rows PASSING"),
-    ((2, 2, 333, 333), F32, False, "Rows APPLY, Rows SUM, Rows FINISH"),
-    ((40, 8, 7, 7), F16, False, "Columns APPLY, Columns SUM, Rows FINISH"),
-    ((100, 40), F64, False, "Columns APPLY, Columns PASSING"),
+    ((4, 5, 6), F32, True, "RowMap IN_REGISTERS"),
+    ((15, 3, 7, 7), F16, True, "RowMap IN_REGISTERS"),
+    ((20, 3, 27, 27), BFLOAT16, True, "RowMap IN_SHARED"),
+    ((60, 2, 28, 28), F32, True, "RowMap IN_CLUSTER"),
+    ((3, 2, 333, 333), F64, True, "RowMap PARTIAL, RowMap COMBINE, RowMap APPLY"),
+    ((20, 24, 7, 7), F16, True, "BandMap IN_SHARED"),
+    ((200, 20, 7, 7), F32, True, "BandMap IN_CLUSTER"),
+    ((100, 5, 14, 14), F32, True, "BandMap IN_CLUSTER"),
+    ((300, 8, 3), F16, True, "BandMap IN_SHARED"),
+    ((8, 70), F32, True, "ColumnMap IN_REGISTERS"),
+    ((200, 72), F16, True, "ColumnMap IN_SHARED"),
+    ((1500, 40), F32, True, "ColumnMap IN_CLUSTER"),
+    ((30001, 33), F32, True, "ColumnMap PARTIAL, RowMap COMBINE, ColumnMap APPLY"),
+    ((9000, 8, 3), F16, True, "ColumnMap PARTIAL, RowMap COMBINE, ColumnMap APPLY"),
+    ((3, 2, 20, 20), F32, False, "RowMap APPLY, RowMap IN_REGISTERS"),
+    ((2, 40, 61, 61), F16, False, "RowMap APPLY, RowMap SINGLE_PASS"),
+    ((2, 2, 333, 333), F32, False, "RowMap APPLY, RowMap PARTIAL, RowMap COMBINE"),
+    ((40, 8, 7, 7), F16, False, "ColumnMap APPLY, ColumnMap PARTIAL, RowMap COMBINE"),
+    ((100, 40), F64, False, "ColumnMap APPLY, ColumnMap SINGLE_PASS"),
 ]
 
 
@@ -43,7 +43,7 @@ def test_each_plan(device, launches, shape, dtype, training, expected):
     random = np.random.default_rng(0)
     x, dy = normal(random, shape, dtype, mean=2), normal(random, shape, dtype)
     check_all(device, x, dy, parameters(random, shape[1], dtype), training)
-    assert stages(launches).startswith(expected)
+    assert modes(launches).startswith(expected)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_both_sides_of_each_switch(device, shape_of, most):
     def described(size):
         shape = shape_of(size)
         view = arrange(shape, {0, *range(2, len(shape))}, range(len(shape)))[1]
-        return describe(plan(Job(view, TRAINING, F32, 4), current_device()))
+        return describe(plan(ReduceProblem(view, TRAINING, F32, 4), current_device()))
 
     sizes = around_switches(described, most)
     assert len(sizes) >= 6

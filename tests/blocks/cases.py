@@ -2,7 +2,7 @@
 
 from cupy_kernels._blocks.activations.reference import FORMULAS
 from cupy_kernels._blocks.elementwise.kernels import functor
-from cupy_kernels._blocks.reduce.steps import Bands, Columns, Rows, Stage
+from cupy_kernels._blocks.reduce.config import BandMap, ColumnMap, ReduceMode, RowMap
 from tests.support.cases import BF16, F16, F32, F64
 from tests.support.templates import FLAG, LONG, PACKED, SHORT, STAGED
 
@@ -12,32 +12,35 @@ PASSES = [
     for stage, curve in enumerate(formula)
     if curve
 ]
-# A type, a layout and a stage. Only these go together.
-SUMS = [
-    (F16, Rows(SHORT, 8, 2, 2, False, True), Stage.IN_REGISTERS),
-    (F64, Columns(LONG, 1, 4, 128, 1, False), Stage.IN_REGISTERS),
-    (BF16, Rows(LONG, 1, 4, 256, True, False), Stage.PASSING),
-    (F32, Columns(SHORT, 4, 2, 16, 16, True), Stage.SUM),
-    (F64, Rows(SHORT, 1, 1, 256, False, False), Stage.FINISH),
+# A type, a thread map and a mode. Only these go together.
+REDUCE_ONLY = [
+    (F16, RowMap(SHORT, 8, 2, 2, False, True), ReduceMode.IN_REGISTERS),
+    (F64, ColumnMap(LONG, 1, 4, 128, 1, False), ReduceMode.IN_REGISTERS),
+    (BF16, RowMap(LONG, 1, 4, 256, True, False), ReduceMode.SINGLE_PASS),
+    (F32, ColumnMap(SHORT, 4, 2, 16, 16, True), ReduceMode.PARTIAL),
+    (F64, RowMap(SHORT, 1, 1, 256, False, False), ReduceMode.COMBINE),
 ]
-APPLIES = [
-    (F16, Columns(SHORT, 4, 2, 64, 2, True), Stage.APPLY),
-    (F64, Rows(LONG, 2, 2, 128, True, True), Stage.APPLY),
+APPLY_ONLY = [
+    (F16, ColumnMap(SHORT, 4, 2, 64, 2, True), ReduceMode.APPLY),
+    (F64, RowMap(LONG, 2, 2, 128, True, True), ReduceMode.APPLY),
 ]
-KEEPS = [
-    (dtype, layout, stage)
-    for stage in (Stage.IN_SHARED, Stage.IN_CLUSTER)
-    for dtype, layout in [
-        (F32, Rows(SHORT, 4, 2, 256, True, True)),
-        (F16, Columns(SHORT, 1, 4, 16, 16, False)),
-        (BF16, Bands(LONG, 8, 1, 320, 4)),
+ON_CHIP = [
+    (dtype, thread_map, mode)
+    for mode in (ReduceMode.IN_SHARED, ReduceMode.IN_CLUSTER)
+    for dtype, thread_map in [
+        (F32, RowMap(SHORT, 4, 2, 256, True, True)),
+        (F16, ColumnMap(SHORT, 1, 4, 16, 16, False)),
+        (BF16, BandMap(LONG, 8, 1, 320, 4)),
     ]
 ]
-RELAYS = [
-    (F16, Rows(SHORT, 8, 2, 256, True, True), Stage.IN_CACHE),
-    (BF16, Columns(LONG, 1, 4, 64, 4, False), Stage.IN_CACHE),
+TWO_PASS = [
+    (F16, RowMap(SHORT, 8, 2, 256, True, True), ReduceMode.L2_RESIDENT),
+    (BF16, ColumnMap(LONG, 1, 4, 64, 4, False), ReduceMode.L2_RESIDENT),
 ]
-SWEEPS = [(t, layout, int(stage)) for t, layout, stage in SUMS + APPLIES + KEEPS + RELAYS]
+REDUCTIONS = [
+    (t, thread_map, int(mode))
+    for t, thread_map, mode in REDUCE_ONLY + APPLY_ONLY + ON_CHIP + TWO_PASS
+]
 TEMPLATES = {
     ("common/elementwise/activation.cu", "activation"): {
         "Function kPass": [*PASSES, ("Dropout", 0), ("AlphaDropout", 0), ("DropoutGradient", 0)],
@@ -45,7 +48,7 @@ TEMPLATES = {
         "kBlend kSeed": [(0, 1), (1, 2), (2, 0)],
     },
     ("common/reduce/clear.cu", "clear_counters"): {"kThreads": [128]},
-    ("common/reduce/sum.cu", "sum_slices"): {"T Layout kStage": SWEEPS[: len(SUMS)]},
+    ("common/reduce/sum.cu", "sum_slices"): {"T Map kMode": REDUCTIONS[: len(REDUCE_ONLY)]},
     ("common/elementwise/channels_last.cu", "random_channels_last"): {
         "Function kSlope": [("Dropout", False), ("AlphaDropout", False), ("LeakyRelu", True)],
         "T Index kWidth": [(F16, SHORT, 8), (F64, LONG, 1)],
@@ -57,9 +60,9 @@ TEMPLATES = {
     },
 }
 
-# Summing runs little more than one tile ahead.
-IN_CACHE = {
-    "_blocks.reduce.plan.FEWEST_CACHEFULS": 0,
-    "_blocks.reduce.plan.LEAD": 0,
-    "_blocks.reduce.plan.MARGIN": 0.001,
+# The lookahead is little more than one group.
+L2_RESIDENT = {
+    "_blocks.reduce.plan.MIN_L2_MULTIPLE": 0,
+    "_blocks.reduce.plan.LOOKAHEAD": 0,
+    "_blocks.reduce.plan.LOOKAHEAD_MARGIN": 0.001,
 }

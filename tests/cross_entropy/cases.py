@@ -3,8 +3,8 @@
 import numpy as np
 
 import cupy_kernels as ck
-from cupy_kernels._blocks.reduce.steps import Rows
-from tests.blocks.cases import APPLIES, SUMS, SWEEPS
+from cupy_kernels._blocks.reduce.config import RowMap
+from tests.blocks.cases import APPLY_ONLY, REDUCE_ONLY, REDUCTIONS
 from tests.hardening.case import Case
 from tests.support.cases import (
     F16,
@@ -17,22 +17,22 @@ from tests.support.templates import SHORT
 LABELS = [SHORT, np.dtype(np.uint64)]
 
 
-def labelled(sweeps):
-    return [(*sweep, LABELS[i % 2]) for i, sweep in enumerate(sweeps)]
+def labelled(reductions):
+    return [(*reduction, LABELS[i % 2]) for i, reduction in enumerate(reductions)]
 
 
 TEMPLATES = {
     ("cross_entropy/cross_entropy.cu", "cross_entropy"): {
-        "T Layout kStage Label": labelled(SWEEPS[: len(SUMS)])
+        "T Map kMode Label": labelled(REDUCTIONS[: len(REDUCE_ONLY)])
     },
     ("cross_entropy/cross_entropy.cu", "cross_entropy_total"): {
-        "T Layout kStage Out": [
-            (F32, Rows(SHORT, 4, 2, 32, False, True), 0, F16),
-            (*SWEEPS[4], F64),
+        "T Map kMode Out": [
+            (F32, RowMap(SHORT, 4, 2, 32, False, True), 0, F16),
+            (*REDUCTIONS[4], F64),
         ]
     },
     ("cross_entropy/cross_entropy.cu", "cross_entropy_backward"): {
-        "T Layout kStage Label": labelled(SWEEPS[len(SUMS) :][: len(APPLIES)])
+        "T Map kMode Label": labelled(REDUCTIONS[len(REDUCE_ONLY) :][: len(APPLY_ONLY)])
     },
 }
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from cupy_kernels._blocks.gemm.math_mode import MathMode
-from cupy_kernels._blocks.reduce.steps import Stage
-from cupy_kernels._ops.pooling.cuda.job import Pool
+from cupy_kernels._blocks.reduce.config import ReduceMode
+from cupy_kernels._ops.pooling.cuda.params import PoolMode
 from cupy_kernels._runtime.device import current_device
 from cupy_kernels._runtime.sources import ROOT
 from tests.hardening import workload
@@ -35,20 +35,20 @@ def test_every_kernel_and_each_of_its_paths_is_reached():
     assert names == set(re.findall(r"CK_KERNEL (\w+)", sources))
     flags = {key: seen for key, seen in values.items() if all(type(v) is bool for v in seen)}
     assert [key for key, seen in flags.items() if len(seen) < 2] == []
-    assert values["Rows", "kStage"] == set(Stage)
-    assert values["Columns", "kStage"] == set(Stage) - {Stage.FINISH}
-    assert values["Bands", "kStage"] == {Stage.IN_SHARED, Stage.IN_CLUSTER}
+    assert values["RowMap", "kMode"] == set(ReduceMode)
+    assert values["ColumnMap", "kMode"] == set(ReduceMode) - {ReduceMode.COMBINE}
+    assert values["BandMap", "kMode"] == {ReduceMode.IN_SHARED, ReduceMode.IN_CLUSTER}
     assert values["Sm80Config", "math"] == set(MathMode)
     assert values["RingTiling", "math"] == {MathMode.TENSOR_OP, MathMode.TF32X3}
-    assert values["pool_any_window", "kPool"] == set(Pool)
-    assert values["pool_tiles", "kPool"] == set(Pool) - {Pool.ADAPTIVE_MEAN}
+    assert values["pool_any_window", "kPool"] == set(PoolMode)
+    assert values["pool_unrolled", "kPool"] == set(PoolMode) - {PoolMode.ADAPTIVE_MEAN}
 
 
 @pytest.mark.parametrize("arch", [75, 80, 86, 89])
 def test_plans_keep_to_what_an_older_card_has(arch):
     """Binding a kernel checks its shared memory."""
     values = values_on(arch)
-    assert Stage.IN_CLUSTER not in values["softmax", "kStage"] | values["batch_norm", "kStage"]
+    assert ReduceMode.IN_CLUSTER not in values["softmax", "kMode"] | values["batch_norm", "kMode"]
     assert ("conv_hopper_gemm", "file") not in values
     assert values["Sm80Config", "math"] == {
         75: {MathMode.SIMT},

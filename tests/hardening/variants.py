@@ -30,8 +30,8 @@ def template_values():
         values[name, "file"].add(file)
         for key, value in _arguments(name, template):
             values[key].add(value)
-        if "kStage" in template:
-            values[type(template["Layout"]).__name__, "kStage"].add(template["kStage"])
+        if "kMode" in template:
+            values[type(template["Map"]).__name__, "kMode"].add(template["kMode"])
 
     with patch.object(Kernel, "__init__", watch):
         yield values

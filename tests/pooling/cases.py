@@ -6,7 +6,7 @@ import numpy as np
 
 import cupy_kernels as ck
 from cupy_kernels._blocks.taps import Taps
-from cupy_kernels._ops.pooling.cuda.stencils import Stencil
+from cupy_kernels._ops.pooling.cuda.thread_tile import PoolTileShape
 from tests.support.arrays import FLOATS
 from tests.support.calls import normals, with_gradients
 from tests.support.cases import (
@@ -26,23 +26,23 @@ ANY_WINDOW = {"T Index": POOL_TYPES, "kRank kChannels": [(1, 0), (2, 2), (3, 1)]
 TAPS = [np.dtype(np.uint8), SHORT, LONG, SHORT, SHORT]
 
 
-def stencil(is_backward, channels):
+def tile_shape(is_backward, channels):
     axes = [(2, 1, 2, 0, 1), (3, 2, 1, 1, 2), (3, 2, 1, 1, 4)]
     cells = 1 if channels else 2
-    return Stencil(*(Taps(*axis, is_backward) for axis in axes), 3, channels, cells, cells)
+    return PoolTileShape(*(Taps(*axis, is_backward) for axis in axes), 3, channels, cells, cells)
 
 
 TEMPLATES = {
-    ("pooling/tiles.cu", "pool_tiles"): {
+    ("pooling/unrolled.cu", "pool_unrolled"): {
         "T Index": POOL_TYPES,
-        "Stencil kBackward kStaged": [
-            (stencil(is_backward, channels), is_backward, is_backward and not channels)
+        "Shape kBackward kViaShared": [
+            (tile_shape(is_backward, channels), is_backward, is_backward and not channels)
             for is_backward, channels in product(FLAG, (0, 2))
         ],
         "kPool": [0, 1, 2, 3],
     },
     ("pooling/any_window.cu", "pool_any_window"): ANY_WINDOW
-    | {"kPool Tap": list(enumerate(TAPS)), "kTeam": [1, 8]},
+    | {"kPool Tap": list(enumerate(TAPS)), "kLanes": [1, 8]},
     ("pooling/any_window_backward.cu", "pool_any_window_backward"): ANY_WINDOW
     | {"kPool Tap": list(enumerate(TAPS))[1:], "kCells": [1]},
 }

@@ -6,23 +6,23 @@ from hypothesis import given
 
 import cupy_kernels as ck
 from cupy_kernels._blocks import divisor
-from cupy_kernels._ops.pooling.cuda import passes, stencils
+from cupy_kernels._ops.pooling.cuda import passes, thread_tile
 from tests.pooling.oracle import Axis, Pool, pools
 from tests.pooling.test_values import channels, with_ties
 from tests.support.arrays import BFLOAT16, generators, normal
-from tests.support.plans import stages
+from tests.support.plans import modes
 
 F16, F32, F64 = map(np.dtype, "efd")
 LAYOUTS = pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
-TILES = ["pool_tiles"] * 2
+UNROLLED = ["pool_unrolled"] * 2
 ANY = ["pool_any_window", "pool_any_window_backward"]
 PLANS = [
-    (Pool("max", (Axis(18, 3, 2, 1, 1), Axis(16, 3, 2, 1, 1))), F16, TILES),
-    (Pool("max", (Axis(9, 3, 2), Axis(13, 3, 2)), ceil_mode=True), F32, TILES),
-    (Pool("max", (Axis(4, 2, 2), Axis(6, 2, 2), Axis(8, 2, 2))), BFLOAT16, TILES),
-    (Pool("avg", (Axis(9, 3, 1, 1, 1), Axis(12, 3, 1, 1, 1))), F16, TILES),
-    (Pool("avg without padding", (Axis(7, 3, 2, 2, 1), Axis(8, 2, 3, 1, 2, 2))), F64, TILES),
-    (Pool("avg", (Axis(50, 4, 3, 1, 0),), ceil_mode=True), F32, TILES),
+    (Pool("max", (Axis(18, 3, 2, 1, 1), Axis(16, 3, 2, 1, 1))), F16, UNROLLED),
+    (Pool("max", (Axis(9, 3, 2), Axis(13, 3, 2)), ceil_mode=True), F32, UNROLLED),
+    (Pool("max", (Axis(4, 2, 2), Axis(6, 2, 2), Axis(8, 2, 2))), BFLOAT16, UNROLLED),
+    (Pool("avg", (Axis(9, 3, 1, 1, 1), Axis(12, 3, 1, 1, 1))), F16, UNROLLED),
+    (Pool("avg without padding", (Axis(7, 3, 2, 2, 1), Axis(8, 2, 3, 1, 2, 2))), F64, UNROLLED),
+    (Pool("avg", (Axis(50, 4, 3, 1, 0),), ceil_mode=True), F32, UNROLLED),
     (Pool("max", (Axis(20, 13, 1, 6, 6), Axis(20, 13, 1, 6, 6))), F16, ANY),
     (Pool("max", (Axis(40, 20, 7, 3, 0), Axis(40, 19, 9, 1, 5, 2))), F32, ANY),
     (Pool("avg", (Axis(6, 6, 2, 1, 1), Axis(9, 5, 3), Axis(8, 5, 1, 2, 2))), F64, ANY),
@@ -62,9 +62,9 @@ def test_each_plan(device, launches, pool, dtype, expected, layout):
 
 @given(pools(), channels, generators)
 def test_the_general_kernels_take_any_window(device, replan, launches, pool, channels, random):
-    replan(stencils, "MOST_TAPS", 0)
+    replan(thread_tile, "MAX_TAPS", 0)
     check(device, pool, F32, random.choice(["contiguous", "channels_last"]), channels)
-    assert "pool_tiles" not in kernels(launches)
+    assert "pool_unrolled" not in kernels(launches)
 
 
 @pytest.mark.parametrize("index", [0, 4, 7, 9])
@@ -74,17 +74,17 @@ def test_64_bit_indices(device, replan, launches, index):
     assert all(", int64" in name for name in launches)
 
 
-@pytest.mark.parametrize("window", [stencils.MOST_TAPS, stencils.MOST_TAPS + 1, 256, 257])
+@pytest.mark.parametrize("window", [thread_tile.MAX_TAPS, thread_tile.MAX_TAPS + 1, 256, 257])
 def test_both_sides_of_the_limits_on_taps(device, launches, window):
     pool = Pool("max", (Axis(window + 3, window, 1),))
     x = np.arange(window + 3, dtype=np.float32)[None, None]
     pool.run_and_check(device, x, np.float32([[[1, 2, 3, 4]]]))
-    assert kernels(launches) == (TILES if window <= stencils.MOST_TAPS else ANY)
+    assert kernels(launches) == (UNROLLED if window <= thread_tile.MAX_TAPS else ANY)
     assert ("int, int" in launches[0]) == (window > 256)
 
 
 @pytest.mark.parametrize("width", [13, 255, 257])
-def test_results_are_staged_where_a_block_covers_whole_rows(device, launches, width):
+def test_results_go_through_shared_memory_where_a_block_covers_whole_rows(device, launches, width):
     check(device, Pool("avg", (Axis(9, 3, 2), Axis(width, 2, 2))), F32, "contiguous", 5)
     assert launches[-1].endswith("true>") == (width <= 256)
 
@@ -99,12 +99,12 @@ def test_lengths_around_a_pack(device):
 @pytest.mark.parametrize(
     ("sizes", "layout", "dtype", "expected"),
     [
-        ((7, 7), "contiguous", F16, "Rows IN_REGISTERS"),
-        ((80, 80), "contiguous", F32, "Rows PASSING"),
-        ((70001,), "contiguous", F64, "Rows SUM, Rows FINISH"),
-        ((2, 3, 2), "channels_last", BFLOAT16, "Columns IN_REGISTERS"),
-        ((14, 14), "channels_last", F32, "Columns PASSING"),
-        ((150, 150), "channels_last", F32, "Columns SUM, Rows FINISH"),
+        ((7, 7), "contiguous", F16, "RowMap IN_REGISTERS"),
+        ((80, 80), "contiguous", F32, "RowMap SINGLE_PASS"),
+        ((70001,), "contiguous", F64, "RowMap PARTIAL, RowMap COMBINE"),
+        ((2, 3, 2), "channels_last", BFLOAT16, "ColumnMap IN_REGISTERS"),
+        ((14, 14), "channels_last", F32, "ColumnMap SINGLE_PASS"),
+        ((150, 150), "channels_last", F32, "ColumnMap PARTIAL, RowMap COMBINE"),
     ],
     ids=str,
 )
@@ -113,7 +113,7 @@ def test_a_global_mean_is_a_reduction(device, launches, sizes, layout, dtype, ex
     x = normal(random, (2, 64 if max(sizes) < 20 else 4, *sizes), dtype, layout)
     pool = Pool("adaptive", tuple(Axis(size, 1, 1) for size in sizes))
     pool.run_and_check(device, x, normal(random, pool.pooled_shape(x), dtype))
-    assert stages(launches) == expected
+    assert modes(launches) == expected
 
 
 @pytest.mark.parametrize("shape", [(65537, 1, 4), (1, 65537, 4)], ids=str)

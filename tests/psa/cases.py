@@ -12,18 +12,22 @@ TEMPLATES = {
     ("psa/weights.cu", "psa_weights"): WINDOW
     | {"kCellsFastest": FLAG, "kSkew": [0, 1], "kBlocks": [1, 4]},
     ("psa/fold.cu", "psa_fold"): WINDOW
-    | {"kCellsFastest": FLAG, "kSkew": [0, -1], "kDelta": FLAG, "kFirstPart": FLAG},
+    | {"kCellsFastest": FLAG, "kSkew": [0, -1], "kDelta": FLAG, "kFirstChunk": FLAG},
     ("psa/operands.cu", "psa_operands"): {"T Operand": STAGED}
     | dict.fromkeys(
-        ["kSoftmax", "kCopyDy", "kUpstream", "kXColumnMajor", "kDyColumnMajor", "kYColumnMajor"],
+        ["kSoftmax", "kCopyDy", "kTransposeDy", "kXColumnMajor", "kDyColumnMajor", "kYColumnMajor"],
         FLAG,
     ),
-    ("psa/windowed/shares.cu", "psa_shares"): {"T": FLOATS, "kDistribute": FLAG},
+    ("psa/windowed/softmax_stats.cu", "psa_softmax_stats"): {"T": FLOATS, "kDistribute": FLAG},
     ("psa/windowed/weights.cu", "psa_patch_weights"): {"T": FLOATS}
     | dict.fromkeys(["kSoftmax", "kTilesOwn", "kTilesAreTargets"], FLAG),
-    ("psa/windowed/cut.cu", "psa_cut"): {"T": FLOATS, "kPatches": FLAG},
-    ("psa/windowed/margins.cu", "psa_margins"): {"T": FLOATS, "kSoftmax": FLAG, "kWeighs": FLAG},
-    ("psa/windowed/assemble.cu", "psa_assemble"): {"T": FLOATS, "kSoftmax": FLAG, "kWeighs": FLAG},
+    ("psa/windowed/pack.cu", "psa_pack"): {"T": FLOATS, "kPatches": FLAG},
+    ("psa/windowed/margins.cu", "psa_margins"): {"T": FLOATS, "kSoftmax": FLAG, "kWeighted": FLAG},
+    ("psa/windowed/assemble.cu", "psa_assemble"): {
+        "T": FLOATS,
+        "kSoftmax": FLAG,
+        "kWeighted": FLAG,
+    },
     ("psa/windowed/deltas.cu", "psa_deltas"): {"T": FLOATS},
     ("psa/windowed/fold.cu", "psa_patch_fold"): {"T": FLOATS}
     | dict.fromkeys(["kSoftmax", "kDistribute"], FLAG),
@@ -51,7 +55,7 @@ WINDOWED = {"_ops.psa.cuda.windowed.plan.DENSE_BYTE_COST": 2**60}
 WORKLOAD = [
     *USUAL,
     *forced(
-        {"_ops.psa.cuda.plan.MATRIX_BYTES": 0, "_ops.psa.cuda.plan.PART_BYTES": 2**14},
+        {"_ops.psa.cuda.plan.MATRIX_BYTES": 0, "_ops.psa.cuda.plan.CHUNK_BYTES": 2**14},
         psa((2, 5, 9, 11), 7),
     ),
     *forced(
@@ -62,7 +66,7 @@ WORKLOAD = [
     ),
     *forced({"_ops.psa.cuda.split_k.PARTIAL_BYTES": 2**15}, psa((2, 9, 17, 19), 3)),
     *forced(WINDOWED, psa((1, 3, 23, 29), 21)),
-    *forced(WINDOWED | {"_ops.psa.cuda.windowed.plan.PART_BYTES": 2**17}, psa((2, 4, 21, 19), 3)),
+    *forced(WINDOWED | {"_ops.psa.cuda.windowed.plan.CHUNK_BYTES": 2**17}, psa((2, 4, 21, 19), 3)),
 ]
 
 

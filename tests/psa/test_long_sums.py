@@ -48,7 +48,7 @@ def test_constant_features_and_gradients(in_order, take_path, launches, path, ma
 @pytest.mark.parametrize("path", ["dense", "windowed"])
 def test_ragged_slices_in_several_steps(device, take_path, monkeypatch, launches, path, mode):
     take_path(path)
-    for name, value in {"LONGEST_SLICE": 8, "LONGEST_SUM": 8, "PARTIAL_BYTES": 2**14}.items():
+    for name, value in {"MAX_SLICE_K": 8, "MAX_UNSPLIT_K": 8, "PARTIAL_BYTES": 2**14}.items():
         monkeypatch.setattr(split_k, name, value)
     case = make_case((2, 19, 7, 11), mask_size=5, mode=mode)
     first = run(device, case)

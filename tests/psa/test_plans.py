@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cupy_kernels as ck
-from cupy_kernels._blocks import tiles
+from cupy_kernels._blocks import warp_tile
 from cupy_kernels._ops.psa import reference
 from cupy_kernels._ops.psa.cuda import kernels, plan
 from cupy_kernels._ops.psa.problem import Psa, Window
@@ -37,8 +37,8 @@ def count(launches, prefix):
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("softmax", [True, False])
-def test_targets_in_parts(device, launches, set_limit, dtype, mode, softmax):
-    set_limit(MATRIX_BYTES=0, PART_BYTES=1)
+def test_targets_in_chunks(device, launches, set_limit, dtype, mode, softmax):
+    set_limit(MATRIX_BYTES=0, CHUNK_BYTES=1)
     case = make_case((2, 5, 7, 11), dtype, mask_size=(8, 9), mode=mode, softmax=softmax)
     case.check(*run(device, case))
     assert count(launches, "psa_fold") == 2 * 3
@@ -48,7 +48,7 @@ def test_targets_in_parts(device, launches, set_limit, dtype, mode, softmax):
 @pytest.mark.parametrize("compact", [False, True])
 @pytest.mark.parametrize("limit", [2**20, 1])
 def test_dy_is_multiplied_where_it_is(device, launches, set_limit, mode, compact, limit):
-    set_limit(MATRIX_BYTES=0, PART_BYTES=limit)
+    set_limit(MATRIX_BYTES=0, CHUNK_BYTES=limit)
     case = make_case((2, 8, 7, 11), mode=mode, compact=compact)
     # This target's delta is NaN, and must reach no cell but its own.
     case.dy[1, 0, 0, 0] = np.nan
@@ -57,16 +57,16 @@ def test_dy_is_multiplied_where_it_is(device, launches, set_limit, mode, compact
     assert count(launches, "psa_fold<float, float, int, true, true") == (2 * 3 if limit == 1 else 1)
 
 
-def test_images_in_parts(device, launches, set_limit):
-    set_limit(MATRIX_BYTES=0, PART_BYTES=2 * 4 * 35**2)
+def test_images_in_chunks(device, launches, set_limit):
+    set_limit(MATRIX_BYTES=0, CHUNK_BYTES=2 * 4 * 35**2)
     case = make_case((5, 3, 5, 7))
     case.check(*run(device, case))
     assert count(launches, "psa_fold") == 3
 
 
 @given(case=cases(), limit=st.sampled_from([1, 2**13, 2**15]))
-def test_any_problem_in_parts(device, set_limit, case, limit):
-    set_limit(MATRIX_BYTES=0, PART_BYTES=limit)
+def test_any_problem_in_chunks(device, set_limit, case, limit):
+    set_limit(MATRIX_BYTES=0, CHUNK_BYTES=limit)
     case.check(*run(device, case))
 
 
@@ -84,17 +84,17 @@ def test_half_images_one_by_one_or_together(device, launches, set_limit, call_co
     assert count(launches, f"psa_weights<Half, {operand},") == 1
 
 
-def test_float16_weights_are_lifted_in_large_images(device, set_limit):
+def test_float16_weights_are_scaled_up_in_large_images(device, set_limit):
     set_limit(FLOAT16_PIXELS=8)
     case = make_case((1, 5, 6, 7), np.float16)
     problem = Psa(Window.centred(6, 7, 11, 13), distribute=False, softmax=True)
-    assert plan.make_plan(problem, case.x.dtype, 1, 5, 90).lift == 8
+    assert plan.make_plan(problem, case.x.dtype, 1, 5, 90).weight_scale == 8
     case.check(*run(device, case))
 
 
 @pytest.mark.parametrize("mode", MODES)
 def test_offsets_of_64_bits(device, launches, monkeypatch, mode):
-    monkeypatch.setattr(tiles, "INT32_OFFSETS", 0)
+    monkeypatch.setattr(warp_tile, "INT32_OFFSETS", 0)
     # No other test has this shape, so no launch for it is cached with narrower offsets.
     case = make_case((2, 3, 3, 13), mask_size=(4, 11), mode=mode)
     case.check(*run(device, case))
@@ -113,7 +113,7 @@ def test_offsets_of_64_bits(device, launches, monkeypatch, mode):
         (np.float64, True, (33, 33), 2),
     ],
 )
-def test_a_cluster_shares_out_the_sources(
+def test_a_cluster_divides_the_sources(
     device, launches, monkeypatch, request, mode, dtype, softmax, size, blocks
 ):
     if not device_of(device.put(np.zeros(1))).has_clusters:
@@ -155,5 +155,5 @@ def test_pullback_reuses_the_weights_and_wrt_skips_work(device, launches):
 def test_a_matrix_never_passes_the_limit(images, height, width, dtype):
     problem = Psa(Window.centred(height, width, 97, 97), distribute=False, softmax=True)
     made = plan.make_plan(problem, dtype, images, 512, 90)
-    elements = made.images_per_part * made.pixels * made.targets_per_part
+    elements = made.images_per_chunk * made.pixels * made.targets_per_chunk
     assert 0 < elements * made.dtype.itemsize <= 2**29

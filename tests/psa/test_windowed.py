@@ -28,8 +28,8 @@ def moving(case):
     limit=st.sampled_from([2**29, 2**13]),
     out_layout=writable_layouts,
 )
-def test_any_strides_tiles_and_parts(device, launches, take_path, case, tile, limit, out_layout):
-    take_path("windowed", TILE_SHAPES=[tile], PART_BYTES=limit)
+def test_any_strides_tiles_and_chunks(device, launches, take_path, case, tile, limit, out_layout):
+    take_path("windowed", TILE_SHAPES=[tile], CHUNK_BYTES=limit)
     launches.clear()
     out = device.put(laid_out(np.full_like(case.x, np.nan), out_layout))
     dy, x, attention = device.put_all(case.dy, case.x, case.attention)
@@ -59,7 +59,7 @@ def test_rows_of_a_patch_longer_than_a_warp(device, take_path, mode):
 def test_plain_calls_replays_and_wrt_give_the_bits_of_vjp(
     device, launches, take_path, mode, softmax
 ):
-    take_path("windowed", TILE_SHAPES=[(3, 2)], PART_BYTES=2**15)
+    take_path("windowed", TILE_SHAPES=[(3, 2)], CHUNK_BYTES=2**15)
     layout = ("channels_last",) * 3
     case = make_case((3, 9, 7, 8), layouts=layout, mask_size=(3, 4), mode=mode, softmax=softmax)
     arrays, (y, dx, dattention) = (case.dy, case.x, case.attention), run(device, case)
@@ -101,12 +101,12 @@ def test_the_path_is_chosen_unasked(device, launches):
     mask=st.integers(1, 100),
     dtype=st.sampled_from(FLOATS),
 )
-def test_parts_cover_the_tiles_within_the_limit(images, height, width, mask, dtype):
+def test_chunks_cover_the_tiles_within_the_limit(images, height, width, mask, dtype):
     problem = Psa(Window.centred(height, width, mask, mask), distribute=False, softmax=True)
     made = plan.make_plan(problem, dtype, images, 512)
     assert made.tiles * made.tile_pixels >= images * height * width
     elements = made.patch_pixels * (made.tile_pixels + 512) + made.tile_pixels * 512
-    assert 0 < made.tiles_per_part * elements * made.dtype.itemsize <= 2**29
+    assert 0 < made.tiles_per_chunk * elements * made.dtype.itemsize <= 2**29
 
 
 @both_modes

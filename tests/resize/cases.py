@@ -6,13 +6,13 @@ from tests.support.cases import F16, F32, F64, LAST, LONG_INDICES, forced, of_x
 from tests.support.templates import FLAG, LONG, SHORT
 
 RESIZES = {
-    "T Index kLayers": [(F16, SHORT, 8), (F64, LONG, 1)],
+    "T Index kVector": [(F16, SHORT, 8), (F64, LONG, 1)],
     "kChannelsLast": FLAG,
     "kLinear": FLAG,
 }
 TEMPLATES = {
     ("resize/forward.cu", "resize"): RESIZES,
-    ("resize/backward.cu", "resize_backward"): RESIZES | {"kTeam": [4]},
+    ("resize/backward.cu", "resize_backward"): RESIZES | {"kLanes": [4]},
 }
 
 USUAL = [

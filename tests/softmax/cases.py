@@ -1,14 +1,14 @@
 """Cases of softmax for the shared suites. See tests/support/families.py."""
 
 import cupy_kernels as ck
-from tests.blocks.cases import IN_CACHE, SWEEPS
+from tests.blocks.cases import L2_RESIDENT, REDUCTIONS
 from tests.hardening.case import Case
 from tests.support.calls import normals
 from tests.support.cases import BF16, F16, F64, LONG_INDICES, forced, of_x
 
 TEMPLATES = {
     ("softmax/softmax.cu", "softmax"): {
-        "T Layout kStage": SWEEPS,
+        "T Map kMode": REDUCTIONS,
         "kPass kLog": [(0, False), (1, True), (2, False)],
     },
 }
@@ -27,7 +27,7 @@ USUAL = [
 ]
 WORKLOAD = [
     *USUAL,
-    *forced(IN_CACHE, of_x(ck.softmax, (7001, 96), axis=0)),
+    *forced(L2_RESIDENT, of_x(ck.softmax, (7001, 96), axis=0)),
     *forced(LONG_INDICES, of_x(ck.softmax, (3, 1013), F16)),
 ]
 OLDER = {80: USUAL}

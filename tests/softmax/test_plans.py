@@ -7,34 +7,34 @@ import cupy_kernels as ck
 from cupy_kernels._blocks import divisor
 from cupy_kernels._blocks.activations.problem import Pass
 from cupy_kernels._blocks.reduce import arrange, launch
+from cupy_kernels._blocks.reduce.config import ReduceProblem
 from cupy_kernels._blocks.reduce.plan import plan
-from cupy_kernels._blocks.reduce.steps import Job
-from cupy_kernels._ops.softmax.cuda import DEMANDS
+from cupy_kernels._ops.softmax.cuda import TRAITS
 from cupy_kernels._runtime.device import current_device
 from tests.softmax.oracle import check_all, check_gradient, check_value
 from tests.support.arrays import BFLOAT16, normal
-from tests.support.plans import around_switches, details, outline, stages
+from tests.support.plans import around_switches, details, modes, outline
 
 F16, F32, F64 = map(np.dtype, "efd")
-ROWS_STREAMED = "Rows SUM, Rows FINISH, Rows APPLY"
-COLUMNS_STREAMED = "Columns SUM, Rows FINISH, Columns APPLY"
+ROWS_SPLIT = "RowMap PARTIAL, RowMap COMBINE, RowMap APPLY"
+COLUMNS_SPLIT = "ColumnMap PARTIAL, RowMap COMBINE, ColumnMap APPLY"
 PLANS = [
-    ((300, 3), 1, F32, "Rows IN_REGISTERS"),
-    ((70, 32), 1, F16, "Rows IN_REGISTERS"),
-    ((7, 301), 1, BFLOAT16, "Rows IN_REGISTERS"),
-    ((3, 2000), 1, F64, "Rows IN_REGISTERS"),
-    ((3, 9001), 1, F32, "Rows IN_SHARED"),
-    ((3, 70257), 1, F16, "Rows IN_CLUSTER"),
-    ((2, 60000), 1, F32, "Rows IN_CLUSTER"),
-    ((1101, 1001), None, F32, ROWS_STREAMED),
-    ((9, 5, 201), (0, 2), F16, "Rows IN_REGISTERS"),
-    ((70, 3, 5), 1, F64, "Columns IN_REGISTERS"),
-    ((2, 150, 72), 1, F16, "Columns IN_SHARED"),
-    ((2, 300, 67), 1, BFLOAT16, "Columns IN_SHARED"),
-    ((1500, 40), 0, F32, "Columns IN_CLUSTER"),
-    ((30001, 36), 0, F32, COLUMNS_STREAMED),
-    ((300, 7, 3), (0, 2), F32, "Bands IN_SHARED"),
-    ((9000, 7, 3), (0, 2), F32, COLUMNS_STREAMED),
+    ((300, 3), 1, F32, "RowMap IN_REGISTERS"),
+    ((70, 32), 1, F16, "RowMap IN_REGISTERS"),
+    ((7, 301), 1, BFLOAT16, "RowMap IN_REGISTERS"),
+    ((3, 2000), 1, F64, "RowMap IN_REGISTERS"),
+    ((3, 9001), 1, F32, "RowMap IN_SHARED"),
+    ((3, 70257), 1, F16, "RowMap IN_CLUSTER"),
+    ((2, 60000), 1, F32, "RowMap IN_CLUSTER"),
+    ((1101, 1001), None, F32, ROWS_SPLIT),
+    ((9, 5, 201), (0, 2), F16, "RowMap IN_REGISTERS"),
+    ((70, 3, 5), 1, F64, "ColumnMap IN_REGISTERS"),
+    ((2, 150, 72), 1, F16, "ColumnMap IN_SHARED"),
+    ((2, 300, 67), 1, BFLOAT16, "ColumnMap IN_SHARED"),
+    ((1500, 40), 0, F32, "ColumnMap IN_CLUSTER"),
+    ((30001, 36), 0, F32, COLUMNS_SPLIT),
+    ((300, 7, 3), (0, 2), F32, "BandMap IN_SHARED"),
+    ((9000, 7, 3), (0, 2), F32, COLUMNS_SPLIT),
 ]
 
 
@@ -45,15 +45,15 @@ def test_each_plan(device, launches, shape, axis, dtype, expected):
     random = np.random.default_rng(0)
     x, dy = normal(random, shape, dtype, scale=3), normal(random, shape, dtype)
     check_all(device, x, dy, axis, is_log=len(shape) == 3)
-    assert stages(launches).startswith(expected)
+    assert modes(launches).startswith(expected)
 
 
 @pytest.mark.parametrize(
     ("shape", "axis", "expected"),
     [
-        ((2, 6000), 1, "Rows IN_SHARED"),
-        ((2, 60000), 1, ROWS_STREAMED),
-        ((1500, 40), 0, COLUMNS_STREAMED),
+        ((2, 6000), 1, "RowMap IN_SHARED"),
+        ((2, 60000), 1, ROWS_SPLIT),
+        ((1500, 40), 0, COLUMNS_SPLIT),
     ],
     ids=str,
 )
@@ -61,7 +61,7 @@ def test_without_clusters_or_much_shared_memory(emulated, launches, shape, axis,
     x = normal(np.random.default_rng(0), shape)
     with emulated.cupy.cuda.Device(1):
         check_value(emulated.call(ck.softmax, x, axis), x, axis, is_log=False)
-    assert stages(launches) == expected
+    assert modes(launches) == expected
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_both_sides_of_each_switch(device, stage, inner):
 
     def described(size):
         view = arrange((2, size * step, inner), [1], range(3))[1]
-        return describe(plan(Job(view, DEMANDS[stage], F32, 4), current_device()))
+        return describe(plan(ReduceProblem(view, TRAITS[stage], F32, 4), current_device()))
 
     sizes = around_switches(described, 2**20 // (step * inner))
     assert len(sizes) >= 6

@@ -3,25 +3,29 @@
 import re
 from itertools import pairwise
 
-from cupy_kernels._blocks.reduce.steps import WARP, Rows, Stage
+from cupy_kernels._blocks.reduce.config import WARP, ReduceMode, RowMap
 
 
-def stages(launches):
-    """Such as "Columns SUM, Rows FINISH, Columns APPLY", for the launches that sweep slices."""
-    found = (re.search(r"(Rows|Columns|Bands)<[^>]*>, (\d)", name) for name in launches)
-    return ", ".join(f"{match[1]} {Stage(int(match[2])).name}" for match in found if match)
+def modes(launches):
+    """The reductions among the launches, such as "ColumnMap PARTIAL, RowMap COMBINE"."""
+    found = (re.search(r"(RowMap|ColumnMap|BandMap)<[^>]*>, (\d)", name) for name in launches)
+    return ", ".join(f"{match[1]} {ReduceMode(int(match[2])).name}" for match in found if match)
 
 
-def outline(steps):
+def outline(configs):
     """What sets a plan apart, leaving out how many packs and lanes it takes."""
     return [
-        (step.stage, type(step.layout), isinstance(step.layout, Rows) and step.layout.team > WARP)
-        for step in steps
+        (
+            config.mode,
+            type(config.thread_map),
+            isinstance(config.thread_map, RowMap) and config.thread_map.threads_per_slice > WARP,
+        )
+        for config in configs
     ]
 
 
-def details(steps):
-    return [(step.stage, step.layout, step.cluster) for step in steps]
+def details(configs):
+    return [(config.mode, config.thread_map, config.cluster) for config in configs]
 
 
 def around_switches(describe, most):

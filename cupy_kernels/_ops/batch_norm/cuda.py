@@ -2,18 +2,18 @@
 
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.elementwise.kernels import functor, seed_arguments
-from cupy_kernels._blocks.reduce import Demands, Sweep, arrange
+from cupy_kernels._blocks.reduce import ReduceKernel, ReduceTraits, arrange
 from cupy_kernels._ops.batch_norm.problem import BatchNorm, Channels, count_unit
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._types import Array, compute_dtype
 
-TRAINING = Demands(inputs=1, sum_reals=3, factor_reals=3)
-INFERENCE = Demands(inputs=1, sum_reals=0, factor_reals=0)
+TRAINING = ReduceTraits(inputs=1, state_reals=3, coefficient_reals=3)
+INFERENCE = ReduceTraits(inputs=1, state_reals=0, coefficient_reals=0)
 
 
 def _run(
     problem: BatchNorm,
-    demands: Demands,
+    traits: ReduceTraits,
     arrays: tuple[Array, Array | None, Array | None],
     channels: Channels,
     saved: Array | None,
@@ -24,11 +24,11 @@ def _run(
     stream, seed_array = seed_arguments(activation.draws)
     # Random numbers go by the C-order index.
     order = dense.order_of(x) if activation.draws is None else list(range(x.ndim))
-    order, view = arrange(x.shape, {0, *range(2, x.ndim)}, order)
+    order, shape = arrange(x.shape, {0, *range(2, x.ndim)}, order)
     values = {
         "wide": sum(1 << i for i, a in enumerate(channels) if a is not None and a.itemsize > 2),
         "eps": problem.eps,
-        "count": view.runs * view.run,
+        "count": shape.runs * shape.run,
         "first": activation.first,
         "second": activation.second,
         "stream": stream,
@@ -39,17 +39,19 @@ def _run(
         ("kTraining", problem.training),
     )
     if dy is None:
-        sweep = Sweep("batch_norm/forward.cu", "batch_norm", demands, template)
-        root = count_unit(view.runs * view.run) ** 0.5
+        kernel = ReduceKernel("batch_norm/forward.cu", "batch_norm", traits, template)
+        root = count_unit(shape.runs * shape.run) ** 0.5
         values |= {"momentum": problem.momentum, "root_of_unit": root, "channel_count": x.shape[1]}
     else:
-        sweep = Sweep("batch_norm/backward.cu", "batch_norm_backward", demands, template)
+        kernel = ReduceKernel("batch_norm/backward.cu", "batch_norm_backward", traits, template)
     pointers = *(dense.read(array, [0]) for array in channels), saved, seed_array, *gradients
     with dense.written(out, order) as result:
-        sweep.run(view, (dense.read(x, order), dense.read(dy, order), result), *pointers, **values)
+        kernel.run(
+            shape, (dense.read(x, order), dense.read(dy, order), result), *pointers, **values
+        )
 
 
-def _room_to_save(x: Array) -> Array:
+def _empty_saved(x: Array) -> Array:
     return device_of(x).empty((x.shape[1], len(Channels._fields)), compute_dtype(x.dtype))
 
 
@@ -57,7 +59,7 @@ def normalize(
     problem: BatchNorm, x: Array, channels: Channels, y: Array, *, saves: bool = False
 ) -> Array | None:
     """Apply given statistics. With `saves`, return a copy of them, as `train` does."""
-    saved = _room_to_save(x) if saves else None
+    saved = _empty_saved(x) if saves else None
     _run(problem._replace(training=False), INFERENCE, (x, None, y), channels, saved)
     return saved
 
@@ -67,7 +69,7 @@ def train(problem: BatchNorm, x: Array, channels: Channels, y: Array | None) -> 
 
     The running arrays must be contiguous, and overlap nothing.
     """
-    saved = _room_to_save(x)
+    saved = _empty_saved(x)
     _run(problem, TRAINING, (x, None, y), channels, saved)
     return saved
 
@@ -82,7 +84,7 @@ def backward(
 ) -> None:
     """Training needs what `train` saved. `gradients` are dx, dweight and dbias."""
     dx, *sums = gradients
-    is_waiting = problem.training and dx is not None
-    has_sums = is_waiting or any(array is not None for array in sums)
-    demands = Demands(inputs=2, sum_reals=2 * has_sums, factor_reals=2 * is_waiting)
-    _run(problem, demands, (x, dy, dx), channels, saved, *sums)
+    uses_sums = problem.training and dx is not None
+    has_sums = uses_sums or any(array is not None for array in sums)
+    traits = ReduceTraits(inputs=2, state_reals=2 * has_sums, coefficient_reals=2 * uses_sums)
+    _run(problem, traits, (x, dy, dx), channels, saved, *sums)

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.divisor import Divisor
-from cupy_kernels._blocks.reduce import Demands, Sweep, arrange
+from cupy_kernels._blocks.reduce import ReduceKernel, ReduceTraits, arrange
 from cupy_kernels._ops.cross_entropy.problem import CrossEntropy
 from cupy_kernels._runtime import memory
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._types import Array, compute_dtype
 
 _FILE = "cross_entropy/cross_entropy.cu"
-TWO_SUMS = Demands(inputs=1, sum_reals=2, factor_reals=0)
-NO_SUM = Demands(inputs=1, sum_reals=0, factor_reals=0)
+REDUCE_ONLY = ReduceTraits(inputs=1, state_reals=2, coefficient_reals=0)
+APPLY_ONLY = ReduceTraits(inputs=1, state_reals=0, coefficient_reals=0)
 
 
 class Classes(NamedTuple):
@@ -22,7 +22,7 @@ class Classes(NamedTuple):
     inner: Divisor
 
 
-def _sweep(
+def _run(
     name: str,
     problem: CrossEntropy,
     arrays: tuple[Array, Array, Array | None],
@@ -35,13 +35,15 @@ def _sweep(
         given, labels = labels, device_of(labels).empty(labels.shape, labels.dtype)
         memory.assign(labels, given)
     # In both orders that this gives, the slices lie in C order, as the labels do.
-    order, view = arrange(logits.shape, {1}, dense.image_order(logits))
+    order, shape = arrange(logits.shape, {1}, dense.image_order(logits))
     inner = 1 if order[-1] == 1 else prod(logits.shape[2:])
     classes = Classes(problem.classes, problem.ignore_index, Divisor.of(inner))
-    sweep = Sweep(_FILE, name, TWO_SUMS if out is None else NO_SUM, (("Label", labels.dtype),))
+    kernel = ReduceKernel(
+        _FILE, name, REDUCE_ONLY if out is None else APPLY_ONLY, (("Label", labels.dtype),)
+    )
     with dense.written(out, order) as result:
         dense_arrays = dense.read(logits, order), None, result
-        sweep.run(view, dense_arrays, labels, *pointers, classes=classes, **values)
+        kernel.run(shape, dense_arrays, labels, *pointers, classes=classes, **values)
 
 
 def loss(problem: CrossEntropy, logits: Array, labels: Array, out: Array | None) -> Array:
@@ -50,13 +52,13 @@ def loss(problem: CrossEntropy, logits: Array, labels: Array, out: Array | None)
     saved = device.empty((labels.size + 1, 2), real)
     if problem.reduction == "none":
         with dense.written(out) as losses:
-            _sweep("cross_entropy", problem, (logits, labels, None), saved, losses, None)
+            _run("cross_entropy", problem, (logits, labels, None), saved, losses, None)
         return saved
     terms = device.empty((labels.size,), real)
-    _sweep("cross_entropy", problem, (logits, labels, None), saved, None, terms)
-    total = Sweep(_FILE, "cross_entropy_total", TWO_SUMS, (("Out", logits.dtype),))
-    view, is_mean = arrange(terms.shape, {0}, [0])[1], int(problem.reduction == "mean")
-    total.run(view, (terms, None, None), out, saved[-1], is_mean=is_mean)
+    _run("cross_entropy", problem, (logits, labels, None), saved, None, terms)
+    total = ReduceKernel(_FILE, "cross_entropy_total", REDUCE_ONLY, (("Out", logits.dtype),))
+    shape, is_mean = arrange(terms.shape, {0}, [0])[1], int(problem.reduction == "mean")
+    total.run(shape, (terms, None, None), out, saved[-1], is_mean=is_mean)
     return saved
 
 
@@ -65,5 +67,5 @@ def gradient(
 ) -> None:
     upstream = (dense.read(dy), None) if dy.dtype == logits.dtype else (None, dy)
     pointers = saved, *upstream, saved[-1] if problem.reduction == "mean" else None
-    step = int(problem.reduction == "none")
-    _sweep("cross_entropy_backward", problem, (logits, labels, out), *pointers, upstream_step=step)
+    config = int(problem.reduction == "none")
+    _run("cross_entropy_backward", problem, (logits, labels, out), *pointers, upstream_step=config)

@@ -1,4 +1,4 @@
-"""Resizing on the GPU. No array may be empty."""
+"""ResizeParams on the GPU. No array may be empty."""
 
 from math import gcd, prod
 from typing import Any, NamedTuple
@@ -11,12 +11,12 @@ from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._types import Array
 
 THREADS = 128
-# For each multiprocessor. With fewer, lanes share the terms of a gradient.
-ENOUGH_THREADS = 1024
+# With fewer pixels than this for each SM, several lanes share a pixel of the gradient.
+THREADS_PER_SM = 1024
 _UNIT = ResizeAxis(inputs=1, outputs=1, step=1, start=0, unit=1)
 
 
-class Scale(NamedTuple):
+class AxisScale(NamedTuple):
     inputs: Divisor
     outputs: Divisor
     step: Divisor
@@ -24,20 +24,20 @@ class Scale(NamedTuple):
     start: int
 
     @classmethod
-    def of(cls, axis: ResizeAxis) -> "Scale":
+    def of(cls, axis: ResizeAxis) -> "AxisScale":
         inputs, outputs, step, start, unit = axis
         return cls._make([*map(Divisor.of, (inputs, outputs, step, unit)), start])
 
 
-class Resizing(NamedTuple):
-    axes: list[Scale]
+class ResizeParams(NamedTuple):
+    axes: list[AxisScale]
     packs: Divisor
     images: int
     count: int  # type: ignore[assignment]
 
 
-def _team(problem: Resize, is_channels_last: bool, spare_threads: int) -> int:
-    """In C order a team also reads a long run of columns side by side."""
+def _lanes_per_pixel(problem: Resize, is_channels_last: bool, spare_threads: int) -> int:
+    """In C order, several lanes also coalesce the loads of a long run of columns."""
     growth = problem.axes[-1].outputs // problem.axes[-1].inputs
     wanted = max(spare_threads, 1 if is_channels_last else growth // 2)
     return floor_power_of_two(max(min(wanted, growth, 32), 1))
@@ -49,27 +49,29 @@ def resize(problem: Resize, source: Array, target: Array, is_backward: bool) -> 
     source = dense.read(source, order)
     with dense.written(target, order) as result:
         if is_last:
-            layers = gcd(channels, dense.widest_pack(source, result))
-            packs, sets = channels // layers, images
+            vector = gcd(channels, dense.widest_pack(source, result))
+            packs, sets = channels // vector, images
         else:
             images *= channels
-            layers = min(floor_power_of_two(images), 4 if is_backward else 8)
-            packs, sets = 1, ceil_div(images, layers)
+            vector = min(floor_power_of_two(images), 4 if is_backward else 8)
+            packs, sets = 1, ceil_div(images, vector)
         count = sets * packs * prod(target.shape[2:])
         positions = max((axis.inputs + 1) * axis.unit + axis.step for axis in problem.axes)
         template: dict[str, Any] = {
             "T": source.dtype,
             "Index": index_type(max(source.size, target.size, positions)),
-            "kLayers": layers,
+            "kVector": vector,
             "kChannelsLast": is_last,
             "kLinear": problem.is_linear,
         }
-        file, name, team = "resize/forward.cu", "resize", 1
+        file, name, lanes = "resize/forward.cu", "resize", 1
         if is_backward:
             file, name = "resize/backward.cu", "resize_backward"
-            spare = ENOUGH_THREADS * device.sm_count // count
-            template["kTeam"] = team = _team(problem, is_last, spare)
-        axes = list(map(Scale.of, (_UNIT, _UNIT, *problem.axes)[-3:]))
-        grid = Resizing(axes, Divisor.of(packs), images, count)
+            spare = THREADS_PER_SM * device.sm_count // count
+            template["kLanes"] = lanes = _lanes_per_pixel(problem, is_last, spare)
+        axes = list(map(AxisScale.of, (_UNIT, _UNIT, *problem.axes)[-3:]))
+        params = ResizeParams(axes, Divisor.of(packs), images, count)
         kernel = Kernel(file, name, THREADS, **template)
-        kernel.bind(device, ceil_div(count * team, THREADS), THREADS, grid=grid)(source, result)
+        kernel.bind(device, ceil_div(count * lanes, THREADS), THREADS, params=params)(
+            source, result
+        )

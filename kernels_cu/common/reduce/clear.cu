@@ -1,4 +1,4 @@
-// Zeros for the counters through which the blocks of a later launch wait for each other.
+// Zeroes the counters of l2_scheduler.cuh.
 #include "common/types.cuh"
 
 namespace ck {

@@ -1,4 +1,4 @@
-// Reductions in a fixed order, so that results repeat bit for bit.
+// Thread and warp reductions. Their order is fixed, so that results repeat bit for bit.
 #pragma once
 #include "common/types.cuh"
 
@@ -17,27 +17,27 @@ struct BitwiseOr {
 };
 
 // Ignores NaN.
-struct Larger {
+struct Maximum {
   template <class Real> CK_DEVICE Real operator()(Real a, Real b) const { return fmax(a, b); }
 };
 
 // Combines one thread's values as a tree, which is both more exact and quicker than a chain.
 template <int kCount, class Real, class Combine>
-CK_DEVICE Real reduce_first(const Real* values, Combine combine) {
+CK_DEVICE Real reduce_tree(const Real* values, Combine combine) {
   if constexpr (kCount == 1) {
     return values[0];
   } else {
-    return combine(reduce_first<kCount / 2>(values, combine),
-                   reduce_first<kCount - kCount / 2>(values + kCount / 2, combine));
+    return combine(reduce_tree<kCount / 2>(values, combine),
+                   reduce_tree<kCount - kCount / 2>(values + kCount / 2, combine));
   }
 }
 
 template <int kCount, class Real, class Combine>
 CK_DEVICE Real reduce(const Real (&values)[kCount], Combine combine) {
-  return reduce_first<kCount>(values, combine);
+  return reduce_tree<kCount>(values, combine);
 }
 
-// Kahan's sum, for a long chain. An infinite total is left as it is.
+// Kahan summation, for a long chain. An infinite total is left as it is.
 template <class Real> struct KahanSum {
   Real total = 0;
   Real compensation = 0;
@@ -50,7 +50,7 @@ template <class Real> struct KahanSum {
   }
 };
 
-// Combines the values of each kLanes consecutive lanes. All of them get the same bits.
+// A butterfly all-reduce within each kLanes consecutive lanes. All of them get the same bits.
 template <int kLanes, class Real, class Combine>
 CK_DEVICE Real reduce_lanes(Real value, Combine combine) {
 #pragma unroll
@@ -60,7 +60,7 @@ CK_DEVICE Real reduce_lanes(Real value, Combine combine) {
   return value;
 }
 
-// The sum of the counts of the lanes below this one, and of all 32.
+// A warp's exclusive prefix sum at this lane, and its total.
 struct LaneSums {
   int below;
   int total;
@@ -77,17 +77,18 @@ CK_DEVICE LaneSums scan_lanes(int count) {
   return sums;
 }
 
-// Partial results, kCount in each of kLanes lanes. Their type merges them in a static `of(parts)`,
-// one number at a time. One that is made by default must be empty, and change nothing.
-template <int kLanes, int kCount, class Part> struct Parts {
-  Part own[kCount];
+// Partial states of a reduction, kCount in each of kLanes lanes. A State merges them in its static
+// `merge(partials)`, by calling `reduce` for each of its fields. A default-constructed State must
+// be the identity.
+template <int kLanes, int kCount, class State> struct PartialStates {
+  State own[kCount];
 
-  // Every `step`th of `count` parts, from `first` on.
-  static CK_DEVICE Parts gather(const Part* parts, int first, int step, int count) {
-    Parts gathered;
+  // Loads every `step`th of `count` states, from `first` on.
+  static CK_DEVICE PartialStates gather(const State* partials, int first, int step, int count) {
+    PartialStates gathered;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      if (first + i * step < count) gathered.own[i] = parts[first + i * step];
+      if (first + i * step < count) gathered.own[i] = partials[first + i * step];
     }
     return gathered;
   }
@@ -99,26 +100,27 @@ template <int kLanes, int kCount, class Part> struct Parts {
     return reduce_lanes<kLanes>(ck::reduce(values, combine), combine);
   }
 
-  CK_DEVICE Part merged() const { return kLanes * kCount == 1 ? own[0] : Part::of(*this); }
+  CK_DEVICE State merged() const { return kLanes * kCount == 1 ? own[0] : State::merge(*this); }
 };
 
-// One thread's merge of every `step`th part from `first` up to `stop`.
-template <class Part> CK_DEVICE Part merge_every(int step, const Part* parts, int first, int stop) {
-  Part total;
+// One thread's merge of every `step`th state from `first` up to `stop`.
+template <class State>
+CK_DEVICE State merge_strided(int step, const State* partials, int first, int stop) {
+  State total;
 #pragma unroll 1
   for (int i = first; i < stop; i += 4 * step) {
-    const Part more = Parts<1, 4, Part>::gather(parts, i, step, stop).merged();
-    total = Parts<1, 2, Part>{total, more}.merged();
+    const State more = PartialStates<1, 4, State>::gather(partials, i, step, stop).merged();
+    total = PartialStates<1, 2, State>{total, more}.merged();
   }
   return total;
 }
 
-// The plainest such result.
-template <class Real> struct Total {
+// The state of a plain sum.
+template <class Real> struct SumState {
   Real value = 0;
 
-  template <class Parts> static CK_DEVICE Total of(const Parts& parts) {
-    return {parts.reduce(Plus{}, [](Total part) { return part.value; })};
+  template <class Partials> static CK_DEVICE SumState merge(const Partials& partials) {
+    return {partials.reduce(Plus{}, [](SumState partial) { return partial.value; })};
   }
 };
 

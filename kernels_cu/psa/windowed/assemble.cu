@@ -1,33 +1,34 @@
-// Puts the tiles' products in place in a contiguous result, and adds what lies outside each patch:
-//   result[channel, pixel] = products[tile, channel, tile's pixel] + scale * rest[channel, tile]
-// With kWeighs the pixels are targets, and the rest takes each one's outside weight.
+// Copies the tiles' GEMM results into a contiguous array, and adds the pixels outside each patch:
+//   result[channel, pixel] = products[tile, channel, tile's pixel] + scale * outside[channel, tile]
+// With kWeighted the pixels are targets, and `outside` is multiplied by each one's outside weight.
 //
-// The rest comes from psa_margins. `ends` has each column's sums above and below the patches, and
+// `outside` comes from psa_margins. `ends` has each column's sums above and below the patches, and
 // `sides` those of all the columns to their left and right. A warp writes one channel of a tile.
 #include "common/reduce/warp.cuh"
-#include "psa/windowed/masks.cuh"
+#include "psa/windowed/target_weights.cuh"
 
 namespace ck {
 
-CK_DEVICE double rest_of(const double* ends, const double* sides, Cover cover, int64 plane,
-                         Point tile) {
-  const int64 half = int64(cover.rows.tiles + 1) * cover.cols.size;
+CK_DEVICE double outside_sum(const double* ends, const double* sides, HaloTiling tiling,
+                             int64 plane, Point tile) {
+  const int64 half = int64(tiling.rows.tiles + 1) * tiling.cols.size;
   const double* above =
-      ends + 2 * plane * half + tile.row * cover.cols.size + patch_start(cover.cols, tile.col);
-  const double* left = sides + 2 * plane * (cover.cols.tiles + 1) + tile.col;
-  const double beside = left[0] + left[cover.cols.tiles + 1];
+      ends + 2 * plane * half + tile.row * tiling.cols.size + patch_start(tiling.cols, tile.col);
+  const double* left = sides + 2 * plane * (tiling.cols.tiles + 1) + tile.col;
+  const double beside = left[0] + left[tiling.cols.tiles + 1];
   double sum = 0;
 #pragma unroll 1
-  for (int i = lane_index(); i < cover.cols.patch; i += kTile) sum += above[i] + above[half + i];
-  return reduce_lanes<kTile>(sum, Plus{}) + beside;
+  for (int i = lane_index(); i < tiling.cols.patch; i += kWarpTile)
+    sum += above[i] + above[half + i];
+  return reduce_lanes<kWarpTile>(sum, Plus{}) + beside;
 }
 
-template <class T, bool kSoftmax, bool kWeighs>
+template <class T, bool kSoftmax, bool kWeighted>
 CK_KERNEL psa_assemble(const Compute<T>* products, const double* ends, const double* sides,
-                       const Compute<T>* shares, T* result, Cover cover, int64 images,
+                       const Compute<T>* stats, T* result, HaloTiling tiling, int64 images,
                        int channels, double scale) {
-  using Weights = Share<Compute<T>, kSoftmax>;
-  const int down = cover.rows.tiles, across = cover.cols.tiles, pixels = tile_pixels(cover);
+  using Weights = TargetWeights<Compute<T>, kSoftmax>;
+  const int down = tiling.rows.tiles, across = tiling.cols.tiles, pixels = tile_pixels(tiling);
   const int64 tasks = images * channels * down * across;
 
   for (int64 task = grid_warp_index(); task < tasks; task += grid_warp_count()) {
@@ -37,16 +38,16 @@ CK_KERNEL psa_assemble(const Compute<T>* products, const double* ends, const dou
     const int channel = take_digit(index, channels);
     const int64 image = index, tile = (image * down + at.row) * across + at.col;
     const Compute<T>* product = products + (tile * channels + channel) * pixels;
-    const double rest = rest_of(ends, sides, cover, plane, at);
+    const double outside = outside_sum(ends, sides, tiling, plane, at);
 
 #pragma unroll 1
-    for (int i = lane_index(); i < pixels; i += kTile) {
-      const Point pixel{at.row * cover.rows.tile + i / cover.cols.tile,
-                        at.col * cover.cols.tile + i % cover.cols.tile};
-      if (!is_on_image(cover, pixel)) continue;
-      const int64 target = pixel_offset(cover, image, pixel);
-      const double weight = kWeighs ? Weights::of(shares, target, 0).outside_weight() : 1;
-      result[pixel_offset(cover, plane, pixel)] = narrow<T>(product[i] + weight * scale * rest);
+    for (int i = lane_index(); i < pixels; i += kWarpTile) {
+      const Point pixel{at.row * tiling.rows.tile + i / tiling.cols.tile,
+                        at.col * tiling.cols.tile + i % tiling.cols.tile};
+      if (!is_on_image(tiling, pixel)) continue;
+      const int64 target = pixel_offset(tiling, image, pixel);
+      const double weight = kWeighted ? Weights::of(stats, target, 0).outside_weight() : 1;
+      result[pixel_offset(tiling, plane, pixel)] = narrow<T>(product[i] + weight * scale * outside);
     }
   }
 }

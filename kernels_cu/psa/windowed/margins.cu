@@ -1,26 +1,26 @@
-// Sums each column of some matrices before every patch's rows, and after them:
+// Prefix and suffix sums of each column of some matrices, up to every patch's first and last rows:
 //   sums[matrix, 0 for before or 1 for after, tile, column]
 // One more tile, after the last, gets the whole column.
-// With kWeighs the matrices are channels of dy, and each term has its target's outside weight.
+// With kWeighted the matrices are channels of dy, and each term has its target's outside weight.
 //
 // The total minus the patch would be less work, but one huge or infinite value inside the patch
-// would spoil it. The terms are scaled down, so that a sum cannot overflow where a mean does not.
-// A thread walks one column in one direction.
+// would spoil it. The terms are scaled down, so that a sum cannot overflow where a mean does not. A
+// thread walks one column in one direction.
 #include "common/reduce/warp.cuh"
-#include "psa/windowed/masks.cuh"
+#include "psa/windowed/target_weights.cuh"
 
 namespace ck {
 
 // How many rows lie before a tile's patch, or after it.
-CK_DEVICE int margin(Axis axis, int tile, bool is_after) {
+CK_DEVICE int margin(HaloAxis axis, int tile, bool is_after) {
   if (tile == axis.tiles) return axis.size;
   return is_after ? axis.size - axis.patch - patch_start(axis, tile) : patch_start(axis, tile);
 }
 
-template <class T, bool kSoftmax, bool kWeighs>
-CK_KERNEL psa_margins(const T* matrices, const Compute<T>* shares, double* sums, Layout layout,
-                      Axis axis, int channels, double scale) {
-  using Weights = Share<Compute<T>, kSoftmax>;
+template <class T, bool kSoftmax, bool kWeighted>
+CK_KERNEL psa_margins(const T* matrices, const Compute<T>* stats, double* sums, MatrixBatch layout,
+                      HaloAxis axis, int channels, double scale) {
+  using Weights = TargetWeights<Compute<T>, kSoftmax>;
   const int64 tasks = layout.images * 2 * layout.cols;
 
   for (int64 task = grid_thread_index(); task < tasks; task += grid_thread_count()) {
@@ -35,21 +35,21 @@ CK_KERNEL psa_margins(const T* matrices, const Compute<T>* shares, double* sums,
     for (int step = 0, start = 0; step <= axis.tiles; ++step) {
       const int tile = is_after && step < axis.tiles ? axis.tiles - 1 - step : step;
       const int stop = margin(axis, tile, is_after);
-      for (int first = start; first < stop; first += kBatch) {
-        Loaded<T> stored[kBatch] = {};
-        Weights share[kBatch];
+      for (int first = start; first < stop; first += kUnroll) {
+        Loaded<T> stored[kUnroll] = {};
+        Weights targets[kUnroll];
 #pragma unroll
-        for (int i = 0; i < kBatch; ++i) {
-          share[i] = {0, 0};
+        for (int i = 0; i < kUnroll; ++i) {
+          targets[i] = {0, 0};
           if (first + i >= stop) continue;
           const int row = is_after ? axis.size - 1 - (first + i) : first + i;
           stored[i] = as_loaded(column[row * layout.row_stride]);
-          if (kWeighs) share[i] = Weights::of(shares, first_target + row * layout.cols, 0);
+          if (kWeighted) targets[i] = Weights::of(stats, first_target + row * layout.cols, 0);
         }
-        double terms[kBatch];
+        double terms[kUnroll];
 #pragma unroll
-        for (int i = 0; i < kBatch; ++i) {
-          const double weight = kWeighs ? share[i].outside_weight() * scale : scale;
+        for (int i = 0; i < kUnroll; ++i) {
+          const double weight = kWeighted ? targets[i].outside_weight() * scale : scale;
           terms[i] = widen_loaded<T>(stored[i]) * weight;
         }
         sum.add(reduce(terms, Plus{}));

@@ -6,7 +6,7 @@ from math import prod
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.divisor import ceil_div
 from cupy_kernels._blocks.reduce import sum_over
-from cupy_kernels._ops.pooling.cuda.job import THREADS, Job, tap_type
+from cupy_kernels._ops.pooling.cuda.params import THREADS, PoolPass, tap_type
 from cupy_kernels._ops.pooling.cuda.plan import plan
 from cupy_kernels._ops.pooling.problem import Kind, Pooling
 from cupy_kernels._runtime.device import Device, device_of
@@ -22,12 +22,12 @@ def _is_global_mean(problem: Pooling) -> bool:
 
 
 @lru_cache(maxsize=512)
-def _launch(device: Device, job: Job) -> Launch:
-    file, name, template, planes, shared_bytes = plan(job, device)
-    template |= {"T": job.dtype, "Index": job.index_type, "kPool": int(job.pool)}
+def _launch(device: Device, work: PoolPass) -> Launch:
+    file, name, template, params, shared_bytes = plan(work, device)
+    template |= {"T": work.dtype, "Index": work.index_type, "kPool": int(work.pool)}
     kernel = Kernel(file, name, THREADS, 1, fuses=True, cluster=1, **template)
-    blocks = ceil_div(planes.tiles, planes.block_tiles)
-    return kernel.bind(device, blocks, THREADS, shared_bytes, planes=planes)
+    blocks = ceil_div(params.tiles, params.block_tiles)
+    return kernel.bind(device, blocks, THREADS, shared_bytes, params=params)
 
 
 def _run(
@@ -43,9 +43,11 @@ def _run(
     channels = source.shape[1] if order[-1] == 1 else 1
     planes = prod(source.shape[:2]) // channels
     with dense.written(target, order) as result:
-        widest = dense.widest_pack(source, result)
-        job = Job(problem, planes, channels, source.dtype, widest, argmax is not None, is_backward)
-        _launch(device_of(source), job)(source, result, argmax)
+        max_width = dense.widest_pack(source, result)
+        work = PoolPass(
+            problem, planes, channels, source.dtype, max_width, argmax is not None, is_backward
+        )
+        _launch(device_of(source), work)(source, result, argmax)
 
 
 def pool(problem: Pooling, x: Array, y: Array | None, keeps_argmax: bool) -> Array | None:

@@ -1,19 +1,19 @@
-"""The three kernels of kernels_cu/psa/. Each launch is configured once for its arrays' forms."""
+"""Launching the dense path's three kernels, which are in kernels_cu/psa/."""
 
 from functools import lru_cache
 from typing import NamedTuple
 
 from cupy_kernels._blocks.divisor import ceil_div, floor_power_of_two
 from cupy_kernels._blocks.grid import Grid, Point
-from cupy_kernels._blocks.tiles import (
-    LONE_WARPS,
-    TILE,
-    Form,
-    Layout,
+from cupy_kernels._blocks.warp_tile import (
+    INDEPENDENT_WARPS,
+    WARP_TILE,
+    ArraySpec,
+    MatrixBatch,
     bind_warp_per_tile,
-    form,
     offset_dtype,
     scratch_bytes,
+    spec_of,
     tile_count,
 )
 from cupy_kernels._ops.psa.problem import Psa
@@ -21,11 +21,11 @@ from cupy_kernels._runtime.device import Device
 from cupy_kernels._runtime.kernel import Kernel, Launch
 from cupy_kernels._types import Array, DType, compute_dtype
 
-# A matrix with too few targets to give each multiprocessor this many blocks is made by clusters.
-BLOCKS_PER_MULTIPROCESSOR = 4
-MOST_CLUSTER_BLOCKS = 4
+# A matrix with too few targets to give each SM this many blocks is made by clusters.
+BLOCKS_PER_SM = 4
+MAX_CLUSTER_BLOCKS = 4
 # The fewest tiles of sources that are worth a block of their own.
-FEWEST_TILES = 8
+MIN_TILES_PER_BLOCK = 8
 
 
 class AttentionStrides(NamedTuple):
@@ -35,52 +35,52 @@ class AttentionStrides(NamedTuple):
     col: int
 
     @classmethod
-    def of(cls, attention: Form) -> "AttentionStrides":
+    def of(cls, attention: ArraySpec) -> "AttentionStrides":
         _, strides, dtype = attention
         return cls(*(stride // dtype.itemsize for stride in strides))
 
 
-class Window(NamedTuple):
+class MaskGeometry(NamedTuple):
     image: Grid
     mask: Grid
     centre: Point
     moves: int
 
     @classmethod
-    def of(cls, problem: Psa) -> "Window":
+    def of(cls, problem: Psa) -> "MaskGeometry":
         height, width, mask_height, mask_width, *centre, moves = problem.window
         return cls(Grid.of(height, width), Grid.of(mask_height, mask_width), Point(*centre), moves)
 
 
-def _most_warps(device: Device, dtype: DType, tiles_held: int, spare: int = 0) -> int:
+def _max_warps(device: Device, dtype: DType, tiles_held: int, spare: int = 0) -> int:
     """The largest block whose warps fit their tiles in registers and scratch in shared memory."""
     by_registers = 128 // (compute_dtype(dtype).itemsize * tiles_held)
     return min(by_registers, device.shared_bytes // scratch_bytes(dtype) - spare)
 
 
 def _cluster_blocks(device: Device, tasks: int, tiles: int) -> int:
-    """How many blocks share out the `tiles` of each task."""
-    room = BLOCKS_PER_MULTIPROCESSOR * device.sm_count // tasks
-    blocks = min(MOST_CLUSTER_BLOCKS, room, tiles // FEWEST_TILES)
+    """How many blocks divide the `tiles` of each task among them."""
+    room = BLOCKS_PER_SM * device.sm_count // tasks
+    blocks = min(MAX_CLUSTER_BLOCKS, room, tiles // MIN_TILES_PER_BLOCK)
     return floor_power_of_two(blocks) if blocks and device.has_clusters else 1
 
 
 def _expand_offsets(problem: Psa, strides: AttentionStrides) -> DType:
-    """Lanes may run past the last pixel by a tile and one for each block, and so as many rows."""
+    """Lanes may overrun the last pixel by a tile and one more a block, at worst a row a lane."""
     height, width, mask_height, mask_width, *_ = problem.window
-    rows = height + (1 + MOST_CLUSTER_BLOCKS) * TILE
+    rows = height + (1 + MAX_CLUSTER_BLOCKS) * WARP_TILE
     cells = (rows + mask_height + 1) * mask_width + width
     _, cell_stride, row_stride, col_stride = map(abs, strides)
     return offset_dtype(cells * (cell_stride + 1) + rows * row_stride + width * col_stride)
 
 
-def _fold_offsets(problem: Psa, layout: Layout) -> DType:
+def _fold_offsets(problem: Psa, layout: MatrixBatch) -> DType:
     height, width, mask_height, mask_width, *_ = problem.window
-    pixels = (height + mask_height + TILE) * width + mask_width
+    pixels = (height + mask_height + WARP_TILE) * width + mask_width
     return offset_dtype(pixels * (abs(layout.row_stride) + abs(layout.col_stride) + 1))
 
 
-def _facing_targets(problem: Psa, layout: Layout) -> tuple[bool, Layout]:
+def _facing_targets(problem: Psa, layout: MatrixBatch) -> tuple[bool, MatrixBatch]:
     """A column-major matrix is the other mode's row-major one, which the kernels can coalesce."""
     if layout.is_column_major:
         return not problem.distribute, layout.transposed
@@ -91,25 +91,32 @@ def expand(
     device: Device, problem: Psa, attention: Array, weights: Array, first_target: int, scale: float
 ) -> None:
     """Write `scale` times the weights of the targets from `first_target` on."""
-    launch = _expand_launch(device, problem, form(attention), form(weights), first_target, scale)
+    launch = _expand_launch(
+        device, problem, spec_of(attention), spec_of(weights), first_target, scale
+    )
     launch(attention, weights)
 
 
 @lru_cache(maxsize=256)
 def _expand_launch(
-    device: Device, problem: Psa, attention: Form, weights: Form, first_target: int, scale: float
+    device: Device,
+    problem: Psa,
+    attention: ArraySpec,
+    weights: ArraySpec,
+    first_target: int,
+    scale: float,
 ) -> Launch:
     window, strides, dtype = problem.window, AttentionStrides.of(attention), attention[2]
     cells_fastest = 0 < abs(strides.cell) < abs(strides.col if window.width > 1 else strides.row)
-    distribute, layout = _facing_targets(problem, Layout.of(weights))
+    distribute, layout = _facing_targets(problem, MatrixBatch.of(weights))
     tasks, tiles = layout.images * tile_count(layout.cols), tile_count(layout.rows)
     blocks = _cluster_blocks(device, tasks, tiles)
     spare = int(blocks > 1)
-    most = _most_warps(device, dtype, tiles_held=1, spare=spare)
+    most = _max_warps(device, dtype, tiles_held=1, spare=spare)
     kernel = Kernel(
         "psa/weights.cu",
         "psa_weights",
-        most * TILE,
+        most * WARP_TILE,
         cluster=blocks,
         T=dtype,
         Weight=weights[2],
@@ -124,58 +131,56 @@ def _expand_launch(
     return kernel.bind(
         device,
         tasks * blocks,
-        warps * TILE,
+        warps * WARP_TILE,
         (warps + spare) * scratch_bytes(dtype),
         strides=strides,
         layout=layout,
-        window=Window.of(problem),
+        window=MaskGeometry.of(problem),
         first_target=first_target,
         scale=scale,
     )
 
 
 class Operands(NamedTuple):
-    """What kernels_cu/psa/operands.cu fills. Of `right` and `delta`, one is None."""
+    """What kernels_cu/psa/operands.cu fills. Of `b` and `delta`, one is None."""
 
-    left: Array
-    right: Array | None
+    a: Array
+    b: Array | None
     delta: Array | None
-    upstream: Array | None
+    dy_t: Array | None
 
 
 def prepare_operands(
     device: Device, problem: Psa, x: Array, dy: Array, y: Array, operands: Operands, scale: float
 ) -> None:
-    left, right, delta, upstream = operands
-    arrays = x, dy, y, left, delta if right is None else right
-    upstream_form = None if upstream is None else form(upstream)
-    forms = tuple(map(form, arrays))
-    _operands_launch(device, problem, forms, upstream_form, right is not None, scale)(
-        *arrays, upstream
-    )
+    a, b, delta, dy_t = operands
+    arrays = x, dy, y, a, delta if b is None else b
+    dy_t_spec = None if dy_t is None else spec_of(dy_t)
+    specs = tuple(map(spec_of, arrays))
+    _operands_launch(device, problem, specs, dy_t_spec, b is not None, scale)(*arrays, dy_t)
 
 
 @lru_cache(maxsize=256)
 def _operands_launch(
     device: Device,
     problem: Psa,
-    forms: tuple[Form, ...],
-    upstream: Form | None,
+    specs: tuple[ArraySpec, ...],
+    dy_t: ArraySpec | None,
     copies_dy: bool,
     scale: float,
 ) -> Launch:
-    x, dy, y, left, right = map(Layout.of, forms)
-    dtype = forms[0][2]
-    most = _most_warps(device, dtype, tiles_held=2)
+    x, dy, y, a, b = map(MatrixBatch.of, specs)
+    dtype = specs[0][2]
+    most = _max_warps(device, dtype, tiles_held=2)
     kernel = Kernel(
         "psa/operands.cu",
         "psa_operands",
-        most * TILE,
+        most * WARP_TILE,
         T=dtype,
-        Operand=forms[-1][2],
+        Operand=specs[-1][2],
         kSoftmax=problem.softmax,
         kCopyDy=copies_dy,
-        kUpstream=upstream is not None,
+        kTransposeDy=dy_t is not None,
         kXColumnMajor=x.is_column_major,
         kDyColumnMajor=dy.is_column_major,
         kYColumnMajor=y.is_column_major,
@@ -183,15 +188,15 @@ def _operands_launch(
     warps = min(most, tile_count(x.rows))
     return kernel.bind(
         device,
-        2 * right.images * tile_count(right.cols),
-        warps * TILE,
+        2 * b.images * tile_count(b.cols),
+        warps * WARP_TILE,
         warps * scratch_bytes(dtype),
         x_layout=x,
         dy_layout=dy,
         y_layout=y,
-        left_layout=left.transposed,
-        right_layout=right,
-        upstream_layout=(Layout.of(upstream) if upstream else left).transposed,
+        a_layout=a.transposed,
+        b_layout=b,
+        dy_t_layout=(MatrixBatch.of(dy_t) if dy_t else a).transposed,
         scale=scale,
         delta_scale=scale * problem.normalization,
     )
@@ -207,8 +212,8 @@ def fold(
     first_target: int,
 ) -> None:
     """Write the cells of `dattention` that went to the targets from `first_target` on."""
-    forms = form(gradient), form(dattention)
-    launch = _fold_launch(device, problem, *forms, delta is not None, first_target)
+    specs = spec_of(gradient), spec_of(dattention)
+    launch = _fold_launch(device, problem, *specs, delta is not None, first_target)
     launch(gradient, weights, delta, dattention)
 
 
@@ -216,18 +221,18 @@ def fold(
 def _fold_launch(
     device: Device,
     problem: Psa,
-    gradient: Form,
-    dattention: Form,
+    gradient: ArraySpec,
+    dattention: ArraySpec,
     has_delta: bool,
     first_target: int,
 ) -> Launch:
-    distribute, layout = _facing_targets(problem, Layout.of(gradient))
-    result = Layout.of(dattention)
+    distribute, layout = _facing_targets(problem, MatrixBatch.of(gradient))
+    result = MatrixBatch.of(dattention)
     kernel = Kernel(
         "psa/fold.cu",
         "psa_fold",
-        LONE_WARPS * TILE,
-        min_blocks=_most_warps(device, dattention[2], tiles_held=2) // LONE_WARPS,
+        INDEPENDENT_WARPS * WARP_TILE,
+        min_blocks=_max_warps(device, dattention[2], tiles_held=2) // INDEPENDENT_WARPS,
         T=dattention[2],
         Weight=gradient[2],
         Offset=_fold_offsets(problem, layout),
@@ -236,7 +241,7 @@ def _fold_launch(
         kDistribute=distribute,
         kCellsFastest=result.is_column_major,
         kSkew=0 if distribute else -problem.window.moves,
-        kFirstPart=first_target == 0,
+        kFirstChunk=first_target == 0,
     )
     return bind_warp_per_tile(
         kernel,
@@ -245,7 +250,7 @@ def _fold_launch(
         dattention[2],
         layout=layout,
         result_layout=result.transposed if result.is_column_major else result,
-        window=Window.of(problem),
+        window=MaskGeometry.of(problem),
         first_target=first_target,
         scale=1 / problem.normalization,
     )

@@ -1,4 +1,4 @@
-"""PSA's forward and backward passes: our kernels around three matrix products.
+"""The dense path's forward and backward passes: our kernels around three GEMMs.
 
     y = x @ P        dx^T = P @ dy^T        dP = x^T @ dy        where P is [source, target]
 
@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.divisor import round_up
-from cupy_kernels._blocks.tiles import copy
+from cupy_kernels._blocks.warp_tile import copy
 from cupy_kernels._ops.psa.cuda import kernels, split_k
-from cupy_kernels._ops.psa.cuda.plan import CHANNEL_ALIGNMENT, Part, Plan, make_plan
+from cupy_kernels._ops.psa.cuda.plan import CHANNEL_ALIGNMENT, Chunk, DensePlan, make_plan
 from cupy_kernels._ops.psa.problem import Psa, flat
 from cupy_kernels._runtime import memory
 from cupy_kernels._runtime.device import Device, device_of
@@ -28,13 +28,13 @@ class Saved(NamedTuple):
     weights: Array | None
 
 
-class _Pass:
+class _DensePass:
     """The steps that the forward and backward passes share."""
 
     def __init__(self, problem: Psa, x: Array) -> None:
         self.problem = problem
         self.device: Device = device_of(x)
-        self.plan: Plan = make_plan(problem, x.dtype, *x.shape[:2], self.device.arch)
+        self.plan: DensePlan = make_plan(problem, x.dtype, *x.shape[:2], self.device.arch)
         self.is_whole = self.plan.is_whole
 
     def empty(self, rows: int, cols: int) -> Array:
@@ -42,38 +42,38 @@ class _Pass:
         return self.device.empty((self.plan.images, rows, cols), self.plan.dtype)
 
     def matrix_buffer(self) -> Array:
-        """Room for the largest part's matrix."""
+        """Room for the largest chunk's matrix."""
         plan = self.plan
-        shape = plan.images_per_part, plan.pixels, plan.targets_per_part
+        shape = plan.images_per_chunk, plan.pixels, plan.targets_per_chunk
         return self.device.empty(shape, plan.dtype)
 
-    def matrix(self, buffer: Array, part: Part) -> Array:
-        """The start of `buffer`, as this part's matrix."""
+    def matrix(self, buffer: Array, chunk: Chunk) -> Array:
+        """The start of `buffer`, as this chunk's matrix."""
         if self.is_whole:
             return buffer
-        images, targets = part
+        images, targets = chunk
         shape = images.stop - images.start, self.plan.pixels, targets.stop - targets.start
         return dense.start_of(buffer, *shape)
 
-    def cut(self, array: Array, *index: slice) -> Array:
-        """A part of an array. Slicing would be a good share of a small call's host time."""
+    def select(self, array: Array, *index: slice) -> Array:
+        """One chunk of an array. Slicing would be a good share of a small call's host time."""
         return array if self.is_whole else array[index]
 
     def is_operand(self, array: Array) -> bool:
-        """Whether a product can read or write a flat array where it is."""
+        """Whether a GEMM can read or write a flat array in place."""
         plan = self.plan
         fits = array.dtype == plan.dtype and array.shape[2] == plan.pixels
         return bool(fits and array.flags.c_contiguous)
 
-    def expand(self, attention: Array, buffer: Array, part: Part) -> Array:
-        weights = self.matrix(buffer, part)
-        scale = self.plan.lift / self.problem.normalization
-        attention = self.cut(attention, part.images)
-        kernels.expand(self.device, self.problem, attention, weights, part.targets.start, scale)
+    def expand(self, attention: Array, buffer: Array, chunk: Chunk) -> Array:
+        weights = self.matrix(buffer, chunk)
+        scale = self.plan.weight_scale / self.problem.normalization
+        attention = self.select(attention, chunk.images)
+        kernels.expand(self.device, self.problem, attention, weights, chunk.targets.start, scale)
         return weights
 
     def multiply(self, a: Array, b: Array, out: Array) -> None:
-        """For a sum over pixels."""
+        """A GEMM whose K counts pixels."""
         split_k.multiply(a, b, out, tf32=self.problem.tf32, splits=self.plan.splits)
 
 
@@ -91,75 +91,77 @@ def psa_mask_backward(problem: Psa, dy: Array, dattention: Array) -> None:
 def psa(problem: Psa, x: Array, attention: Array, y: Array) -> Saved:
     if x.size == 0:
         return Saved(y, None)
-    work = _Pass(problem, x)
+    work = _DensePass(problem, x)
     plan, channels = work.plan, x.shape[1]
     features = flat(x)
-    if plan.lift != 1 or not work.is_operand(features):
+    if plan.weight_scale != 1 or not work.is_operand(features):
         features, source = work.empty(channels, plan.pixels), features
-        copy(work.device, source, features, 1 / plan.lift)
+        copy(work.device, source, features, 1 / plan.weight_scale)
     # Only the last launch writes `y`, so a failure on the way leaves it untouched.
     result = flat(y)
     is_direct = work.is_whole and not plan.splits and work.is_operand(result)
     product = result if is_direct else work.empty(channels, plan.pixels)
 
     buffer = work.matrix_buffer()
-    for part in plan.parts():
-        weights = work.expand(attention, buffer, part)
-        out = work.cut(product, part.images, _ALL, part.targets)
-        work.multiply(work.cut(features, part.images), weights, out)
+    for chunk in plan.chunks():
+        weights = work.expand(attention, buffer, chunk)
+        out = work.select(product, chunk.images, _ALL, chunk.targets)
+        work.multiply(work.select(features, chunk.images), weights, out)
     if not is_direct:
         copy(work.device, product, result)
     return Saved(y, buffer if work.is_whole else None)
 
 
 class _FeatureGradient:
-    """Builds `dx`, part by part, once `upstream` holds the transpose of `dy`."""
+    """Builds `dx`, chunk by chunk, once `dy_t` holds the transpose of `dy`."""
 
-    def __init__(self, work: _Pass, dx: Array) -> None:
+    def __init__(self, work: _DensePass, dx: Array) -> None:
         plan, channels = work.plan, round_up(dx.shape[1], CHANNEL_ALIGNMENT)
         self.work, self.dx = work, flat(dx)
-        self.upstream = work.empty(plan.pixels, channels)
+        self.dy_t = work.empty(plan.pixels, channels)
         self.product = self.total = work.empty(plan.pixels, channels)
-        if plan.targets_per_part < plan.pixels:
+        if plan.targets_per_chunk < plan.pixels:
             self.total = work.device.empty(self.product.shape, compute_dtype(plan.dtype))
 
-    def add(self, weights: Array, part: Part) -> None:
+    def add(self, weights: Array, chunk: Chunk) -> None:
         work = self.work
-        product = work.cut(self.product, part.images)
-        work.multiply(weights, work.cut(self.upstream, part.images, part.targets), product)
+        product = work.select(self.product, chunk.images)
+        work.multiply(weights, work.select(self.dy_t, chunk.images, chunk.targets), product)
         if self.total is not self.product:
-            copy(work.device, product, self.total[part.images], add=part.targets.start > 0)
+            copy(work.device, product, self.total[chunk.images], add=chunk.targets.start > 0)
 
     def finish(self) -> None:
         copy(self.work.device, self.total.transpose(0, 2, 1), self.dx)
 
 
 class _AttentionGradient:
-    """Builds `dattention`, part by part. kernels_cu/psa/operands.cu explains the operands."""
+    """Builds `dattention`, chunk by chunk. kernels_cu/psa/operands.cu explains the operands."""
 
     def __init__(
-        self, work: _Pass, x: Array, dy: Array, y: Array, upstream: Array | None, dattention: Array
+        self, work: _DensePass, x: Array, dy: Array, y: Array, dy_t: Array | None, dattention: Array
     ) -> None:
         plan, softmax, channels = work.plan, work.problem.softmax, x.shape[1]
         if dy.itemsize > 2 and channels % CHANNEL_ALIGNMENT == 0 and work.is_operand(dy):
-            right, delta = None, work.empty(1, plan.pixels)
+            b, delta = None, work.empty(1, plan.pixels)
         else:
             channels = round_up(channels + 2 * softmax, CHANNEL_ALIGNMENT)
-            right, delta = work.empty(channels, plan.pixels), None
-        operands = kernels.Operands(work.empty(plan.pixels, channels), right, delta, upstream)
-        kernels.prepare_operands(work.device, work.problem, x, dy, y, operands, 1 / plan.lift)
+            b, delta = work.empty(channels, plan.pixels), None
+        operands = kernels.Operands(work.empty(plan.pixels, channels), b, delta, dy_t)
+        kernels.prepare_operands(
+            work.device, work.problem, x, dy, y, operands, 1 / plan.weight_scale
+        )
         self.work, self.dattention, self.buffer = work, dattention, work.matrix_buffer()
-        self.left, self.right = operands.left, dy if right is None else right
+        self.a, self.b = operands.a, dy if b is None else b
         self.delta = delta if softmax else None
         self.splits = split_k.is_needed(work.problem, x.dtype, channels, over_pixels=False)
 
-    def add(self, weights: Array, part: Part) -> None:
-        work, (images, targets) = self.work, part
-        gradient = work.matrix(self.buffer, part)
-        left, right = work.cut(self.left, images), work.cut(self.right, images, _ALL, targets)
-        split_k.multiply(left, right, gradient, tf32=work.problem.tf32, splits=self.splits)
-        delta = None if self.delta is None else work.cut(self.delta, images)
-        result = work.cut(self.dattention, images)
+    def add(self, weights: Array, chunk: Chunk) -> None:
+        work, (images, targets) = self.work, chunk
+        gradient = work.matrix(self.buffer, chunk)
+        a, b = work.select(self.a, images), work.select(self.b, images, _ALL, targets)
+        split_k.multiply(a, b, gradient, tf32=work.problem.tf32, splits=self.splits)
+        delta = None if self.delta is None else work.select(self.delta, images)
+        result = work.select(self.dattention, images)
         kernels.fold(work.device, work.problem, gradient, weights, delta, result, targets.start)
 
 
@@ -176,7 +178,7 @@ def psa_backward(
         if dattention is not None:
             memory.fill(dattention, 0)
         return
-    work = _Pass(problem, x)
+    work = _DensePass(problem, x)
     if saved is None and problem.softmax and dattention is not None:
         saved = psa(problem, x, attention, work.device.empty(x.shape, x.dtype))
     # Where nothing is saved, `y` is never read, and any array of its shape stands in.
@@ -185,17 +187,17 @@ def psa_backward(
     features = None if dx is None else _FeatureGradient(work, dx)
     logits = None
     if dattention is not None:
-        logits = _AttentionGradient(work, x, dy, y, features and features.upstream, dattention)
+        logits = _AttentionGradient(work, x, dy, y, features and features.dy_t, dattention)
     elif features:
-        copy(work.device, dy, features.upstream.transpose(0, 2, 1), 1 / work.plan.lift)
+        copy(work.device, dy, features.dy_t.transpose(0, 2, 1), 1 / work.plan.weight_scale)
 
     buffer = work.matrix_buffer() if kept is None else kept
-    for part in work.plan.parts():
+    for chunk in work.plan.chunks():
         needs_weights = kept is None and (problem.softmax or features)
-        weights = work.expand(attention, buffer, part) if needs_weights else buffer
+        weights = work.expand(attention, buffer, chunk) if needs_weights else buffer
         if features:
-            features.add(weights, part)
+            features.add(weights, chunk)
         if logits:
-            logits.add(weights, part)
+            logits.add(weights, chunk)
     if features:
         features.finish()

@@ -1,4 +1,4 @@
-"""Choosing between one matrix of all the pixels, and tiles that follow the window."""
+"""Choosing between the dense path, one GEMM over all pixels, and the halo-tiled windowed path."""
 
 from typing import Any
 

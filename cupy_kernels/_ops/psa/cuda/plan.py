@@ -1,20 +1,20 @@
-"""How one PSA problem is multiplied: in which type, with what padding, and in what parts."""
+"""The dense path's plan: its GEMMs' dtype, their padding, and the chunks that bound memory."""
 
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from cupy_kernels._blocks.divisor import ceil_div, round_up
-from cupy_kernels._blocks.tiles import TILE, tile_count
+from cupy_kernels._blocks.warp_tile import WARP_TILE, tile_count
 from cupy_kernels._ops.psa.cuda import split_k
 from cupy_kernels._ops.psa.problem import Psa
 from cupy_kernels._types import FLOAT16, FLOAT32, DType
 
 # The most that one matrix of weights may take. The backward pass holds two.
 MATRIX_BYTES = 2**29
-# A problem that needs more gets smaller parts, since a memory pool may keep the forward pass's
+# A problem that needs more gets smaller chunks, since a memory pool may keep the forward pass's
 # matrix beside those two.
-PART_BYTES = 2**28
+CHUNK_BYTES = 2**28
 # Half types cost one cupy.matmul call an image. A call takes the host about as long as this many
 # multiply-adds take the GPU in one batched float32 call.
 CALL_COST = 2**28
@@ -26,38 +26,41 @@ CHANNEL_ALIGNMENT = 8
 FLOAT16_PIXELS = 2**13
 
 
-class Part(NamedTuple):
+class Chunk(NamedTuple):
     """The images and target pixels that one matrix of weights covers."""
 
     images: slice
     targets: slice
 
 
-class Plan(NamedTuple):
-    """`dtype` is that of the products' operands, and `pixels` counts their padding.
+class DensePlan(NamedTuple):
+    """`dtype` is that of the GEMMs' operands, and `pixels` includes their padding.
 
-    The weights are multiplied by `lift`, a power of two, and the other operand is divided by it.
-    `splits` says whether sums over pixels use split-K. It holds for a part's shorter sums too.
+    To keep float16 weights from underflowing, they are multiplied by `weight_scale`, a power of
+    two, and the other operand is divided by it. `splits` says whether GEMMs over pixels use
+    split-K. It holds for a chunk's smaller K too.
     """
 
     dtype: DType
     images: int
     pixels: int
-    lift: float
+    weight_scale: float
     splits: bool
-    images_per_part: int
-    targets_per_part: int
+    images_per_chunk: int
+    targets_per_chunk: int
 
     @property
     def is_whole(self) -> bool:
         """Whether one matrix covers everything, so that the backward pass can be given it."""
-        return self.images_per_part == self.images and self.targets_per_part == self.pixels
+        return self.images_per_chunk == self.images and self.targets_per_chunk == self.pixels
 
-    def parts(self) -> Iterator[Part]:
-        for image in range(0, self.images, self.images_per_part):
-            images = slice(image, min(image + self.images_per_part, self.images))
-            for target in range(0, self.pixels, self.targets_per_part):
-                yield Part(images, slice(target, min(target + self.targets_per_part, self.pixels)))
+    def chunks(self) -> Iterator[Chunk]:
+        for image in range(0, self.images, self.images_per_chunk):
+            images = slice(image, min(image + self.images_per_chunk, self.images))
+            for target in range(0, self.pixels, self.targets_per_chunk):
+                yield Chunk(
+                    images, slice(target, min(target + self.targets_per_chunk, self.pixels))
+                )
 
 
 def _operand_dtype(problem: Psa, dtype: DType, images: int, channels: int, arch: int) -> DType:
@@ -71,24 +74,34 @@ def _operand_dtype(problem: Psa, dtype: DType, images: int, channels: int, arch:
 
 
 @lru_cache(maxsize=256)
-def make_plan(problem: Psa, dtype: DType, images: int, channels: int, arch: int) -> Plan:
+def make_plan(problem: Psa, dtype: DType, images: int, channels: int, arch: int) -> DensePlan:
     """A pure function of the problem and the architecture. Requires a non-empty `x`."""
     pixels = problem.window.pixels
     splits = split_k.is_needed(problem, dtype, pixels)
-    pixels = split_k.Split.of(pixels, splits=splits).depth
+    pixels = split_k.SplitK.of(pixels, splits=splits).padded_k
     dtype = _operand_dtype(problem, dtype, images, channels, arch)
-    lift = 1
+    weight_scale = 1
     if dtype == FLOAT16 and problem.softmax:
-        lift <<= ((pixels - 1) // FLOAT16_PIXELS).bit_length()
+        weight_scale <<= ((pixels - 1) // FLOAT16_PIXELS).bit_length()
     uses_tensor_cores = dtype.itemsize == 2 or (problem.tf32 and dtype == FLOAT32)
     if uses_tensor_cores and pixels * dtype.itemsize % ROW_ALIGNMENT_BYTES:
         pixels = round_up(pixels, PIXEL_ALIGNMENT)
 
     if images * pixels**2 * dtype.itemsize <= MATRIX_BYTES:
-        return Plan(dtype, images, pixels, lift, splits, images, pixels)
-    columns = PART_BYTES // (pixels * dtype.itemsize)
+        return DensePlan(dtype, images, pixels, weight_scale, splits, images, pixels)
+    columns = CHUNK_BYTES // (pixels * dtype.itemsize)
     if columns >= pixels:
-        return Plan(dtype, images, pixels, lift, splits, min(images, columns // pixels), pixels)
+        return DensePlan(
+            dtype, images, pixels, weight_scale, splits, min(images, columns // pixels), pixels
+        )
     tiles = tile_count(pixels)
-    parts = ceil_div(tiles, max(1, columns // TILE))
-    return Plan(dtype, images, pixels, lift, splits, 1, min(pixels, ceil_div(tiles, parts) * TILE))
+    chunks = ceil_div(tiles, max(1, columns // WARP_TILE))
+    return DensePlan(
+        dtype,
+        images,
+        pixels,
+        weight_scale,
+        splits,
+        1,
+        min(pixels, ceil_div(tiles, chunks) * WARP_TILE),
+    )

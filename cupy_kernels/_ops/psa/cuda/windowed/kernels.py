@@ -4,46 +4,51 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from cupy_kernels._blocks.divisor import ceil_div
-from cupy_kernels._blocks.tiles import TILE, Layout, form, scratch_bytes, tile_count
-from cupy_kernels._ops.psa.cuda.kernels import AttentionStrides, Window
-from cupy_kernels._ops.psa.cuda.windowed.plan import Axis, Cover, TileRange
+from cupy_kernels._blocks.warp_tile import (
+    WARP_TILE,
+    MatrixBatch,
+    scratch_bytes,
+    spec_of,
+    tile_count,
+)
+from cupy_kernels._ops.psa.cuda.kernels import AttentionStrides, MaskGeometry
+from cupy_kernels._ops.psa.cuda.windowed.plan import HaloAxis, HaloTiling, TileRange
 from cupy_kernels._ops.psa.problem import Psa
 from cupy_kernels._runtime.device import Device, device_of
 from cupy_kernels._runtime.kernel import Kernel, Launch
 from cupy_kernels._types import FLOAT64, Array, DType
 
 THREADS = 256
-# The kernels wait on memory, so their registers are capped to fit this many blocks at once.
-# Doubles fit half as many.
-RESIDENT_BLOCKS = 4
+# The kernels are latency-bound, so their launch bounds ask for this occupancy, or half for doubles.
+BLOCKS_PER_SM = 4
 # The fewest cells or channels of a pixel that are worth a warp of their own.
-FEWEST_TERMS = 32
-# The channels that one thread cuts out.
+MIN_TERMS_PER_WARP = 32
+# The channels that one thread packs.
 CHANNEL_GROUP = 32
 
 
-class _Size(NamedTuple):
+class _LaunchShape(NamedTuple):
     blocks: int
     threads: int
     shared_bytes: int
 
     @classmethod
-    def alone(cls, threads: int) -> "_Size":
-        """For threads, or warps, that never meet."""
+    def independent(cls, threads: int) -> "_LaunchShape":
+        """For threads, or warps, that never synchronise."""
         return cls(ceil_div(threads, THREADS), THREADS, 0)
 
     @classmethod
-    def reducing(cls, array: Array) -> "_Size":
+    def reducing(cls, array: Array) -> "_LaunchShape":
         """For blocks that each reduce 32 pixels of `array` along its second axis."""
         images, terms, height, width = array.shape
         room = device_of(array).shared_bytes // scratch_bytes(array.dtype)
-        warps = min(THREADS // TILE, ceil_div(terms, FEWEST_TERMS), room)
+        warps = min(THREADS // WARP_TILE, ceil_div(terms, MIN_TERMS_PER_WARP), room)
         blocks = images * tile_count(height * width)
-        return cls(blocks, warps * TILE, warps * scratch_bytes(array.dtype))
+        return cls(blocks, warps * WARP_TILE, warps * scratch_bytes(array.dtype))
 
 
-def _launch(file: str, name: str, like: Array, size: _Size, **arguments: object) -> Launch:
-    """T is the type of `like`. Arguments named as kThis is are the template's."""
+def _launch(file: str, name: str, like: Array, size: _LaunchShape, **arguments: object) -> Launch:
+    """T is the dtype of `like`. Arguments named in the style kName are template arguments."""
     return _bind(device_of(like), file, name, like.dtype, size, tuple(arguments.items()))
 
 
@@ -53,36 +58,36 @@ def _bind(
     file: str,
     name: str,
     dtype: DType,
-    size: _Size,
+    size: _LaunchShape,
     arguments: tuple[tuple[str, Any], ...],
 ) -> Launch:
     template = {key: value for key, value in arguments if not key.islower()}
     values = {key: value for key, value in arguments if key.islower()}
-    blocks = RESIDENT_BLOCKS // (2 if dtype == FLOAT64 else 1)
+    blocks = BLOCKS_PER_SM // (2 if dtype == FLOAT64 else 1)
     kernel = Kernel(f"psa/windowed/{file}", name, THREADS, blocks, T=dtype, **template)
     return kernel.bind(device, *size, **values)
 
 
-def find_shares(problem: Psa, attention: Array, shares: Array) -> None:
+def find_softmax_stats(problem: Psa, attention: Array, stats: Array) -> None:
     _launch(
-        "shares.cu",
-        "psa_shares",
+        "softmax_stats.cu",
+        "psa_softmax_stats",
         attention,
-        _Size.reducing(attention),
+        _LaunchShape.reducing(attention),
         kDistribute=problem.distribute,
-        strides=AttentionStrides.of(form(attention)),
-        window=Window.of(problem),
+        strides=AttentionStrides.of(spec_of(attention)),
+        window=MaskGeometry.of(problem),
         images=len(attention),
         scale=1 / problem.normalization,
-    )(attention, shares)
+    )(attention, stats)
 
 
 def expand(
     problem: Psa,
-    cover: Cover,
+    tiling: HaloTiling,
     tiles: TileRange,
     attention: Array,
-    shares: Array | None,
+    stats: Array | None,
     weights: Array,
     *,
     tiles_are_targets: bool,
@@ -91,69 +96,71 @@ def expand(
         "weights.cu",
         "psa_patch_weights",
         attention,
-        _Size.alone(tiles.length * cover.rows.patch * weights.shape[2]),
+        _LaunchShape.independent(tiles.length * tiling.rows.patch * weights.shape[2]),
         kSoftmax=problem.softmax,
         kTilesOwn=tiles_are_targets != problem.distribute,
         kTilesAreTargets=tiles_are_targets,
-        strides=AttentionStrides.of(form(attention)),
-        window=Window.of(problem),
-        cover=cover,
+        strides=AttentionStrides.of(spec_of(attention)),
+        window=MaskGeometry.of(problem),
+        tiling=tiling,
         tiles=tiles,
-        depth=weights.shape[1],
+        padded_k=weights.shape[1],
         scale=1 / problem.normalization,
-    )(attention, shares, weights)
+    )(attention, stats, weights)
 
 
-def cut(cover: Cover, tiles: TileRange, features: Array, pieces: Array, *, patches: bool) -> None:
+def pack(
+    tiling: HaloTiling, tiles: TileRange, features: Array, packed: Array, *, patches: bool
+) -> None:
     channels = features.shape[1]
     _launch(
-        "cut.cu",
-        "psa_cut",
+        "pack.cu",
+        "psa_pack",
         features,
-        _Size.alone(pieces.size // channels * ceil_div(channels, CHANNEL_GROUP)),
+        _LaunchShape.independent(packed.size // channels * ceil_div(channels, CHANNEL_GROUP)),
         kPatches=patches,
-        cover=cover,
+        tiling=tiling,
         tiles=tiles,
         channels=channels,
         group=CHANNEL_GROUP,
-        pixels=pieces.size // (tiles.length * channels),
-        slice=pieces.shape[-1],
-    )(features, pieces)
+        pixels=packed.size // (tiles.length * channels),
+        slice=packed.shape[-1],
+    )(features, packed)
 
 
 def sum_margins(
-    axis: Axis,
+    axis: HaloAxis,
     matrices: Array,
-    shares: Array | None,
+    stats: Array | None,
     sums: Array,
     channels: int,
     *,
-    weighs: bool,
+    weighted: bool,
     scale: float = 1.0,
 ) -> None:
-    layout = Layout.of(form(matrices))
+    layout = MatrixBatch.of(spec_of(matrices))
     _launch(
         "margins.cu",
         "psa_margins",
         matrices,
-        _Size.alone(2 * layout.images * layout.cols),
-        kSoftmax=weighs and shares is not None,
-        kWeighs=weighs,
+        _LaunchShape.independent(2 * layout.images * layout.cols),
+        kSoftmax=weighted and stats is not None,
+        kWeighted=weighted,
         layout=layout,
         axis=axis,
         channels=channels,
         scale=scale,
-    )(matrices, shares, sums)
+    )(matrices, stats, sums)
 
 
 def assemble(
-    cover: Cover,
+    tiling: HaloTiling,
     products: Array,
     margins: tuple[Array, Array],
-    shares: Array | None,
+    stats: Array | None,
     result: Array,
     *,
-    weighs: bool,
+    weighted: bool,
     scale: float,
 ) -> None:
     tiles, channels, _ = products.shape
@@ -161,14 +168,14 @@ def assemble(
         "assemble.cu",
         "psa_assemble",
         result,
-        _Size.alone(tiles * channels * TILE),
-        kSoftmax=weighs and shares is not None,
-        kWeighs=weighs,
-        cover=cover,
+        _LaunchShape.independent(tiles * channels * WARP_TILE),
+        kSoftmax=weighted and stats is not None,
+        kWeighted=weighted,
+        tiling=tiling,
         images=len(result),
         channels=channels,
         scale=scale,
-    )(products, *margins, shares, result)
+    )(products, *margins, stats, result)
 
 
 def find_deltas(problem: Psa, dy: Array, y: Array, deltas: Array) -> None:
@@ -176,7 +183,7 @@ def find_deltas(problem: Psa, dy: Array, y: Array, deltas: Array) -> None:
         "deltas.cu",
         "psa_deltas",
         dy,
-        _Size.reducing(dy),
+        _LaunchShape.reducing(dy),
         images=len(dy),
         channels=dy.shape[1],
         pixels=problem.window.pixels,
@@ -186,11 +193,11 @@ def find_deltas(problem: Psa, dy: Array, y: Array, deltas: Array) -> None:
 
 def fold(
     problem: Psa,
-    cover: Cover,
+    tiling: HaloTiling,
     tiles: TileRange,
     gradient: Array,
     attention: Array,
-    shares: Array | None,
+    stats: Array | None,
     deltas: Array | None,
     dattention: Array,
 ) -> None:
@@ -198,13 +205,13 @@ def fold(
         "fold.cu",
         "psa_patch_fold",
         attention,
-        _Size.alone(tiles.length * gradient.shape[1] * problem.window.mask_height),
+        _LaunchShape.independent(tiles.length * gradient.shape[1] * problem.window.mask_height),
         kSoftmax=problem.softmax,
         kDistribute=problem.distribute,
-        strides=AttentionStrides.of(form(attention)),
-        result_strides=AttentionStrides.of(form(dattention)),
-        window=Window.of(problem),
-        cover=cover,
+        strides=AttentionStrides.of(spec_of(attention)),
+        result_strides=AttentionStrides.of(spec_of(dattention)),
+        window=MaskGeometry.of(problem),
+        tiling=tiling,
         tiles=tiles,
         scale=1 / problem.normalization,
-    )(gradient, attention, shares, deltas, dattention)
+    )(gradient, attention, stats, deltas, dattention)

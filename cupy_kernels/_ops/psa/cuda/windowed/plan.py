@@ -1,4 +1,4 @@
-"""How an image is cut into tiles, and whether that beats one matrix of all its pixels."""
+"""The halo tiling of an image, and a cost model of whether it beats the dense path."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -12,25 +12,25 @@ from cupy_kernels._types import DType, compute_dtype
 
 # Rows and columns. Larger tiles repeat fewer features, but have more weights outside the windows.
 TILE_SHAPES = ((8, 8), (8, 16), (16, 16), (16, 32))
-# The most that the operands of one product may take, unless a single tile needs more.
-PART_BYTES = 2**29
+# The most that the operands of one GEMM may take, unless a single tile needs more.
+CHUNK_BYTES = 2**29
 
-# Times, in units of one float32 multiply-add of a large product.
+# Relative costs, in units of one float32 multiply-add of a large GEMM.
 TENSOR_CORE_COST = {2: 0.08, 4: 0.15}  # a multiply-add, by the operands' size
-SMALL_PRODUCT_COST = 1.4  # how much slower the tiles' products are
+SMALL_GEMM_COST = 1.4  # how much slower the tiles' GEMMs are
 DENSE_BYTE_COST = 12  # a byte of the dense matrix
 WEIGHT_BYTE_COST = 25  # a byte of the tiles' weights
 PATCH_BYTE_COST = 20  # a byte of the patches
 FEATURE_BYTE_COST = 75  # a byte of the result, which is summed and assembled
 MARGIN_COST = 2**21  # a row or column of the image, since those are summed in turn
 LAUNCHES_COST = 2**29  # the launches that the dense path does without
-# A product with fewer channels, or fewer results in all, leaves some of the GPU idle.
-FEWEST_CHANNELS = 32
-FEWEST_RESULTS = 2**19
+# A GEMM with fewer channels, or fewer results in all, leaves some of the GPU idle.
+MIN_CHANNELS = 32
+MIN_RESULTS = 2**19
 
 
-class Axis(NamedTuple):
-    """The host's side of kernels_cu/psa/windowed/cover.cuh, as are the next two."""
+class HaloAxis(NamedTuple):
+    """The host's side of kernels_cu/psa/windowed/halo_tiling.cuh, as are the next two."""
 
     size: int
     tiles: int
@@ -39,21 +39,21 @@ class Axis(NamedTuple):
     before: int
 
     @classmethod
-    def of(cls, size: int, tile: int, mask: int, centre: int, tiles_own: bool) -> "Axis":
+    def of(cls, size: int, tile: int, mask: int, centre: int, tiles_own: bool) -> "HaloAxis":
         before = centre if tiles_own else mask - 1 - centre
         return cls(size, ceil_div(size, tile), tile, min(tile + mask - 1, size), before)
 
 
-class Cover(NamedTuple):
-    rows: Axis
-    cols: Axis
+class HaloTiling(NamedTuple):
+    rows: HaloAxis
+    cols: HaloAxis
 
     @classmethod
-    def of(cls, window: Window, tile: tuple[int, int], tiles_own: bool) -> "Cover":
+    def of(cls, window: Window, tile: tuple[int, int], tiles_own: bool) -> "HaloTiling":
         """A patch holds what its tile's masks point at, or else the owners that point at it."""
         return cls(
-            Axis.of(window.height, tile[0], window.mask_height, window.centre_row, tiles_own),
-            Axis.of(window.width, tile[1], window.mask_width, window.centre_col, tiles_own),
+            HaloAxis.of(window.height, tile[0], window.mask_height, window.centre_row, tiles_own),
+            HaloAxis.of(window.width, tile[1], window.mask_width, window.centre_col, tiles_own),
         )
 
 
@@ -62,37 +62,41 @@ class TileRange(NamedTuple):
     length: int
 
 
-class Plan(NamedTuple):
-    """`dtype` is that of the products' operands, and `tiles` counts those of all the images."""
+class WindowedPlan(NamedTuple):
+    """`dtype` is that of the GEMMs' operands, and `tiles` counts those of all the images."""
 
     dtype: DType
     tile: tuple[int, int]
     patch_pixels: int
-    split: split_k.Split
+    split: split_k.SplitK
     tiles: int
-    tiles_per_part: int
+    tiles_per_chunk: int
 
     @property
     def tile_pixels(self) -> int:
         return self.tile[0] * self.tile[1]
 
-    def parts(self) -> Iterator[TileRange]:
-        for first in range(0, self.tiles, self.tiles_per_part):
-            yield TileRange(first, min(self.tiles_per_part, self.tiles - first))
+    def chunks(self) -> Iterator[TileRange]:
+        for first in range(0, self.tiles, self.tiles_per_chunk):
+            yield TileRange(first, min(self.tiles_per_chunk, self.tiles - first))
 
 
-def _plan(problem: Psa, dtype: DType, images: int, channels: int, shape: tuple[int, int]) -> Plan:
+def _plan(
+    problem: Psa, dtype: DType, images: int, channels: int, shape: tuple[int, int]
+) -> WindowedPlan:
     window, real = problem.window, compute_dtype(dtype)
     # A tile keeps its area in an image that is too flat or too thin for it.
     area = shape[0] * shape[1]
     width = min(window.width, area // min(window.height, shape[0]))
     tile = min(window.height, area // width), width
-    rows, cols = Cover.of(window, tile, tiles_own=True)
+    rows, cols = HaloTiling.of(window, tile, tiles_own=True)
     tiles, patch_pixels = images * rows.tiles * cols.tiles, rows.patch * cols.patch
-    split = split_k.Split.of(patch_pixels, splits=split_k.is_needed(problem, dtype, patch_pixels))
-    tile_bytes = (split.depth * (area + channels) + split.slices * area * channels) * real.itemsize
-    parts = ceil_div(tiles, max(1, PART_BYTES // tile_bytes))
-    return Plan(real, tile, patch_pixels, split, tiles, ceil_div(tiles, parts))
+    split = split_k.SplitK.of(patch_pixels, splits=split_k.is_needed(problem, dtype, patch_pixels))
+    tile_bytes = (
+        split.padded_k * (area + channels) + split.slices * area * channels
+    ) * real.itemsize
+    chunks = ceil_div(tiles, max(1, CHUNK_BYTES // tile_bytes))
+    return WindowedPlan(real, tile, patch_pixels, split, tiles, ceil_div(tiles, chunks))
 
 
 def _multiply_cost(problem: Psa, dtype: DType) -> float:
@@ -100,9 +104,9 @@ def _multiply_cost(problem: Psa, dtype: DType) -> float:
     return TENSOR_CORE_COST.get(dtype.itemsize, 1) if uses_tensor_cores else 1
 
 
-def _cost(problem: Psa, channels: int, plan: Plan) -> float:
-    pixels, parts = plan.tiles * plan.tile_pixels, ceil_div(plan.tiles, plan.tiles_per_part)
-    results = max(pixels * max(channels, FEWEST_CHANNELS), parts * FEWEST_RESULTS)
+def _cost(problem: Psa, channels: int, plan: WindowedPlan) -> float:
+    pixels, chunks = plan.tiles * plan.tile_pixels, ceil_div(plan.tiles, plan.tiles_per_chunk)
+    results = max(pixels * max(channels, MIN_CHANNELS), chunks * MIN_RESULTS)
     products = results * plan.patch_pixels * _multiply_cost(problem, plan.dtype)
     traffic = plan.dtype.itemsize * (
         WEIGHT_BYTE_COST * pixels * plan.patch_pixels
@@ -110,24 +114,24 @@ def _cost(problem: Psa, channels: int, plan: Plan) -> float:
         + FEATURE_BYTE_COST * pixels * channels
     )
     waiting = LAUNCHES_COST + MARGIN_COST * (problem.window.height + problem.window.width)
-    return float(SMALL_PRODUCT_COST * products + traffic + waiting)
+    return float(SMALL_GEMM_COST * products + traffic + waiting)
 
 
-def _dense_cost(problem: Psa, channels: int, plan: dense.Plan) -> float:
-    products = max(channels, FEWEST_CHANNELS) * _multiply_cost(problem, plan.dtype)
+def _dense_cost(problem: Psa, channels: int, plan: dense.DensePlan) -> float:
+    products = max(channels, MIN_CHANNELS) * _multiply_cost(problem, plan.dtype)
     return float(plan.images * plan.pixels**2 * (products + DENSE_BYTE_COST * plan.dtype.itemsize))
 
 
 @lru_cache(maxsize=256)
-def make_plan(problem: Psa, dtype: DType, images: int, channels: int) -> Plan:
-    """Requires a non-empty `x`. Half types are widened, since batched products need that."""
+def make_plan(problem: Psa, dtype: DType, images: int, channels: int) -> WindowedPlan:
+    """Requires a non-empty `x`. Half types are widened, since batched GEMMs need that."""
     plans = (_plan(problem, dtype, images, channels, shape) for shape in TILE_SHAPES)
     return min(plans, key=lambda plan: _cost(problem, channels, plan))
 
 
 @lru_cache(maxsize=256)
 def is_faster(problem: Psa, dtype: DType, images: int, channels: int, arch: int) -> bool:
-    """Than the dense path. Requires a non-empty `x`, and a mask that moves with its owner."""
+    """Whether this beats the dense path. Requires a non-empty `x` and no compact mask."""
     ours = make_plan(problem, dtype, images, channels)
     theirs = dense.make_plan(problem, dtype, images, channels, arch)
     return _cost(problem, channels, ours) < _dense_cost(problem, channels, theirs)

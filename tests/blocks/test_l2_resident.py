@@ -1,4 +1,4 @@
-"""Slices that wait for their sums in the L2 cache, where blocks depend on each other."""
+"""The L2-resident two-pass reduction, whose blocks wait for each other."""
 
 import numpy as np
 import pytest
@@ -10,15 +10,20 @@ from tests.batch_norm import oracle as batch_norm
 from tests.hardening.phantom import ndarray, planning
 from tests.softmax import oracle as softmax
 from tests.support.arrays import BFLOAT16, normal
-from tests.support.plans import stages
+from tests.support.plans import modes
 
 F16, F32, F64 = map(np.dtype, "efd")
 
 
 @pytest.fixture(params=[1e-9, 1], ids=["close", "far"])
 def small(request, monkeypatch):
-    """Small arrays get the plan, with their summing just over a tile ahead, or all of it first."""
-    limits = {"FEWEST_CACHEFULS": 0, "LEAST_CACHE_BYTES": 0, "LEAD": 0, "MARGIN": request.param}
+    """Small arrays get the plan, with a lookahead of just over a group, or of the whole array."""
+    limits = {
+        "MIN_L2_MULTIPLE": 0,
+        "MIN_L2_BYTES_PER_SM": 0,
+        "LOOKAHEAD": 0,
+        "LOOKAHEAD_MARGIN": request.param,
+    }
     for name, value in limits.items():
         monkeypatch.setattr(plan, name, value)
     monkeypatch.setattr(plan, "_on_chip", lambda *arguments: [])
@@ -28,24 +33,25 @@ def small(request, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("shape", "dtype", "layout"), [((9, 5, 61, 61), F16, "Rows"), ((601, 48), F64, "Columns")]
+    ("shape", "dtype", "layout"), [((9, 5, 61, 61), F16, "RowMap"), ((601, 48), F64, "ColumnMap")]
 )
 def test_batch_norm(device, small, launches, shape, dtype, layout):
     random = np.random.default_rng(0)
     x, dy = normal(random, shape, dtype, mean=2), normal(random, shape, dtype)
     batch_norm.check_all(device, x, dy, batch_norm.parameters(random, shape[1], dtype), True)
-    assert stages(launches) == f"{layout} IN_CACHE, {layout} IN_CACHE"
+    assert modes(launches) == f"{layout} L2_RESIDENT, {layout} L2_RESIDENT"
 
 
 def test_statistics_without_a_result(device, small, launches):
     x, dy = normal(np.random.default_rng(0), (2, 9, 5, 61, 61), F16, mean=2)
     gradients = device.call(ck.batch_norm_backward, dy, x, training=True)
     batch_norm.Exact(x, {}, True).check_gradients(gradients, dy)
-    assert stages(launches) == "Rows IN_CACHE, Rows IN_CACHE"
+    assert modes(launches) == "RowMap L2_RESIDENT, RowMap L2_RESIDENT"
 
 
 @pytest.mark.parametrize(
-    ("shape", "dtype", "layout"), [((41, 9002), F32, "Rows"), ((2, 601, 128), BFLOAT16, "Columns")]
+    ("shape", "dtype", "layout"),
+    [((41, 9002), F32, "RowMap"), ((2, 601, 128), BFLOAT16, "ColumnMap")],
 )
 def test_softmax_in_place(device, small, launches, shape, dtype, layout):
     random = np.random.default_rng(0)
@@ -56,35 +62,35 @@ def test_softmax_in_place(device, small, launches, shape, dtype, layout):
     ck.softmax(y, 1, out=y)
     softmax.check_value(device.get(y), x, 1, is_log=False)
     softmax.check_gradient(device.get(dx), dy, 1, is_log=False, x=x)
-    assert stages(launches) == f"{layout} IN_CACHE, {layout} IN_CACHE"
+    assert modes(launches) == f"{layout} L2_RESIDENT, {layout} L2_RESIDENT"
 
 
 @pytest.mark.parametrize(
     ("arch", "shape", "first"),
     [
-        (90, (100, 40, 100, 100), "Rows IN_CACHE"),
-        (90, (10_000, 4096), "Columns IN_CACHE"),
-        (75, (100, 400, 20, 20), "Rows SUM"),
-        (90, (100, 9, 100, 100), "Rows SUM"),
-        (90, (400, 40, 100, 100), "Rows SUM"),
-        (90, (100_000, 4096), "Columns SUM"),
-        (90, (10_000, 4100), "Columns SUM"),
+        (90, (100, 40, 100, 100), "RowMap L2_RESIDENT"),
+        (90, (10_000, 4096), "ColumnMap L2_RESIDENT"),
+        (75, (100, 400, 20, 20), "RowMap PARTIAL"),
+        (90, (100, 9, 100, 100), "RowMap PARTIAL"),
+        (90, (400, 40, 100, 100), "RowMap PARTIAL"),
+        (90, (100_000, 4096), "ColumnMap PARTIAL"),
+        (90, (10_000, 4100), "ColumnMap PARTIAL"),
     ],
 )
-def test_only_tiles_that_fit_in_arrays_that_do_not(launches, arch, shape, first):
+def test_only_groups_that_fit_in_arrays_that_do_not(launches, arch, shape, first):
     with planning(arch):
         ck.batch_norm(ndarray(shape, F32), training=True)
-    assert stages(launches).startswith(first)
+    assert modes(launches).startswith(first)
 
 
 @pytest.mark.parametrize("shape", [(63, 40, 99, 99), (9001, 4096)], ids=str)
-def test_eight_streams_that_compete_for_the_multiprocessors(gpu, launches, shape):
+def test_eight_streams_that_compete_for_the_sms(gpu, launches, shape):
     if current_device().arch != 90:
         pytest.skip("the sizes are for Hopper's cache")
     cupy, axes = gpu.cupy, (0, *range(2, len(shape)))
     x = cupy.random.default_rng(0).standard_normal(shape, F32)
     alone, wide = ck.batch_norm(x, training=True), x.astype(F64)
-    assert stages(launches).endswith("IN_CACHE")
+    assert modes(launches).endswith("L2_RESIDENT")
     exact = (wide - wide.mean(axes, keepdims=True)) / (wide.var(axes, keepdims=True) + 1e-5) ** 0.5
     assert (abs(alone - exact) <= 16 * np.finfo(F32).eps * (1 + abs(exact))).all()
 

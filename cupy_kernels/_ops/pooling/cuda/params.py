@@ -1,4 +1,4 @@
-"""One pass of pooling, and the host's side of kernels_cu/pooling/windows.cuh."""
+"""One pass of pooling, and the host's side of kernels_cu/pooling/params.cuh."""
 
 from enum import IntEnum
 from math import gcd, prod
@@ -14,7 +14,7 @@ from cupy_kernels._types import DType
 THREADS = 128
 
 
-class Pool(IntEnum):
+class PoolMode(IntEnum):
     MAX = 0
     ARGMAX = 1
     MEAN = 2
@@ -22,14 +22,14 @@ class Pool(IntEnum):
     ADAPTIVE_MEAN = 4
 
 
-class Job(NamedTuple):
-    """`channels` is 1 in C order. `widest` is the longest pack that the addresses allow."""
+class PoolPass(NamedTuple):
+    """`channels` is 1 in C order. `max_width` is the widest pack that the alignment allows."""
 
     problem: Pooling
     planes: int
     channels: int
     dtype: DType
-    widest: int
+    max_width: int
     has_argmax: bool
     is_backward: bool
 
@@ -44,18 +44,18 @@ class Job(NamedTuple):
 
     @property
     def channel_pack(self) -> int:
-        return gcd(self.channels, self.widest) if self.channels > 1 else 0
+        return gcd(self.channels, self.max_width) if self.channels > 1 else 0
 
     @property
-    def pool(self) -> Pool:
+    def pool(self) -> PoolMode:
         problem = self.problem
         if problem.kind is Kind.MAX:
-            return Pool.ARGMAX if self.has_argmax else Pool.MAX
+            return PoolMode.ARGMAX if self.has_argmax else PoolMode.MAX
         if problem.kind is Kind.ADAPTIVE_MEAN:
-            return Pool.ADAPTIVE_MEAN
+            return PoolMode.ADAPTIVE_MEAN
         ranges = ((axis, problem.counted(axis)) for axis in problem.axes)
         is_even = all(low <= -a.low and a.size + a.overhang <= high for a, (low, high) in ranges)
-        return Pool.EVEN_MEAN if is_even else Pool.MEAN
+        return PoolMode.EVEN_MEAN if is_even else PoolMode.MEAN
 
     @property
     def index_type(self) -> DType:
@@ -70,7 +70,7 @@ def tap_type(problem: Pooling) -> DType:
     return np.dtype(np.uint8) if problem.taps <= 256 else index_type(problem.taps)
 
 
-class Axis(NamedTuple):
+class PoolAxis(NamedTuple):
     tiles: Divisor
     inputs: Divisor
     outputs: Divisor
@@ -82,21 +82,23 @@ class Axis(NamedTuple):
     counted_stop: int
 
 
-class Planes(NamedTuple):
+class PoolParams(NamedTuple):
     tiles: int
     block_tiles: int
     channels: int
     channel_packs: Divisor
-    axes: list[Axis]
+    axes: list[PoolAxis]
 
 
-def planes_of(job: Job, tile: list[int], channel_pack: int, block_tiles: int = THREADS) -> Planes:
-    counts = job.tile_counts(tile)
+def params_of(
+    work: PoolPass, tile: list[int], channel_pack: int, block_tiles: int = THREADS
+) -> PoolParams:
+    counts = work.tile_counts(tile)
     axes = []
-    for axis, count in zip(job.axes, counts, strict=True):
+    for axis, count in zip(work.axes, counts, strict=True):
         divisors = map(Divisor.of, (count, axis.size, axis.outputs, axis.stride, axis.dilation))
-        axes.append(Axis._make([*divisors, axis.window, axis.low, *job.problem.counted(axis)]))
-    packs = job.channels // max(channel_pack, 1)
-    return Planes(
-        job.planes * prod(counts) * packs, block_tiles, job.channels, Divisor.of(packs), axes
+        axes.append(PoolAxis._make([*divisors, axis.window, axis.low, *work.problem.counted(axis)]))
+    packs = work.channels // max(channel_pack, 1)
+    return PoolParams(
+        work.planes * prod(counts) * packs, block_tiles, work.channels, Divisor.of(packs), axes
     )

@@ -1,7 +1,8 @@
 // What both passes share. Arrays are dense, as (images, depth, height, width, channels).
 //
-// A thread takes one pixel in kLayers layers, which share its coordinates. With kChannelsLast those
-// are an aligned pack of channels. Otherwise there is one channel, and they are several images.
+// A thread computes kVector values at one pixel, which share the index arithmetic. With
+// kChannelsLast they are an aligned pack of channels. Otherwise there is one channel, and they are
+// of consecutive images.
 #pragma once
 #include "common/divisor.cuh"
 #include "common/pack.cuh"
@@ -10,7 +11,7 @@
 namespace ck {
 
 // Output i lies at cell `(i * step + start) / unit` of the input, in exact integers.
-struct Scale {
+struct AxisScale {
   Divisor inputs;
   Divisor outputs;
   Divisor step;
@@ -18,52 +19,53 @@ struct Scale {
   int64 start;
 };
 
-struct Resizing {
-  Scale axes[3];
+struct ResizeParams {
+  AxisScale axes[3];
   Divisor packs;  // Of channels.
   int64 images;
   int64 count;  // Of the pixels that threads take.
 };
 
-// In units, kept within the input.
-template <class Index> CK_DEVICE Index position(const Scale& axis, Index output) {
+// An output's position in the input, multiplied by `axis.unit` and clamped.
+template <class Index> CK_DEVICE Index position(const AxisScale& axis, Index output) {
   const Index last = Index(axis.inputs.value - 1) * Index(axis.unit.value);
   return min(max(output * Index(axis.step.value) + Index(axis.start), Index(0)), last);
 }
 
-template <class T, class Index, int kLayers, bool kChannelsLast> class Layers {
+template <class T, class Index, int kVector, bool kChannelsLast> class PixelVector {
  public:
   using Real = Compute<T>;
   Index at[3];
 
   // `index` counts the pixels of the outputs, or else those of the inputs.
-  CK_DEVICE Layers(const Resizing& grid, Index index, bool of_outputs) : grid_(grid) {
-    channel_ = kChannelsLast ? take_digit(index, grid.packs) * kLayers : 0;
+  CK_DEVICE PixelVector(const ResizeParams& params, Index index, bool of_outputs)
+      : params_(params) {
+    channel_ = kChannelsLast ? take_digit(index, params.packs) * kVector : 0;
 #pragma unroll
     for (int a = 2; a >= 0; --a) {
-      at[a] = take_digit(index, of_outputs ? grid.axes[a].outputs : grid.axes[a].inputs);
+      at[a] = take_digit(index, of_outputs ? params.axes[a].outputs : params.axes[a].inputs);
     }
-    image_ = kChannelsLast ? index : index * kLayers;
+    image_ = kChannelsLast ? index : index * kVector;
   }
 
-  // Layers past the last image repeat it.
+  // Entries past the last image repeat it.
   CK_DEVICE void load(const T* array, bool of_outputs, Index d, Index h, Index w,
-                      Real (&values)[kLayers]) const {
+                      Real (&values)[kVector]) const {
     array += offset(of_outputs, d, h, w);
-    Pack<T, kLayers> pack;
-    if constexpr (kChannelsLast) pack = load_vector<Pack<T, kLayers>>(array);
+    Pack<T, kVector> pack;
+    if constexpr (kChannelsLast) pack = load_vector<Pack<T, kVector>>(array);
 #pragma unroll
-    for (int i = 0; i < kLayers; ++i) {
+    for (int i = 0; i < kVector; ++i) {
       if (!kChannelsLast) pack.values[i] = array[min(Index(i), last()) * pixels(of_outputs)];
       values[i] = widen(pack.values[i]);
     }
   }
 
-  CK_DEVICE void store(T* array, bool of_outputs, const Real (&values)[kLayers]) const {
+  CK_DEVICE void store(T* array, bool of_outputs, const Real (&values)[kVector]) const {
     array += offset(of_outputs, at[0], at[1], at[2]);
-    Pack<T, kLayers> pack;
+    Pack<T, kVector> pack;
 #pragma unroll
-    for (int i = 0; i < kLayers; ++i) {
+    for (int i = 0; i < kVector; ++i) {
       pack.values[i] = narrow<T>(values[i]);
       if (!kChannelsLast && i <= last()) array[i * pixels(of_outputs)] = pack.values[i];
     }
@@ -71,20 +73,20 @@ template <class T, class Index, int kLayers, bool kChannelsLast> class Layers {
   }
 
  private:
-  CK_DEVICE Index last() const { return Index(grid_.images) - 1 - image_; }
+  CK_DEVICE Index last() const { return Index(params_.images) - 1 - image_; }
 
   CK_DEVICE Index size(bool of_outputs, int a) const {
-    return of_outputs ? grid_.axes[a].outputs.value : grid_.axes[a].inputs.value;
+    return of_outputs ? params_.axes[a].outputs.value : params_.axes[a].inputs.value;
   }
 
   CK_DEVICE Index pixels(bool of) const { return size(of, 0) * size(of, 1) * size(of, 2); }
 
   CK_DEVICE Index offset(bool of, Index d, Index h, Index w) const {
     const Index pixel = ((image_ * size(of, 0) + d) * size(of, 1) + h) * size(of, 2) + w;
-    return kChannelsLast ? pixel * Index(grid_.packs.value * kLayers) + channel_ : pixel;
+    return kChannelsLast ? pixel * Index(params_.packs.value * kVector) + channel_ : pixel;
   }
 
-  const Resizing& grid_;
+  const ResizeParams& params_;
   Index image_, channel_;
 };
 

@@ -1,9 +1,9 @@
-// Each target's softmax, as a Share: its largest logit, and scale over the sum of its exponentials.
-// The pixels outside the window are only counted.
+// Each target's softmax statistics: its largest logit, and scale over the sum of its exponentials.
+// The pixels outside the window all have logit 0, and are only counted.
 //
-// A block owns 32 targets, and its warps share out the cells. attention is read once.
+// A block owns 32 targets, and its warps divide the cells among them. attention is read once.
 #include "common/softmax.cuh"
-#include "psa/windowed/masks.cuh"
+#include "psa/windowed/target_weights.cuh"
 
 namespace ck {
 
@@ -12,7 +12,7 @@ CK_DEVICE int overlap(int first, int count, int size) {
   return min(first + count, size) - max(first, 0);
 }
 
-template <bool kDistribute> CK_DEVICE int pixels_outside(Window w, Point target) {
+template <bool kDistribute> CK_DEVICE int pixels_outside(MaskGeometry w, Point target) {
   const Point last_cell{w.mask.rows - 1, w.mask.cols - 1};
   const Point first = target - (kDistribute ? last_cell - w.centre : w.centre);
   return point_count(w.image) - overlap(first.row, w.mask.rows, w.image.rows) *
@@ -20,22 +20,22 @@ template <bool kDistribute> CK_DEVICE int pixels_outside(Window w, Point target)
 }
 
 template <class T, bool kDistribute>
-CK_KERNEL psa_shares(const T* attention, Compute<T>* shares, AttentionStrides strides,
-                     Window window, int64 images, Compute<T> scale) {
+CK_KERNEL psa_softmax_stats(const T* attention, Compute<T>* stats, AttentionStrides strides,
+                            MaskGeometry window, int64 images, Compute<T> scale) {
   using Real = Compute<T>;
   const int pixels = point_count(window.image), across = tile_count(pixels);
-  const int step = warp_count() * kBatch;
+  const int step = warp_count() * kUnroll;
 
   for (int64 task = blockIdx.x; task < images * across; task += gridDim.x) {
     const int64 image = task / across;
-    const int pixel = int(task % across) * kTile + lane_index();
+    const int pixel = int(task % across) * kWarpTile + lane_index();
     const Point target = point_at(window.image, min(pixel, pixels - 1));
-    SoftmaxSum<Real> sum;
+    OnlineSoftmax<Real> state;
 
-    for (int first = warp_index() * kBatch; first < point_count(window.mask); first += step) {
-      Loaded<T> stored[kBatch];
+    for (int first = warp_index() * kUnroll; first < point_count(window.mask); first += step) {
+      Loaded<T> stored[kUnroll];
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
+      for (int i = 0; i < kUnroll; ++i) {
         const Point cell = point_at(window.mask, first + i), reach = cell - window.centre;
         const Point source = kDistribute ? target - reach : target + reach;
         const Point owner = kDistribute ? source : target;
@@ -44,18 +44,19 @@ CK_KERNEL psa_shares(const T* attention, Compute<T>* shares, AttentionStrides st
           stored[i] = as_loaded(attention[cell_offset(window, strides, image, owner, cell)]);
         }
       }
-      Real logits[kBatch];
+      Real logits[kUnroll];
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) logits[i] = widen_loaded<T>(stored[i]);
-      sum.add(logits);
+      for (int i = 0; i < kUnroll; ++i) logits[i] = widen_loaded<T>(stored[i]);
+      state.add(logits);
     }
 
-    sum.raise_peak(reduce_warps(sum.peak, -largest<Real>(), Larger{}));
-    sum.total = reduce_warps(sum.total, Real(0), Plus{});
-    if (const int outside = pixels_outside<kDistribute>(window, target)) sum.add_equal(0, outside);
+    state.update_max(reduce_across_warps(state.maximum, -largest<Real>(), Maximum{}));
+    state.total = reduce_across_warps(state.total, Real(0), Plus{});
+    if (const int outside = pixels_outside<kDistribute>(window, target))
+      state.add_repeated(0, outside);
     if (warp_index() == 0 && pixel < pixels) {
-      const Share<Real, true> share{sum.peak, scale / sum.total};
-      store_vector(shares + 2 * (image * pixels + pixel), share);
+      const TargetWeights<Real, true> weights{state.maximum, scale / state.total};
+      store_vector(stats + 2 * (image * pixels + pixel), weights);
     }
   }
 }

@@ -1,4 +1,4 @@
-"""The host's side of kernels_cu/common/tile.cuh, and the copy kernel that is built on it."""
+"""The host's side of kernels_cu/common/warp_tile.cuh, and the copy kernel that is built on it."""
 
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
@@ -10,21 +10,21 @@ from cupy_kernels._runtime.device import Device
 from cupy_kernels._runtime.kernel import Kernel, Launch
 from cupy_kernels._types import Array, DType, Shape, compute_dtype
 
-TILE = 32
-# Warps in a block, for kernels whose warps work alone.
-LONE_WARPS = 4
+WARP_TILE = 32
+# Warps in a block, for kernels whose warps are independent.
+INDEPENDENT_WARPS = 4
 INT32_OFFSETS = 2**31
 
 # Shape, strides in bytes and dtype: all that a launch's configuration knows of an array.
-Form: TypeAlias = tuple[Shape, tuple[int, ...], DType]
+ArraySpec: TypeAlias = tuple[Shape, tuple[int, ...], DType]
 
 
-def form(array: Array) -> Form:
+def spec_of(array: Array) -> ArraySpec:
     return array.shape, array.strides, array.dtype
 
 
 def tile_count(size: int) -> int:
-    return ceil_div(size, TILE)
+    return ceil_div(size, WARP_TILE)
 
 
 def offset_dtype(largest: int) -> DType:
@@ -34,10 +34,10 @@ def offset_dtype(largest: int) -> DType:
 
 def scratch_bytes(dtype: DType) -> int:
     """The size of one WarpScratch."""
-    return 2 * TILE * 8 + TILE * (TILE + 1) * compute_dtype(dtype).itemsize
+    return 2 * WARP_TILE * 8 + WARP_TILE * (WARP_TILE + 1) * compute_dtype(dtype).itemsize
 
 
-class Layout(NamedTuple):
+class MatrixBatch(NamedTuple):
     """A batch of strided matrices. Strides count elements."""
 
     images: int
@@ -48,7 +48,7 @@ class Layout(NamedTuple):
     cols: int
 
     @classmethod
-    def of(cls, array: Form) -> "Layout":
+    def of(cls, array: ArraySpec) -> "MatrixBatch":
         """A 3-D array's layout, or a 4-D array's whose last two axes merge into its columns."""
         (images, rows, *plane), (image_stride, row_stride, *steps), dtype = array
         cols = plane[0] * plane[1] if len(plane) == 2 else plane[0]
@@ -57,9 +57,9 @@ class Layout(NamedTuple):
         return cls(images, image_stride // size, row_stride // size, col_stride // size, rows, cols)
 
     @property
-    def transposed(self) -> "Layout":
+    def transposed(self) -> "MatrixBatch":
         images, image_stride, row_stride, col_stride, rows, cols = self
-        return Layout(images, image_stride, col_stride, row_stride, cols, rows)
+        return MatrixBatch(images, image_stride, col_stride, row_stride, cols, rows)
 
     @property
     def is_column_major(self) -> bool:
@@ -73,28 +73,30 @@ class Layout(NamedTuple):
 def bind_warp_per_tile(
     kernel: Kernel, device: Device, tiles: int, dtype: DType, **values: object
 ) -> Launch:
-    """Bind a kernel whose warps each take a tile and never meet."""
-    blocks = ceil_div(tiles, LONE_WARPS)
-    shared_bytes = LONE_WARPS * scratch_bytes(dtype)
-    return kernel.bind(device, blocks, LONE_WARPS * TILE, shared_bytes, **values)
+    """Bind a kernel whose warps each take a tile and never synchronise."""
+    blocks = ceil_div(tiles, INDEPENDENT_WARPS)
+    shared_bytes = INDEPENDENT_WARPS * scratch_bytes(dtype)
+    return kernel.bind(device, blocks, INDEPENDENT_WARPS * WARP_TILE, shared_bytes, **values)
 
 
 def copy(
     device: Device, source: Array, dest: Array, scale: float = 1.0, *, add: bool = False
 ) -> None:
     """`dest = scale * source` or `dest += ...`, cropped or padded with zeros to fit `dest`."""
-    _copy_launch(device, form(source), form(dest), scale, add)(source, dest)
+    _copy_launch(device, spec_of(source), spec_of(dest), scale, add)(source, dest)
 
 
 @lru_cache(maxsize=256)
-def _copy_launch(device: Device, source: Form, dest: Form, scale: float, add: bool) -> Launch:
-    source_layout, dest_layout = Layout.of(source), Layout.of(dest)
+def _copy_launch(
+    device: Device, source: ArraySpec, dest: ArraySpec, scale: float, add: bool
+) -> Launch:
+    source_layout, dest_layout = MatrixBatch.of(source), MatrixBatch.of(dest)
     if source_layout.is_column_major:
         source_layout, dest_layout = source_layout.transposed, dest_layout.transposed
     kernel = Kernel(
         "common/copy.cu",
         "copy_matrices",
-        LONE_WARPS * TILE,
+        INDEPENDENT_WARPS * WARP_TILE,
         Source=source[2],
         Dest=dest[2],
         kTranspose=dest_layout.is_column_major,

@@ -1,0 +1,162 @@
+// Moving one thread's fragments between global memory, shared memory and registers.
+#pragma once
+#include "common/pack.cuh"
+#include "common/reduce/operation.cuh"
+#include "common/reduce/params.cuh"
+
+namespace ck {
+
+// The inputs are x and, if there are two, dy. kEvictFirst makes global accesses streaming ones.
+template <class T, class Map, int kInputs, bool kLogits, bool kEvictFirst> struct FragmentIo {
+  using Index = typename Map::Index;
+  using Real = Compute<T>;
+  static constexpr int kWidth = Map::kWidth, kItems = Map::kItems;
+  using Stored = Pack<T, kWidth>;
+  using Loaded = RawPack<T, kWidth>;
+
+  struct Fragment {
+    Loaded packs[kItems][kInputs];
+  };
+
+  const Map& map;
+  const T* inputs[2];
+  // This block's tile t is tile `first_tile + t * tile_step` of its group.
+  Index first_tile;
+  Index tile_step;
+
+  CK_DEVICE PackAccess<Index> access(int t, int item) const {
+    return map.access(first_tile + t * tile_step, item);
+  }
+
+  // The compiler would otherwise recompute the offset inside every predicated access.
+  CK_DEVICE PackAccess<Index> pinned_access(int t, int item) const {
+    PackAccess<Index> at = access(t, item);
+    if constexpr (sizeof(Index) == 4) at.offset = opaque(unsigned(at.offset));
+    return at;
+  }
+
+  static CK_DEVICE T fill_value(int input) {
+    return kLogits && input == 0 ? minus_infinity<T>() : T{};
+  }
+
+  // Whether a pack has elements, and does not reach past the array's end as a ragged one may.
+  CK_DEVICE bool is_readable(PackAccess<Index> at) const {
+    return at.mask && !(Map::kRagged && at.offset + kWidth > Index(map.params.size));
+  }
+
+  CK_DEVICE Loaded load_by_elements(int input, PackAccess<Index> at) const {
+    Stored pack;
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) {
+      pack.values[i] = at.mask >> i & 1 ? inputs[input][at.offset + i] : T{};
+    }
+    return Loaded::of(pack);
+  }
+
+  // Loads the array's last pack element by element, if it is partial and belongs to this fragment.
+  template <class Consume> CK_DEVICE void load_tail_pack(int t, Consume consume) const {
+    if constexpr (Map::kRagged) {
+      if (!map.may_hold_last_pack()) return;
+      for_each_access(t, [&](PackAccess<Index> at, int item, int input) {
+        if (at.mask && !is_readable(at)) consume(item, input, load_by_elements(input, at));
+      });
+    }
+  }
+
+  CK_DEVICE Fragment load(int t) const {
+    Fragment fragment;
+    for_each_access(t, [&](PackAccess<Index> at, int item, int input) {
+      Loaded& pack = fragment.packs[item][input] = Loaded::filled(fill_value(input));
+      if (!is_readable(at)) return;
+      if constexpr (kEvictFirst) {
+        pack.stream(inputs[input] + at.offset);
+      } else {
+        pack.load(inputs[input] + at.offset);
+      }
+    });
+    load_tail_pack(t,
+                   [&](int item, int input, Loaded pack) { fragment.packs[item][input] = pack; });
+    return fragment;
+  }
+
+  // Tiles from 1 on can be kept in shared memory. A thread reads back only what it put there, so no
+  // barrier is needed.
+  static CK_DEVICE Stored* shared_slot(int t, int item, int input) {
+    const int place = ((t - 1) * kItems + item) * kInputs + input;
+    return static_cast<Stored*>(dynamic_shared_memory()) + place * Map::kThreads + threadIdx.x;
+  }
+
+  static CK_DEVICE void* end_of_slots(int tiles) { return shared_slot(tiles, 0, 0) - threadIdx.x; }
+
+  // Each tile is one cp.async group, which must be waited for before `load_from_shared`.
+  CK_DEVICE void copy_to_shared(int t) const {
+    const auto put = [&](int item, int input, Loaded pack) {
+      pack.store(shared_slot(t, item, input));
+    };
+    if constexpr (kHasCpAsync && sizeof(Stored) >= 4) {
+      for_each_access(t, [&](PackAccess<Index> at, int item, int input) {
+        if (is_readable(at)) {
+          cp_async<sizeof(Stored)>(shared_slot(t, item, input), inputs[input] + at.offset);
+        } else {
+          put(item, input, Loaded::filled(fill_value(input)));
+        }
+      });
+      cp_async_commit();
+      load_tail_pack(t, put);
+    } else {
+      const Fragment fragment = load(t);
+      for_each_pack([&](int item, int input) { put(item, input, fragment.packs[item][input]); });
+    }
+  }
+
+  CK_DEVICE Fragment load_from_shared(int t) const {
+    Fragment fragment;
+    for_each_pack([&](int item, int input) {
+      fragment.packs[item][input].load(shared_slot(t, item, input));
+    });
+    return fragment;
+  }
+
+  CK_DEVICE void unpack(const Fragment& fragment, int t, int item,
+                        Element<Real> (&elements)[kWidth]) const {
+    const PackAccess<Index> at = access(t, item);
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) {
+      const bool is_valid = at.mask >> (Map::kRagged ? i : 0) & 1;
+      const bool is_as_loaded = is_valid | !Map::kRagged;
+      const Real x = widen(fragment.packs[item][0][i]),
+                 dy = widen(fragment.packs[item][kInputs - 1][i]);
+      const Real masked_x = kLogits ? -infinity<Real>() : 0;
+      elements[i] = {is_as_loaded ? x : masked_x, is_as_loaded ? dy : 0, Real(is_valid),
+                     at.offset + i};
+    }
+  }
+
+  CK_DEVICE void store(T* out, int t, int item, const Stored& pack) const {
+    const PackAccess<Index> at = pinned_access(t, item);
+    if (at.mask == (1u << kWidth) - 1) {
+      store_vector<kEvictFirst>(out + at.offset, pack);
+    } else if (Map::kRagged) {
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) {
+        if (at.mask >> i & 1) out[at.offset + i] = pack.values[i];
+      }
+    }
+  }
+
+  template <class Visit> CK_DEVICE void for_each_access(int t, Visit visit) const {
+#pragma unroll
+    for (int item = 0; item < kItems; ++item) {
+      const PackAccess<Index> at = pinned_access(t, item);
+      visit(at, item, 0);
+      if constexpr (kInputs == 2) visit(at, item, 1);
+    }
+  }
+
+  template <class Visit> static CK_DEVICE void for_each_pack(Visit visit) {
+#pragma unroll
+    for (int i = 0; i < kItems * kInputs; ++i) visit(i / kInputs, i % kInputs);
+  }
+};
+
+}  // namespace ck
