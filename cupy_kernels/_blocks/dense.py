@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import gcd, prod
 
-from cupy_kernels._blocks import elementwise, warp_tile
+from cupy_kernels._blocks import elementwise, matrix_copy, warp_tile
 from cupy_kernels._blocks.activations.problem import Activation, Blend, Pass
 from cupy_kernels._blocks.divisor import MOST_SHORT_INDEX
 from cupy_kernels._runtime.device import device_of
@@ -69,7 +69,7 @@ def _as_transposes(source: Array, dest: Array) -> tuple[Array, Array] | None:
 def copy(source: Array, dest: Array, scale: float = 1.0) -> None:
     """Unlike CuPy's copies, this one can be replayed. `source` broadcasts, and overlaps nothing."""
     if matrices := _as_transposes(source, dest):
-        warp_tile.copy(device_of(dest), *matrices, scale)
+        matrix_copy.copy(device_of(dest), *matrices, scale)
     else:
         elementwise.activation(Activation("identity"), Pass.VALUE, Blend(scale), source, None, dest)
 

@@ -1,9 +1,6 @@
-"""The host's side of kernels_cu/common/warp_tile.cuh, and the copy kernel that is built on it."""
+"""The host's side of kernels_cu/common/warp_tile.cuh."""
 
-from functools import lru_cache
 from typing import NamedTuple, TypeAlias
-
-import numpy as np
 
 from cupy_kernels._blocks.divisor import ceil_div
 from cupy_kernels._runtime.device import Device
@@ -13,7 +10,6 @@ from cupy_kernels._types import Array, DType, Shape, compute_dtype
 WARP_TILE = 32
 # Warps in a block, for kernels whose warps are independent.
 INDEPENDENT_WARPS = 4
-INT32_OFFSETS = 2**31
 
 # Shape, strides in bytes and dtype: all that a launch's configuration knows of an array.
 ArraySpec: TypeAlias = tuple[Shape, tuple[int, ...], DType]
@@ -25,11 +21,6 @@ def spec_of(array: Array) -> ArraySpec:
 
 def tile_count(size: int) -> int:
     return ceil_div(size, WARP_TILE)
-
-
-def offset_dtype(largest: int) -> DType:
-    """The type for element offsets up to `largest`. 32 bits save a third of a gather's work."""
-    return np.dtype(np.int32 if largest < INT32_OFFSETS else np.int64)
 
 
 def scratch_bytes(dtype: DType) -> int:
@@ -77,37 +68,3 @@ def bind_warp_per_tile(
     blocks = ceil_div(tiles, INDEPENDENT_WARPS)
     shared_bytes = INDEPENDENT_WARPS * scratch_bytes(dtype)
     return kernel.bind(device, blocks, INDEPENDENT_WARPS * WARP_TILE, shared_bytes, **values)
-
-
-def copy(
-    device: Device, source: Array, dest: Array, scale: float = 1.0, *, add: bool = False
-) -> None:
-    """`dest = scale * source` or `dest += ...`, cropped or padded with zeros to fit `dest`."""
-    _copy_launch(device, spec_of(source), spec_of(dest), scale, add)(source, dest)
-
-
-@lru_cache(maxsize=256)
-def _copy_launch(
-    device: Device, source: ArraySpec, dest: ArraySpec, scale: float, add: bool
-) -> Launch:
-    source_layout, dest_layout = MatrixBatch.of(source), MatrixBatch.of(dest)
-    if source_layout.is_column_major:
-        source_layout, dest_layout = source_layout.transposed, dest_layout.transposed
-    kernel = Kernel(
-        "common/copy.cu",
-        "copy_matrices",
-        INDEPENDENT_WARPS * WARP_TILE,
-        Source=source[2],
-        Dest=dest[2],
-        kTranspose=dest_layout.is_column_major,
-        kAdd=add,
-    )
-    return bind_warp_per_tile(
-        kernel,
-        device,
-        dest_layout.tiles,
-        dest[2],
-        source_layout=source_layout,
-        dest_layout=dest_layout,
-        scale=scale,
-    )

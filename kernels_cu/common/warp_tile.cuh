@@ -72,15 +72,8 @@ CK_DEVICE unsigned bit_range(int low, int high) {
   return below(high) & ~below(low);
 }
 
-// Skewed by kSkew, each lane's column is rotated: tile[i] is row (i + first_row) % 32.
-template <int kSkew> CK_DEVICE int first_row() { return kSkew * lane_index() & (kWarpTile - 1); }
-
-// Rotates a mask of rows into a mask of a skewed tile's entries.
-template <int kSkew> CK_DEVICE unsigned skew_bits(unsigned rows) {
-  return __funnelshift_r(rows, rows, first_row<kSkew>());
-}
-
-// Removes a tile's skew, then transposes it if asked.
+// Removes a tile's skew, then transposes it if asked, through shared memory. In a tile skewed by
+// kSkew, which is 1, 0 or -1, lane c's tile[i] is row (i + kSkew * c) mod 32.
 template <int kSkew, bool kTranspose, class Real> CK_DEVICE void rearrange(WarpTile<Real>& tile) {
   if constexpr (kSkew != 0 || kTranspose) {
     // Entry i of column c is kept at i * kEntry + c * kColumn, free of bank conflicts.
@@ -158,31 +151,6 @@ template <class Real> CK_DEVICE void fill_tile(WarpTile<Real>& tile, Real value)
 template <class Real> CK_DEVICE void scale_tile(WarpTile<Real>& tile, Real scale) {
 #pragma unroll
   for (int row = 0; row < kWarpTile; ++row) tile[row] *= scale;
-}
-
-// A block all-reduce among the lanes of the same index. The whole block calls this.
-template <class Real, class Combine>
-CK_DEVICE Real reduce_across_warps(Real value, Real identity, Combine combine) {
-  const auto slot = [](int warp, int lane) -> Real& {
-    return warp_scratch<Real>(warp).values[lane + warp];
-  };
-  slot(warp_index(), lane_index()) = value;
-  __syncthreads();
-  // Through shared memory, each lane's values go to 2^bits adjacent threads, which shuffle them.
-  const int bits = 32 - __clz(warp_count() - 1);
-  for (int i = threadIdx.x; i < kWarpTile << bits; i += blockDim.x) {
-    const int lane = i >> bits, warp = i - (lane << bits);
-    value = warp < warp_count() ? slot(warp, lane) : identity;
-#pragma unroll 1
-    for (int distance = 1; distance < 1 << bits; distance *= 2) {
-      value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
-    }
-    if (warp < warp_count()) slot(warp, lane) = value;
-  }
-  __syncthreads();
-  value = slot(warp_index(), lane_index());
-  __syncwarp();
-  return value;
 }
 
 }  // namespace ck

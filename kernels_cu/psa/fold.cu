@@ -7,7 +7,7 @@
 // writes every cell, and later ones overwrite those of their own targets.
 // Requires `gradient` and `weights` to share one layout. `delta` has one value for each of an
 // image's rows, and counts as 0 without kDelta.
-#include "common/gather.cuh"
+#include "psa/gather.cuh"
 #include "psa/mask_geometry.cuh"
 
 namespace ck {

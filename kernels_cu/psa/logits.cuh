@@ -3,7 +3,7 @@
 // attention is contiguous along the owners, or along the cells if kCellsFastest. In the first
 // case neighbours in memory lie on a diagonal of M, so tiles are read with a skew of kSkew.
 #pragma once
-#include "common/gather.cuh"
+#include "psa/gather.cuh"
 #include "psa/mask_geometry.cuh"
 
 namespace ck {

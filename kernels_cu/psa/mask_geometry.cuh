@@ -1,28 +1,28 @@
 // The geometry of PSA's masks. Each pixel owns a mask, whose cells point at other pixels.
 // Pixels and cells are numbered row by row, and handled 32 at a time as bit masks.
 #pragma once
-#include "common/grid.cuh"
 #include "common/warp_tile.cuh"
+#include "psa/extent.cuh"
 
 namespace ck {
 
 // An owner's cell points at the pixel moves * owner + cell - centre, along each axis.
 // A compact mask is the image itself, and stays where it is: moves and the centre are 0.
 struct MaskGeometry {
-  Grid image;
-  Grid mask;
+  Extent image;
+  Extent mask;
   Point centre;
   int moves;
 };
 
-// Bit i tells whether point first + i of `grid` lies in `box`, when that is put at `corner`.
-CK_DEVICE unsigned box_bits(Grid grid, int first, Grid box, Point corner) {
-  const int left = max(corner.col, 0), right = min(corner.col + box.cols, grid.cols);
-  const int bottom = min(corner.row + box.rows, grid.rows);
-  const Point from = point_at(grid, first);
+// Bit i tells whether point first + i of `extent` lies in `box`, when that is put at `corner`.
+CK_DEVICE unsigned box_bits(Extent extent, int first, Extent box, Point corner) {
+  const int left = max(corner.col, 0), right = min(corner.col + box.cols, extent.cols);
+  const int bottom = min(corner.row + box.rows, extent.rows);
+  const Point from = point_at(extent, first);
   unsigned bits = 0;
 #pragma unroll 1
-  for (int row = from.row, start = -from.col; start < kWarpTile; start += grid.cols, ++row) {
+  for (int row = from.row, start = -from.col; start < kWarpTile; start += extent.cols, ++row) {
     if (corner.row <= row && row < bottom) bits |= bit_range(start + left, start + right);
   }
   return bits;

@@ -11,7 +11,7 @@
 // A block packs 32 pixels of one operand, and its warps divide the tiles of channels among them.
 // Each input is read once. With kSoftmax and kCopyDy, requires 2 to 32 channels of padding.
 #include "common/reduce/warp.cuh"
-#include "common/warp_tile.cuh"
+#include "psa/block_reduce.cuh"
 
 namespace ck {
 

@@ -7,6 +7,7 @@
 // last tile, which stays in registers: with a warp for every tile, they are read once.
 // With several blocks, requires a cluster for every task, and one spare WarpScratch in each block.
 #include "common/softmax.cuh"
+#include "psa/block_reduce.cuh"
 #include "psa/dither.cuh"
 #include "psa/logits.cuh"
 

@@ -53,7 +53,7 @@ TEMPLATES = {
         "Function kSlope": [("Dropout", False), ("AlphaDropout", False), ("LeakyRelu", True)],
         "T Index kWidth": [(F16, SHORT, 8), (F64, LONG, 1)],
     },
-    ("common/copy.cu", "copy_matrices"): {
+    ("common/matrix_copy.cu", "copy_matrices"): {
         "Source Dest": STAGED + [pair[::-1] for pair in STAGED[4:]],
         "kTranspose": FLAG,
         "kAdd": FLAG,

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cupy_kernels as ck
-from cupy_kernels._blocks import warp_tile
+from cupy_kernels._blocks import divisor
 from cupy_kernels._ops.psa import reference
 from cupy_kernels._ops.psa.cuda import kernels, plan
 from cupy_kernels._ops.psa.problem import Psa, Window
@@ -94,7 +94,7 @@ def test_float16_weights_are_scaled_up_in_large_images(device, set_limit):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_offsets_of_64_bits(device, launches, monkeypatch, mode):
-    monkeypatch.setattr(warp_tile, "INT32_OFFSETS", 0)
+    monkeypatch.setattr(divisor, "MOST_SHORT_INDEX", 0)
     # No other test has this shape, so no launch for it is cached with narrower offsets.
     case = make_case((2, 3, 3, 13), mask_size=(4, 11), mode=mode)
     case.check(*run(device, case))

@@ -2,7 +2,7 @@
 //   deltas[target] = scale * sum over c of dy[c, target] * y[c, target]
 // A block owns 32 targets, and its warps divide the channels among them.
 #include "common/reduce/warp.cuh"
-#include "common/warp_tile.cuh"
+#include "psa/block_reduce.cuh"
 
 namespace ck {
 

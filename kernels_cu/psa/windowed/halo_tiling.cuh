@@ -1,8 +1,8 @@
 // Halo tiling of an image. A tile plus its halo is a patch: all the pixels that masks link it to.
 // The last tiles may overhang the image's edge, but a patch is shifted to lie inside it.
 #pragma once
-#include "common/grid.cuh"
 #include "common/warp_tile.cuh"
+#include "psa/extent.cuh"
 
 namespace ck {
 

@@ -3,6 +3,7 @@
 //
 // A block owns 32 targets, and its warps divide the cells among them. attention is read once.
 #include "common/softmax.cuh"
+#include "psa/block_reduce.cuh"
 #include "psa/windowed/target_weights.cuh"
 
 namespace ck {

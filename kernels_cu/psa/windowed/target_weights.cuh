@@ -7,8 +7,8 @@
 
 namespace ck {
 
-CK_DEVICE bool holds(Grid grid, Point point) {
-  return unsigned(point.row) < grid.rows && unsigned(point.col) < grid.cols;
+CK_DEVICE bool holds(Extent extent, Point point) {
+  return unsigned(point.row) < extent.rows && unsigned(point.col) < extent.cols;
 }
 
 CK_DEVICE int64 cell_offset(MaskGeometry window, AttentionStrides strides, int64 image, Point owner,

@@ -3,15 +3,13 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from cupy_kernels._blocks.divisor import ceil_div, floor_power_of_two
-from cupy_kernels._blocks.grid import Grid, Point
+from cupy_kernels._blocks.divisor import Divisor, ceil_div, floor_power_of_two, index_type
 from cupy_kernels._blocks.warp_tile import (
     INDEPENDENT_WARPS,
     WARP_TILE,
     ArraySpec,
     MatrixBatch,
     bind_warp_per_tile,
-    offset_dtype,
     scratch_bytes,
     spec_of,
     tile_count,
@@ -40,16 +38,34 @@ class AttentionStrides(NamedTuple):
         return cls(*(stride // dtype.itemsize for stride in strides))
 
 
+class Point(NamedTuple):
+    row: int
+    col: int
+
+
+class Extent(NamedTuple):
+    rows: int
+    cols: int
+    multiplier: int
+    shift: int
+
+    @classmethod
+    def of(cls, rows: int, cols: int) -> "Extent":
+        by_cols = Divisor.of(cols)
+        return cls(rows, cols, by_cols.multiplier, by_cols.shift)
+
+
 class MaskGeometry(NamedTuple):
-    image: Grid
-    mask: Grid
+    image: Extent
+    mask: Extent
     centre: Point
     moves: int
 
     @classmethod
     def of(cls, problem: Psa) -> "MaskGeometry":
         height, width, mask_height, mask_width, *centre, moves = problem.window
-        return cls(Grid.of(height, width), Grid.of(mask_height, mask_width), Point(*centre), moves)
+        image, mask = Extent.of(height, width), Extent.of(mask_height, mask_width)
+        return cls(image, mask, Point(*centre), moves)
 
 
 def _max_warps(device: Device, dtype: DType, tiles_held: int, spare: int = 0) -> int:
@@ -65,19 +81,27 @@ def _cluster_blocks(device: Device, tasks: int, tiles: int) -> int:
     return floor_power_of_two(blocks) if blocks and device.has_clusters else 1
 
 
+def _offset_type(largest: int) -> DType:
+    """32 bits save a third of a gather's work.
+
+    `index_type` keeps half of their range for threads past the end, which `largest` counts already.
+    """
+    return index_type(largest // 2 + 1)
+
+
 def _expand_offsets(problem: Psa, strides: AttentionStrides) -> DType:
     """Lanes may overrun the last pixel by a tile and one more a block, at worst a row a lane."""
     height, width, mask_height, mask_width, *_ = problem.window
     rows = height + (1 + MAX_CLUSTER_BLOCKS) * WARP_TILE
     cells = (rows + mask_height + 1) * mask_width + width
     _, cell_stride, row_stride, col_stride = map(abs, strides)
-    return offset_dtype(cells * (cell_stride + 1) + rows * row_stride + width * col_stride)
+    return _offset_type(cells * (cell_stride + 1) + rows * row_stride + width * col_stride)
 
 
 def _fold_offsets(problem: Psa, layout: MatrixBatch) -> DType:
     height, width, mask_height, mask_width, *_ = problem.window
     pixels = (height + mask_height + WARP_TILE) * width + mask_width
-    return offset_dtype(pixels * (abs(layout.row_stride) + abs(layout.col_stride) + 1))
+    return _offset_type(pixels * (abs(layout.row_stride) + abs(layout.col_stride) + 1))
 
 
 def _facing_targets(problem: Psa, layout: MatrixBatch) -> tuple[bool, MatrixBatch]:

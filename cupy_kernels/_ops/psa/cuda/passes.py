@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.divisor import round_up
-from cupy_kernels._blocks.warp_tile import copy
+from cupy_kernels._blocks.matrix_copy import copy
 from cupy_kernels._ops.psa.cuda import kernels, split_k
 from cupy_kernels._ops.psa.cuda.plan import CHANNEL_ALIGNMENT, Chunk, DensePlan, make_plan
 from cupy_kernels._ops.psa.problem import Psa, flat

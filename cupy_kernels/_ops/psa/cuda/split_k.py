@@ -6,7 +6,7 @@ to n / 8 eps. Here each slice of K is a GEMM of its own, and the slices are adde
 
 from typing import NamedTuple
 
-from cupy_kernels._blocks import dense, warp_tile
+from cupy_kernels._blocks import dense, matrix_copy
 from cupy_kernels._blocks.divisor import ceil_div
 from cupy_kernels._blocks.reduce import sum_over
 from cupy_kernels._ops.psa.problem import Psa
@@ -67,7 +67,7 @@ def multiply_slices(a: Array, b: Array, out: Array, *, tf32: bool) -> None:
 
 def _padded(matrices: Array, rows: int, cols: int) -> Array:
     device = device_of(matrices)
-    warp_tile.copy(
+    matrix_copy.copy(
         device, matrices, copy := device.empty((len(matrices), rows, cols), matrices.dtype)
     )
     return copy

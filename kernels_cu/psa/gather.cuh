@@ -4,6 +4,14 @@
 
 namespace ck {
 
+// Skewed by kSkew, each lane's column is rotated: tile[i] is row (i + first_row) % 32.
+template <int kSkew> CK_DEVICE int first_row() { return kSkew * lane_index() & (kWarpTile - 1); }
+
+// Rotates a mask of rows into a mask of a skewed tile's entries.
+template <int kSkew> CK_DEVICE unsigned skew_bits(unsigned rows) {
+  return __funnelshift_r(rows, rows, first_row<kSkew>());
+}
+
 template <class T> __device__ T stored_zero;
 
 // Reads one tile from each of kCount arrays. Element (r, c) lies at the row_offset of lane r plus
