@@ -1,10 +1,17 @@
 """The emulator must notice the faults that it stands guard against."""
 
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
 from cupy_kernels._runtime.device import current_device
 from cupy_kernels._runtime.kernel import Kernel
+from tests.emulator import compiler
 from tests.emulator.arrays import Fault
 
 
@@ -63,3 +70,49 @@ def test_float16_conversions_match_numpy(run):
     body = f"for (int j = i; j < {values.size}; j += 64) data[j] = widen(narrow<Half>(data[j]));"
     with np.errstate(over="ignore"):
         np.testing.assert_array_equal(run(body, data=values), values.astype(np.float16))
+
+
+@pytest.fixture
+def cache(emulated, monkeypatch, tmp_path):
+    """An empty cache folder."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    return compiler.cache_folder()
+
+
+def answer(body):
+    return compiler.load(f'extern "C" int answer() {{\n{body}\n}}', compiler.FOR_KERNELS).answer()
+
+
+def test_only_a_change_of_code_compiles_again(cache):
+    assert answer("return 1;") == answer('#line 7 "other.cu"\n\n  return 1;  // "One".') == 1
+    assert len(list(cache.iterdir())) == 1
+    assert [answer(f'return sizeof "//{text}";') for text in ("", "a")] == [3, 4]
+
+
+def test_threads_compile_side_by_side(cache):
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(answer, ["return 1;", "return 2;"] * 2)) == [1, 2, 1, 2]
+    assert [path.suffix for path in cache.iterdir()] == [".so"] * 2
+
+
+def test_the_least_recently_used_library_is_dropped(cache):
+    answer("return 1;")
+    (used_again,) = cache.iterdir()
+    os.utime(used_again, (0, 0))
+    answer("return 2;")
+    answer("return 1;")
+    compiler.trim(cache, used_again.stat().st_size)
+    assert list(cache.iterdir()) == [used_again]
+
+
+def test_an_error_names_its_file_and_line(cache):
+    with pytest.raises(Fault, match=r"other\.cu:7:.*missing"):
+        answer('#line 7 "other.cu"\nreturn missing;')
+
+
+def test_a_misaligned_access_traps(cache):
+    code = 'extern "C" int load(const int* address) { return *address; }'
+    path = compiler.load(code, compiler.FOR_KERNELS)._name
+    program = f"from ctypes import *; CDLL('{path}').load(byref(c_int64(), 1))"
+    status = subprocess.run([sys.executable, "-c", program], cwd=cache).returncode
+    assert -status in (signal.SIGILL, signal.SIGTRAP)

@@ -1,53 +1,33 @@
 """`cupy.RawModule`, compiled by g++ and run by scheduler.cpp."""
 
 import ctypes
-import hashlib
-import os
 import re
-import subprocess
 import threading
 from functools import cache
 from itertools import takewhile
-from pathlib import Path
 
 import numpy as np
 
+from tests.emulator import compiler
 from tests.emulator.arrays import Fault, current, ndarray
 
-HERE = Path(__file__).parent
-CACHE = HERE.parents[1] / "build" / "emulator"
-COMMAND = (
-    *("g++", "-std=c++17", "-O1", "-shared", "-fPIC", "-fno-strict-aliasing", "-fno-gnu-unique"),
-    "-ffp-contract=off",
-    # A misaligned access faults on a GPU. Fortified longjmp refuses to change stacks.
-    *("-fsanitize=alignment", "-fsanitize-undefined-trap-on-error", "-U_FORTIFY_SOURCE"),
-)
-
-_one_at_a_time = threading.RLock()
-
-
-def _load(code, mode=ctypes.DEFAULT_MODE):
-    key = "\n".join((*COMMAND, *(path.read_text() for path in sorted(HERE.glob("*.h"))), code))
-    library = CACHE / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.so"
-    if not library.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        # Other test processes share the cache, and must never see half a file.
-        draft = library.with_suffix(f".{os.getpid()}")
-        command = [*COMMAND, f"-I{HERE}", "-xc++", "-", "-o", draft]
-        done = subprocess.run(command, input=code, text=True, capture_output=True)
-        if done.returncode:
-            raise Fault(done.stderr)
-        draft.replace(library)
-    return ctypes.CDLL(library, mode)
+# The scheduler's state is global, so one grid runs at a time.
+_launching = threading.Lock()
+_loading_scheduler = threading.Lock()
 
 
 @cache
-def scheduler():
-    """It also stands in for the driver."""
-    code = "".join(path.read_text() for path in sorted(HERE.glob("*.cpp")))
-    library = _load(code, ctypes.RTLD_GLOBAL)
+def _scheduler():
+    code = "".join(path.read_text() for path in sorted(compiler.HERE.glob("*.cpp")))
+    library = compiler.load(code, compiler.FOR_SCHEDULER, ctypes.RTLD_GLOBAL)
     library.launch.restype = ctypes.c_char_p
     return library
+
+
+def scheduler():
+    """It also stands in for the driver."""
+    with _loading_scheduler:
+        return _scheduler()
 
 
 def _address(array):
@@ -59,11 +39,11 @@ class RawModule:
         self.code = code
 
     def get_function(self, name):
-        with _one_at_a_time:
-            scheduler()
-            code = f'#include "cuda.h"\n{self.code}\nEMULATOR_EXPORT(ck::{name})\n'
-            cluster = re.search(r"__cluster_dims__\((\d+)", code)
-            return RawKernel(_load(code), int(cluster[1]) if cluster else 1)
+        scheduler()
+        code = f'#include "cuda.h"\n{self.code}\nEMULATOR_EXPORT(ck::{name})\n'
+        cluster = re.search(r"__cluster_dims__\((\d+)", code)
+        library = compiler.load(code, compiler.FOR_KERNELS)
+        return RawKernel(library, int(cluster[1]) if cluster else 1)
 
 
 class RawKernel:
@@ -90,7 +70,7 @@ class RawKernel:
             raise Fault("the kernel was not set up for this device and this much shared memory")
         pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
         shape = *grid, *block, shared_mem, self.cluster
-        with _one_at_a_time:
+        with _launching:
             fault = scheduler().launch(self.run_thread, pointers, *shape)
         if fault:
             raise Fault(fault.decode())
