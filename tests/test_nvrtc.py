@@ -40,7 +40,7 @@ def test_every_kernel_is_listed():
         for path in ROOT.rglob("*.cu")
         for name in re.findall(r"CK_KERNEL (\w+)", path.read_text())
     }
-    assert found == set(TEMPLATES)
+    assert found == {(files.split()[-1], name) for files, name in TEMPLATES}
 
 
 @pytest.mark.parametrize("arch", [75, 80, 90])

@@ -42,7 +42,7 @@ template <class Config> class PairBatch {
         peers_(rows_ + size),
         products_(products),
         count_(count) {
-    walk_together(
+    block_strided_for(
         size, [&](int i) { return table.pair(slots[min(i, count - 1)]); },
         [&](int i, const Pair& pair) {
           tags_[i].bits = i < count ? unsigned(pair.block) << 16 | i : ~0u;

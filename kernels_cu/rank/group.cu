@@ -47,7 +47,7 @@ CK_KERNEL rank_group_rows(const Cell* cells, int* order, TableForm form, int til
   for (int i = threadIdx.x; i < chunk_places; i += kThreads) order[i] = -1;
   __syncthreads();
 
-  walk_together(
+  block_strided_for(
       rows * ranks, [&](int i) { return table.pair(first * ranks + i); },
       [&](int i, const Pair& pair) {
         const int row = pair.row - first;

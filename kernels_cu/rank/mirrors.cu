@@ -38,7 +38,7 @@ CK_KERNEL rank_find_unmirrored(const Cell* cells, int* flags, TableForm form, Vi
   };
   const int count = min(each, table.slots() - first);
   bool is_fine = true;
-  walk_together(count, is_plainly_fine, [&](int, bool is_plain) { is_fine &= is_plain; });
+  block_strided_for(count, is_plainly_fine, [&](int, bool is_plain) { is_fine &= is_plain; });
   if (!is_fine) {
     is_fine = true;
     for (int i = threadIdx.x; i < count && is_fine; i += blockDim.x) {

@@ -3,6 +3,7 @@
 // nothing. The first kernel multiplies each piece, and the second adds them up in order.
 #include "common/gemm/sm80/accumulators.cuh"
 #include "common/gemm/sm80/pipeline.cuh"
+#include "common/sort/keys.cuh"
 #include "rank/runs.cuh"
 #include "rank/table.cuh"
 
@@ -63,9 +64,9 @@ CK_KERNEL rank_multiply_pieces(const T* x, const T* dy, Compute<T>* partials, co
   Accumulators<Config> sums;
   for (int first = begin; first < end; first += kBatch) {
     const int count = min(kBatch, end - first);
-    walk_together(
+    block_strided_for(
         ceil_div(count, kDepth) * kDepth,
-        [&](int i) { return table.pair(SlotList{by_block}[first + min(i, count - 1)]); },
+        [&](int i) { return table.pair(ItemList{by_block}[first + min(i, count - 1)]); },
         [&](int i, const Pair& pair) {
           shared.peers[i] = i < count ? pair.peer : -1;
           shared.rows[i] = i < count ? pair.row : -1;
@@ -100,7 +101,7 @@ CK_KERNEL rank_sum_pieces(const Compute<T>* partials, T* dparam, const int* star
     const auto place = divide(i, packs);
     const Compute<T>* column = partials + place.remainder * kWidth;
     RowSum<Compute<T>, kWidth> sum;
-    walk<8>(
+    unrolled_for<8>(
         pieces.first_of(place.quotient), pieces.first_of(place.quotient + 1), 1,
         [&](int piece) { return load_vector<Partial>(column + piece * size); },
         [&](int, const Partial& partial) { sum.add(partial); });

@@ -3,9 +3,9 @@
 // goes straight to the result. A span's first and last runs become two carries, and the carries are
 // a shorter list of the same kind. If a span is a single run, its second carry is zero.
 #pragma once
+#include "common/loops.cuh"
 #include "common/pack.cuh"
 #include "common/reduce/warp.cuh"
-#include "rank/loops.cuh"
 
 namespace ck {
 
@@ -52,7 +52,7 @@ CK_DEVICE void sum_span(int span, int begin, int end, EntryAt entry_at, Strided<
                         Strided<Compute<T>> carries, int* keys) {
   RowSum<Compute<T>, kWidth> sum;
   int first_key = -1, key = -1;
-  walk<8>(begin, end, 1, entry_at, [&](int, const decltype(entry_at(0))& entry) {
+  unrolled_for<8>(begin, end, 1, entry_at, [&](int, const decltype(entry_at(0))& entry) {
     if (key < 0) first_key = key = entry.key;
     if (entry.key != key) {
       if (key == first_key) {

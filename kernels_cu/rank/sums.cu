@@ -1,5 +1,6 @@
 // result[key] = the sum of the rows of the slots with that key, from a list that is sorted by it.
 // Keys that no slot has are not written. See runs.cuh. Requires rows aligned to kWidth elements.
+#include "common/sort/keys.cuh"
 #include "rank/runs.cuh"
 #include "rank/table.cuh"
 
@@ -11,7 +12,7 @@ CK_KERNEL rank_sum_spans(const T* terms, T* result, const Cell* cells, const int
                          Compute<T>* carries, int* keys, TableForm form, Divisor packs, int span,
                          VirtualBlock vblock) {
   const Table<Cell> table{cells, form};
-  const SlotList list{sorted};
+  const ItemList list{sorted};
   const int64 cols = packs.value * kWidth, tasks = ceil_div(list.size(), span) * packs.value;
   for (int64 task = global_thread(vblock); task < tasks; task += grid_threads(vblock)) {
     const auto place = divide(task, packs);
@@ -32,7 +33,7 @@ CK_KERNEL rank_sum_carries(const Compute<T>* carries, const int* keys, T* result
                            Divisor packs, int span, VirtualBlock vblock) {
   constexpr int kAhead = 16;
   using Carry = Entry<Compute<T>, kWidth>;
-  const int count = 2 * ceil_div(SlotList{sorted}.size(), span);
+  const int count = 2 * ceil_div(ItemList{sorted}.size(), span);
   const int64 cols = packs.value * kWidth;
   for (int64 task = global_thread(vblock); task < count * packs.value; task += grid_threads(vblock)) {
     const auto place = divide(task, packs);
@@ -46,7 +47,7 @@ CK_KERNEL rank_sum_carries(const Compute<T>* carries, const int* keys, T* result
     int next = (first | 1) + 1;
     for (bool goes_on = next < count && keys[next] == key; goes_on; next += 2 * kAhead) {
       const int stop = min(next + 2 * kAhead, count);
-      walk<kAhead>(next, stop, 2, carry_at, [&](int i, const Carry& carry) {
+      unrolled_for<kAhead>(next, stop, 2, carry_at, [&](int i, const Carry& carry) {
         if (carry.key == key) sum.add(carry.values);
         goes_on = carry.key == key && i + 2 < count;
       });

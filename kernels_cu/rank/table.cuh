@@ -2,8 +2,8 @@
 // Slots are numbered i * R + k. Ranks start at 1 in the table, and at 0 everywhere else.
 #pragma once
 #include "common/divisor.cuh"
+#include "common/loops.cuh"
 #include "common/virtual_block.cuh"
-#include "rank/loops.cuh"
 
 namespace ck {
 
@@ -60,15 +60,6 @@ template <class Cell> struct Table {
     const auto place = divide(slot, form.ranks);
     return pair(place.quotient, place.remainder);
   }
-};
-
-// Present slots in some order. The first int is their number.
-struct SlotList {
-  const int* ints;
-
-  CK_DEVICE int size() const { return ints[0]; }
-  CK_DEVICE int operator[](int i) const { return ints[1 + i]; }
-  CK_DEVICE const int* from(int i) const { return ints + 1 + i; }
 };
 
 }  // namespace ck

@@ -30,7 +30,7 @@ CK_DEVICE Needs list_peers(const Table<Cell>& table, int row, Round round, int* 
 #pragma unroll 1
   for (int i = 0; i < min(table.ranks(), 32); ++i) peers[i * kRows] = -1 - round.repeat;
   Needs needs{};
-  walk<4>(
+  unrolled_for<4>(
       0, row < 0 ? 0 : table.ranks(), 1, [&](int k) { return table.pair(row, k); },
       [&](int, const Pair& pair) {
         const unsigned i = pair.peer_rank - round.first_rank;

@@ -3,6 +3,7 @@
 from cupy_kernels._blocks.activations.reference import FORMULAS
 from cupy_kernels._blocks.elementwise.kernels import functor
 from cupy_kernels._blocks.reduce.config import BandMap, ColumnMap, ReduceMode, RowMap
+from cupy_kernels._blocks.sort.keys import IndexKeys
 from tests.support.cases import BF16, F16, F32, F64
 from tests.support.templates import FLAG, LONG, PACKED, SHORT, STAGED
 
@@ -41,7 +42,11 @@ REDUCTIONS = [
     (t, thread_map, int(mode))
     for t, thread_map, mode in REDUCE_ONLY + APPLY_ONLY + ON_CHIP + TWO_PASS
 ]
+INDEX_KEYS = {"Element Keys": [(dtype, IndexKeys(dtype)) for dtype in (SHORT, LONG)]}
 TEMPLATES = {
+    ("common/sort/radix_sort.cu", "radix_histogram"): INDEX_KEYS,
+    ("common/sort/radix_sort.cu", "radix_scatter"): INDEX_KEYS,
+    ("common/sort/offsets.cu", "segment_offsets"): INDEX_KEYS,
     ("common/elementwise/activation.cu", "activation"): {
         "Function kPass": [*PASSES, ("Dropout", 0), ("AlphaDropout", 0), ("DropoutGradient", 0)],
         "T kWidth kUnroll kRank kPacked": PACKED,

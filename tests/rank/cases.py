@@ -5,15 +5,11 @@ import numpy as np
 import cupy_kernels as ck
 from cupy_kernels._blocks.gemm.math_mode import MathMode
 from cupy_kernels._blocks.gemm.sm80 import Sm80Config
+from cupy_kernels._ops.rank.cuda.table import SlotKeys
 from tests.hardening.case import Case
 from tests.rank import tables
 from tests.support.calls import normals
-from tests.support.cases import (
-    BF16,
-    F16,
-    F32,
-    F64,
-)
+from tests.support.cases import BF16, F16, F32, F64
 from tests.support.templates import LONG, OFFSETS, SHORT
 
 TILINGS = {
@@ -40,6 +36,7 @@ DIRECTED_TILINGS = {
 }
 CELLS = {"Cell": [SHORT, np.dtype(np.uint64)]}
 SUMMED = {"T kWidth": [(F16, 4), (F64, 1)]}
+SORTED = {"Element Keys": [(SHORT, SlotKeys(SHORT, 0)), (LONG, SlotKeys(LONG, 1))]}
 TEMPLATES = {
     ("rank/tiles.cu", "rank_multiply_tiles"): DIRECTED_TILINGS,
     ("rank/scatter.cu", "rank_scatter_rows"): TILINGS,
@@ -49,9 +46,9 @@ TEMPLATES = {
     ("rank/resize.cu", "rank_resize"): SUMMED,
     ("rank/check.cu", "rank_find_bad_row"): CELLS,
     ("rank/group.cu", "rank_group_rows"): {"Cell kChunk": [(SHORT, 1024), (LONG, 2048)]},
-    ("rank/sort.cu", "rank_count_digits"): {"Cell kKey": [(SHORT, 0), (LONG, 1)]},
-    ("rank/sort.cu", "rank_move_slots"): {"Cell kKey": [(SHORT, 0), (LONG, 1)]},
-    ("rank/starts.cu", "rank_find_starts"): CELLS,
+    ("rank/slot_keys.cuh common/sort/radix_sort.cu", "radix_histogram"): SORTED,
+    ("rank/slot_keys.cuh common/sort/radix_sort.cu", "radix_scatter"): SORTED,
+    ("rank/slot_keys.cuh common/sort/offsets.cu", "segment_offsets"): SORTED,
     ("rank/sums.cu", "rank_sum_spans"): SUMMED | {"Cell kKey": [(SHORT, 0), (LONG, 1)]},
     ("rank/sums.cu", "rank_sum_carries"): SUMMED,
     ("rank/expand.cu", "rank_expand"): SUMMED | {"Cell kKey": [(SHORT, 0), (LONG, 1)]},

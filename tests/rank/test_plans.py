@@ -59,7 +59,7 @@ def test_tiles_of_page_views_multiply_little_but_the_pairs(device):
 def test_many_ranks(device, launches, ranks, kind):
     random = np.random.default_rng(4)
     check(device, *operands(random, kind(random, ranks + 3, ranks), 1, 1, F64))
-    assert any("find_starts" in name for name in launches) == (ranks > 16)
+    assert any("segment_offsets" in name for name in launches) == (ranks > 16)
 
 
 @pytest.mark.parametrize("kind", [tables.pages, tables.arbitrary])

@@ -4,7 +4,6 @@ from math import isqrt
 
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.divisor import Divisor, ceil_div
-from cupy_kernels._ops.rank.cuda.sorting import Sort
 from cupy_kernels._ops.rank.cuda.table import THREADS, Key, Table, pack_width, sum_width
 from cupy_kernels._runtime import memory
 from cupy_kernels._runtime.kernel import Kernel
@@ -31,7 +30,7 @@ def expand(source: Array, cells: Array, expanded: Array, *, by_block: bool) -> N
 def merge(expanded: Array, cells: Array, merged: Array, *, by_block: bool) -> None:
     table, key, values = Table(cells), Key.BLOCK if by_block else Key.PEER, dense.read(expanded)
     cols = values.size // table.slots
-    Sort(table, key, slots := table.ints(1 + table.slots)).finish()
+    table.sort(key, slots := table.ints(1 + table.slots)).run()
     # One thread walks a span, and at worst one walks all the carries.
     span = max(16, isqrt(table.slots) // 2)
     keys = table.ints(2 * ceil_div(table.slots, span))

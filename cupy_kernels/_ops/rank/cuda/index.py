@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from cupy_kernels._blocks.divisor import ceil_div
 from cupy_kernels._ops.rank.cuda.plan import GROUP_THREADS, TILE_ROWS, Grouping
-from cupy_kernels._ops.rank.cuda.sorting import Sort
 from cupy_kernels._ops.rank.cuda.table import Key, Table
 from cupy_kernels._runtime.fusion import PendingLaunch, launch
 from cupy_kernels._runtime.kernel import Kernel
@@ -47,14 +46,14 @@ class Index:
         first = [self._group_rows()] if self.order is not None else []
         first += [self._find_unmirrored()] if self.flags is not None else []
         second = [beside] if beside else []
-        sort = None if self.by_block is None else Sort(table, Key.BLOCK, self.by_block, self.starts)
+        sort = None if self.by_block is None else table.sort(Key.BLOCK, self.by_block, self.starts)
         if sort:
-            first.append(sort.count(GROUP_THREADS))
-            second.insert(0, sort.move())
+            first.append(sort.histogram(threads=GROUP_THREADS))
+            second.insert(0, sort.scatter())
         launch(table.device, *first)
         launch(table.device, *second)
         if sort:
-            sort.finish(passes_made=1)
+            sort.run(first_pass=1)
 
     def _group_rows(self) -> PendingLaunch:
         table, (chunk_rows, chunk_tiles, chunks) = self.table, self.grouping

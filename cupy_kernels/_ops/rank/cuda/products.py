@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from cupy_kernels._blocks.divisor import Divisor, ceil_div
+from cupy_kernels._blocks.sort import RadixSortPlan
 from cupy_kernels._ops.rank.cuda import plan
 from cupy_kernels._ops.rank.cuda.index import Index
 from cupy_kernels._ops.rank.cuda.plan import Job, Products
-from cupy_kernels._ops.rank.cuda.sorting import SortPlan
 from cupy_kernels._ops.rank.cuda.table import THREADS, Key, sum_width
 from cupy_kernels._runtime.fusion import PendingLaunch
 from cupy_kernels._runtime.kernel import Kernel
@@ -51,10 +51,11 @@ def input_gradient(
     """Two steps, of which the second has something to do only if the table is not mirrored."""
     table, lengths, real = index.table, RowLengths(*job.lengths(True)), compute_dtype(job.dtype)
     products, blocks, batch_size = plan.plan_batches(job)
-    sort, carry_count = SortPlan.of(table, Key.PEER), 2 * ceil_div(table.slots, batch_size)
+    sort = RadixSortPlan.of(table.keys(Key.PEER).layout, job.device)
+    carry_count = 2 * ceil_div(table.slots, batch_size)
     counters = table.ints(2)
     scratch = (
-        table.ints(sort.parts << sort.bits),
+        table.ints(sort.histogram_size),
         table.ints(2 * (1 + table.slots)),
         job.device.empty((blocks, batch_size, products.tiling.n), real),
         job.device.empty((carry_count, lengths.cols), real),

@@ -1,5 +1,6 @@
 """The host's side of kernels_cu/rank/table.cuh, and the check of a table's values."""
 
+from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
 from math import gcd
@@ -7,11 +8,13 @@ from typing import NamedTuple
 
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.divisor import Divisor, ceil_div
+from cupy_kernels._blocks.sort import KeyLayout, KeySource, RadixSort
 from cupy_kernels._ops.rank.problem import bad_row_error
 from cupy_kernels._runtime import recording
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._runtime.kernel import Kernel
+from cupy_kernels._runtime.signature import Instance
 from cupy_kernels._types import INT32, Array, DType, compute_dtype
 
 # Of nearly every kernel here, so that they can share launches.
@@ -21,6 +24,12 @@ THREADS = 128
 class Key(IntEnum):
     BLOCK = 0
     PEER = 1
+
+
+@dataclass(frozen=True)
+class SlotKeys(Instance):
+    dtype: DType
+    key: int
 
 
 class TableForm(NamedTuple):
@@ -40,8 +49,16 @@ class Table:
         row_stride, col_stride = (stride // cells.itemsize for stride in cells.strides)
         self.form = TableForm(row_stride, col_stride, Divisor.of(self.ranks), self.rows)
 
-    def key_count(self, key: Key) -> int:
-        return self.ranks**2 if key is Key.BLOCK else self.rows
+    def keys(self, key: Key) -> KeySource:
+        """For sorting the present slots."""
+        layout = KeyLayout(*self.form, self.ranks**2 if key is Key.BLOCK else self.rows)
+        return KeySource(
+            "rank/slot_keys.cuh", SlotKeys(self.cells.dtype, int(key)), self.cells, layout
+        )
+
+    def sort(self, key: Key, result: Array, offsets: Array | None = None) -> RadixSort:
+        """A sort by block shares the device with the kernels that it is fused with."""
+        return RadixSort(self.keys(key), result, offsets, sm_share=3 if key is Key.BLOCK else 1)
 
     def ints(self, count: int) -> Array:
         return self.device.empty((count,), INT32)

@@ -1,0 +1,50 @@
+// The sort's input and output. It sorts item numbers, and asks a key source for their keys, so
+// keys can be computed on the fly and are never stored.
+//
+// A key source is an aggregate of {const Element* data, KeyLayout layout}, with
+// `OptionalKey operator()(int item) const`.
+#pragma once
+#include "common/divisor.cuh"
+
+namespace ck {
+
+// Items are numbered in row-major order over rows x cols, and keys are in [0, key_count).
+// The strides are those of the key source's array, in elements.
+struct KeyLayout {
+  int64 row_stride;
+  int64 col_stride;
+  Divisor cols;
+  int rows;
+  int key_count;
+};
+
+CK_DEVICE int item_count(const KeyLayout& layout) { return layout.rows * int(layout.cols.value); }
+
+// The sort drops an item whose key is not valid.
+struct OptionalKey {
+  bool is_valid;
+  int value;
+};
+
+// The key source for a strided matrix of indices. Those out of range are dropped.
+template <class Element> struct IndexKeys {
+  const Element* data;
+  KeyLayout layout;
+
+  CK_DEVICE OptionalKey operator()(int item) const {
+    const auto [row, col] = divide(item, layout.cols);
+    const Element index = data[row * layout.row_stride + col * layout.col_stride];
+    return {uint64(index) < uint64(layout.key_count), int(index)};
+  }
+};
+
+// Item numbers after a prefix of their count, which only the device knows.
+struct ItemList {
+  const int* words;
+
+  CK_DEVICE int size() const { return words[0]; }
+  CK_DEVICE int operator[](int i) const { return words[1 + i]; }
+  CK_DEVICE const int* from(int i) const { return words + 1 + i; }
+};
+
+}  // namespace ck

@@ -1,0 +1,27 @@
+// offsets[key] = where that key's segment starts in a sorted ItemList, for keys up to and including
+// key_count. One thread per key, by binary search. A one-pass sort gets these from its scan.
+#include "common/sort/keys.cuh"
+#include "common/virtual_block.cuh"
+
+namespace ck {
+
+template <class Element, class Keys>
+CK_KERNEL segment_offsets(const Element* data, const int* sorted, int* offsets, KeyLayout layout,
+                          VirtualBlock vblock) {
+  const Keys keys{data, layout};
+  const ItemList list{sorted};
+  const int key = global_thread(vblock);
+  if (key > layout.key_count) return;
+  int low = 0;
+  for (int high = list.size(); low < high;) {
+    const int middle = low + (high - low) / 2;
+    if (keys(list[middle]).value < key) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  offsets[key] = low;
+}
+
+}  // namespace ck

@@ -1,0 +1,169 @@
+// One pass of a stable LSD radix sort, as two kernels: a histogram of each block's partition of the
+// items, and a scatter. Each block of the scatter scans the histograms for itself, which saves a
+// launch. `source` is the previous pass's ItemList, or null for all the items in order.
+#include "common/loops.cuh"
+#include "common/pack.cuh"
+#include "common/reduce/warp.cuh"
+#include "common/sort/keys.cuh"
+#include "common/virtual_block.cuh"
+
+namespace ck {
+
+struct RadixSortPlan {
+  int passes;
+  int digit_bits;
+  int partitions;
+};
+
+// `bins` is a power of two, from 4 to 256.
+struct RadixDigit {
+  int shift;
+  int bins;
+};
+
+// A dropped item is in bin -1.
+struct BinnedItem {
+  int item;
+  int bin;
+};
+
+// One block's contiguous share of the items.
+template <class Keys> struct RadixPartition {
+  Keys keys;
+  const int* source;
+  RadixDigit digit;
+  int first;
+  int count;
+
+  CK_DEVICE RadixPartition(const Keys& keys, const int* source, RadixDigit digit,
+                           VirtualBlock vblock)
+      : keys(keys), source(source), digit(digit) {
+    const int total = source ? ItemList{source}.size() : item_count(keys.layout);
+    const int per_block = ceil_div(total, vblock.count);
+    first = vblock.index * per_block;
+    count = min(per_block, total - first);
+  }
+
+  CK_DEVICE BinnedItem operator()(int i) const {
+    const int item = source ? ItemList{source}[first + i] : first + i;
+    const OptionalKey key = keys(item);
+    return {item, key.is_valid ? key.value >> digit.shift & (digit.bins - 1) : -1};
+  }
+};
+
+template <class Element, class Keys>
+CK_KERNEL radix_histogram(const Element* data, const int* source, int* histograms, KeyLayout layout,
+                          RadixDigit digit, VirtualBlock vblock) {
+  const RadixPartition<Keys> partition({data, layout}, source, digit, vblock);
+  int* histogram = static_cast<int*>(dynamic_shared_memory());
+#pragma unroll 1
+  for (int b = threadIdx.x; b < digit.bins; b += blockDim.x) histogram[b] = 0;
+  __syncthreads();
+  block_strided_for(partition.count, partition, [&](int, BinnedItem item) {
+    if (item.bin >= 0) atomicAdd(&histogram[item.bin], 1);
+  });
+  __syncthreads();
+#pragma unroll 1
+  for (int b = threadIdx.x; b < digit.bins; b += blockDim.x) {
+    histograms[vblock.index * digit.bins + b] = histogram[b];
+  }
+}
+
+// An exclusive scan in (bin, block) order. `bin_offsets` gets where each bin starts, and then the
+// total. `block_offsets` gets where this block's items of each bin start.
+CK_DEVICE void scan_histograms(const int* histograms, int bins, VirtualBlock vblock,
+                               int* bin_offsets, int* block_offsets) {
+#pragma unroll 1
+  for (int b = threadIdx.x; b < bins; b += blockDim.x) bin_offsets[b] = block_offsets[b] = 0;
+  __syncthreads();
+  // `bins` divides 4 * blockDim.x, so a thread reads the same four bins of every histogram.
+  using Counts = Pack<int, 4>;
+  Counts all{}, earlier{};
+  block_strided_for<8>(
+      vblock.count * bins / 4, [&](int i) { return load_vector<Counts>(histograms + 4 * i); },
+      [&](int i, const Counts& counts) {
+        for (int n = 0; n < 4; ++n) {
+          all.values[n] += counts.values[n];
+          earlier.values[n] += 4 * i < vblock.index * bins ? counts.values[n] : 0;
+        }
+      });
+  for (int n = 0; n < 4; ++n) {
+    const int b = (4 * threadIdx.x + n) & (bins - 1);
+    if (all.values[n]) atomicAdd(&bin_offsets[b], all.values[n]);
+    if (earlier.values[n]) atomicAdd(&block_offsets[b], earlier.values[n]);
+  }
+  __syncthreads();
+  if (threadIdx.x < 32) {
+    int total = 0;
+#pragma unroll 1
+    for (int b = threadIdx.x; b < max(bins, 32); b += 32) {
+      const LaneSums sums = scan_lanes(b < bins ? bin_offsets[b] : 0);
+      if (b < bins) block_offsets[b] += bin_offsets[b] = total + sums.below;
+      total += sums.total;
+    }
+    if (threadIdx.x == 0) bin_offsets[bins] = total;
+  }
+  __syncthreads();
+}
+
+// Writes the ItemList `sorted`, and the first `offset_count` bin offsets to `offsets`.
+template <class Element, class Keys>
+CK_KERNEL radix_scatter(const Element* data, const int* source, const int* histograms, int* sorted,
+                        int* offsets, KeyLayout layout, RadixDigit digit, int offset_count,
+                        VirtualBlock vblock) {
+  constexpr int kItems = 4;
+  const RadixPartition<Keys> partition({data, layout}, source, digit, vblock);
+  const int bins = digit.bins, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  int* block_offsets = static_cast<int*>(dynamic_shared_memory());
+  int* bin_offsets = block_offsets + bins;
+  // A histogram for each warp, which a scan across the warps turns into offsets.
+  int* warp_bins = bin_offsets + bins + 1;
+  int* own_bins = warp_bins + warp * bins;
+
+  scan_histograms(histograms, bins, vblock, bin_offsets, block_offsets);
+  if (global_thread(vblock) == 0) sorted[0] = bin_offsets[bins];
+  for (int b = global_thread(vblock); b < offset_count; b += grid_threads(vblock)) {
+    offsets[b] = bin_offsets[b];
+  }
+
+  for (int done = 0; done < partition.count; done += kItems * blockDim.x) {
+    // Warp-striped, so that ranking by item and then by lane is stable.
+    BinnedItem items[kItems];
+    int ranks[kItems];
+#pragma unroll
+    for (int n = 0; n < kItems; ++n) {
+      const int i = done + (warp * kItems + n) * 32 + lane;
+      items[n] = partition(min(i, partition.count - 1));
+      if (i >= partition.count) items[n].bin = -1;
+    }
+#pragma unroll 1
+    for (int b = lane; b < bins; b += 32) own_bins[b] = 0;
+#pragma unroll
+    for (int n = 0; n < kItems; ++n) {
+      const int bin = items[n].bin;
+      const unsigned same = __match_any_sync(~0u, bin);
+      __syncwarp();
+      ranks[n] = bin < 0 ? 0 : own_bins[bin] + __popc(same & ((1u << lane) - 1));
+      __syncwarp();
+      // The highest lane of each bin updates its count.
+      if (bin >= 0 && same >> lane == 1) own_bins[bin] = ranks[n] + 1;
+    }
+    __syncthreads();
+#pragma unroll 1
+    for (int b = threadIdx.x; b < bins; b += blockDim.x) {
+      for (int w = 0; w < blockDim.x / 32; ++w) {
+        const int count = warp_bins[w * bins + b];
+        warp_bins[w * bins + b] = block_offsets[b];
+        block_offsets[b] += count;
+      }
+    }
+    __syncthreads();
+#pragma unroll
+    for (int n = 0; n < kItems; ++n) {
+      if (items[n].bin >= 0) sorted[1 + own_bins[items[n].bin] + ranks[n]] = items[n].item;
+    }
+    __syncwarp();
+  }
+}
+
+}  // namespace ck

@@ -1,0 +1,42 @@
+"""The radix sort, on plain arrays of indices."""
+
+import numpy as np
+import pytest
+
+from cupy_kernels._blocks.sort import RadixSort, index_keys
+from tests.support.arrays import laid_out
+
+
+def assert_sorts(device, indices, key_count):
+    result, offsets = (device.put(np.full(1 + n, -1, np.int32)) for n in (indices.size, key_count))
+    RadixSort(index_keys(device.put(indices), key_count), result, offsets).run()
+    keys = indices.ravel()
+    kept = np.flatnonzero((keys >= 0) & (keys < key_count))
+    expected = kept[np.argsort(keys[kept], kind="stable")]
+    count, *items = device.get(result)
+    np.testing.assert_array_equal(items[:count], expected)
+    starts = np.searchsorted(keys[expected], np.arange(key_count + 1))
+    np.testing.assert_array_equal(device.get(offsets), starts)
+
+
+@pytest.mark.parametrize("size", [1, 513, 5000])
+@pytest.mark.parametrize(("key_count", "passes"), [(1, 1), (256, 1), (257, 2), (70_000, 3)])
+def test_the_order_is_stable(device, launches, size, key_count, passes):
+    indices = np.random.default_rng(0).integers(key_count, size=size, dtype=np.int32)
+    assert_sorts(device, indices, key_count)
+    assert sum(name.startswith("radix_scatter") for name in launches) == passes
+
+
+@pytest.mark.parametrize("key_count", [7, 300])
+@pytest.mark.parametrize("dropped", [0.3, 1])
+def test_indices_out_of_range_are_dropped(device, key_count, dropped):
+    random = np.random.default_rng(1)
+    bad = random.choice([-1, key_count, 2**32, -(2**63)], 2000)
+    indices = np.where(random.random(2000) < dropped, bad, random.integers(key_count, size=2000))
+    assert_sorts(device, indices, key_count)
+
+
+@pytest.mark.parametrize("layout", ["transposed", "reversed", "stepped"])
+def test_a_matrix_of_any_strides_is_read_in_c_order(device, layout):
+    indices = np.random.default_rng(2).integers(300, size=(41, 37), dtype=np.int32)
+    assert_sorts(device, laid_out(indices, layout), 300)
