@@ -44,6 +44,7 @@ REDUCTIONS = [
 ]
 INDEX_KEYS = {"Element Keys": [(dtype, IndexKeys(dtype)) for dtype in (SHORT, LONG)]}
 TEMPLATES = {
+    ("common/pad_matrices.cu", "pad_matrices"): {"T kWidth": [(F16, 4), (F64, 1)]},
     ("common/sort/radix_sort.cu", "radix_histogram"): INDEX_KEYS,
     ("common/sort/radix_sort.cu", "radix_scatter"): INDEX_KEYS,
     ("common/sort/offsets.cu", "segment_offsets"): INDEX_KEYS,

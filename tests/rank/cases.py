@@ -43,7 +43,6 @@ TEMPLATES = {
     ("rank/mirrors.cu", "rank_find_unmirrored"): CELLS,
     ("rank/param_gradient.cu", "rank_multiply_pieces"): TILINGS,
     ("rank/param_gradient.cu", "rank_sum_pieces"): {"T": [F16, F64]},
-    ("rank/resize.cu", "rank_resize"): SUMMED,
     ("rank/check.cu", "rank_find_bad_row"): CELLS,
     ("rank/group.cu", "rank_group_rows"): {"Cell kChunk": [(SHORT, 1024), (LONG, 2048)]},
     ("rank/slot_keys.cuh common/sort/radix_sort.cu", "radix_histogram"): SORTED,

@@ -1,9 +1,9 @@
 """The two passes of rank attention."""
 
 from cupy_kernels._blocks.divisor import round_up
+from cupy_kernels._blocks.padding import padded
 from cupy_kernels._ops.rank.cuda import plan, products
 from cupy_kernels._ops.rank.cuda.index import Index, Needs
-from cupy_kernels._ops.rank.cuda.padding import padded
 from cupy_kernels._ops.rank.cuda.table import Table
 from cupy_kernels._ops.rank.problem import RankAttention
 from cupy_kernels._runtime.device import device_of

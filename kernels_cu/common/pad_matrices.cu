@@ -1,5 +1,5 @@
-// A dense batch of matrices, cropped or padded with zeros to another size.
-// One thread for each kWidth elements of `dest`. Requires that many to divide it and to align it.
+// Copies a dense batch of matrices to one of another size, cropping or padding with zeros.
+// One thread per kWidth elements of `dest`, whose size and alignment must be multiples of that.
 #include "common/divisor.cuh"
 #include "common/pack.cuh"
 #include "common/virtual_block.cuh"
@@ -7,8 +7,8 @@
 namespace ck {
 
 template <class T, int kWidth>
-CK_KERNEL rank_resize(const T* source, T* dest, int source_rows, int source_cols, Divisor rows,
-                      Divisor cols, int64 size, VirtualBlock vblock) {
+CK_KERNEL pad_matrices(const T* source, T* dest, int source_rows, int source_cols, Divisor rows,
+                       Divisor cols, int64 size, VirtualBlock vblock) {
   const int64 first = global_thread(vblock) * kWidth;
   if (first >= size) return;
   const auto in_row = divide(first, cols), in_matrix = divide(in_row.quotient, rows);
