@@ -38,7 +38,9 @@ def _copy(source: Array, source_shape: Shape, dest: Array, shape: Shape) -> Pend
 
 
 @contextmanager
-def padded(device: Device, inputs: list[Operand], outputs: list[Operand]) -> Iterator[list[Array]]:
+def padded_copies(
+    device: Device, inputs: list[Operand], outputs: list[Operand]
+) -> Iterator[list[Array]]:
     """Yields each array, or a dense, aligned, padded copy. Outputs are copied back on exit."""
     arrays, pads, crops = [], [], []
     with ExitStack() as stack:

@@ -1,22 +1,23 @@
-// The radix sort's key source for a rank table: the items are its slots.
+// The radix sort's key source for a rank table. The items are its slots; absent ones are dropped.
 #pragma once
 #include "common/sort/keys.cuh"
 #include "rank/table.cuh"
 
 namespace ck {
 
-template <class Cell, int kKey> struct SlotKeys {
-  const Cell* data;
+template <class Index, int kKey> struct SlotKeys {
+  const Index* data;
   KeyLayout layout;
 
-  static CK_DEVICE KeyLayout layout_of(const Table<Cell>& table) {
-    const int key_count = Key(kKey) == Key::kBlock ? table.ranks() * table.ranks() : table.rows();
-    return {table.form.row_stride, table.form.col_stride, table.form.ranks, table.rows(), key_count};
+  static CK_DEVICE KeyLayout layout_of(const TableLayout& table) {
+    const int weight_blocks = table.ranks.value * table.ranks.value;
+    const int key_count = SlotKey(kKey) == SlotKey::kWeightBlock ? weight_blocks : table.rows;
+    return {table.row_stride, table.col_stride, table.ranks, table.rows, key_count};
   }
 
   CK_DEVICE OptionalKey operator()(int slot) const {
-    const Table<Cell> table{data, {layout.row_stride, layout.col_stride, layout.cols, layout.rows}};
-    const Pair pair = table.pair(slot);
+    const TableLayout table{layout.row_stride, layout.col_stride, layout.cols, layout.rows};
+    const Pair pair = Table<Index>{data, table}.pair(slot);
     return {pair.is_present, key_of<kKey>(pair)};
   }
 };

@@ -55,14 +55,14 @@ def one_rank(random, n, ranks):
 
 
 def one_row(random, n, ranks):
-    """Everybody lists the same row, under every rank."""
+    """Every row lists the same row, under every rank."""
     table = np.full((n, 2 * ranks + 1), n // 2, np.int32)
     table[:, 0], table[:, 1::2] = random.integers(1, ranks + 1, n), np.arange(1, ranks + 1)
     return table
 
 
 def one_change(random, n, ranks):
-    """Page views, but for one cell."""
+    """Page views, except for one entry."""
     table = pages(random, n, ranks)
     if n:
         row, col = random.integers(table.shape)

@@ -81,18 +81,18 @@ def test_scratch_is_a_small_multiple_of_the_operands(gpu, shape, dtype):
     pool = gpu.cupy.cuda.MemoryPool()
     with gpu.cupy.cuda.using_allocator(pool.malloc):
         ck.vjp(ck.rank_attention, *arrays[1:])[1](arrays[0])
-    # One part of that is the results.
+    # The limit includes the results.
     assert pool.total_bytes() <= 6 * sum(array.nbytes for array in arrays)
 
 
 @pytest.mark.huge
-@pytest.mark.parametrize("is_mirrored", [True, False])
-def test_ten_million_instances_and_past_2_to_the_32_elements(gpu, is_mirrored):
+@pytest.mark.parametrize("is_symmetric", [True, False])
+def test_ten_million_instances_and_past_2_to_the_32_elements(gpu, is_symmetric):
     cupy, n, features = gpu.cupy, 10_000_000, 432
     rows = cupy.arange(n)
     table = ck.make_rank_offset(rows // 2, rows % 2 + 1, 2)
     assert (table[:, 2] == rows // 2 * 2).all()
-    if not is_mirrored:
+    if not is_symmetric:
         table[:, 3:] = cupy.asarray([1, n - 1])
     x = cupy.zeros((n, features), np.float16)
     x[:, -1] = last = rows % 7 - 3

@@ -1,10 +1,10 @@
-"""Each way that the work is cut up, at sizes where it has several parts."""
+"""Each path through the kernels, at sizes with several chunks, tiles, batches and slices."""
 
 import numpy as np
 import pytest
 
 from cupy_kernels._ops.rank.cuda import plan
-from cupy_kernels._ops.rank.cuda.index import Index, Needs
+from cupy_kernels._ops.rank.cuda.metadata import TableMetadata, WantedResults
 from cupy_kernels._ops.rank.cuda.table import Table
 from cupy_kernels._ops.rank.problem import RankAttention
 from cupy_kernels._runtime.device import current_device
@@ -16,19 +16,23 @@ from tests.support.cards import CARDS, card_of
 F32, F64, F16, _ = FLOATS
 
 
-def index_of(device, table):
-    job = plan.Job(RankAttention(len(table), table.shape[1] // 2, 8, 8), F16, current_device())
-    index = Index(Table(device.put(table)), plan.grouping(job), Needs(True, True, True))
-    index.build()
-    return index
+def metadata_of(device, table):
+    problem = plan.PaddedProblem(
+        RankAttention(len(table), table.shape[1] // 2, 8, 8), F16, current_device()
+    )
+    metadata = TableMetadata(
+        Table(device.put(table)), plan.plan_row_chunks(problem), WantedResults(True, True, True)
+    )
+    metadata.build()
+    return metadata
 
 
 @pytest.mark.parametrize("kind", tables.KINDS)
 def test_each_plan_takes_its_tables(device, kind):
     random = np.random.default_rng(0)
     table = kind(random, 2300, 3)
-    is_mirrored = kind in (tables.pages, tables.holes, tables.all_absent)
-    assert device.get(index_of(device, table).flags).any() != is_mirrored
+    is_symmetric = kind in (tables.pages, tables.holes, tables.all_absent)
+    assert device.get(metadata_of(device, table).asymmetry_flags).any() != is_symmetric
     check(device, *operands(random, table, 8, 8, F16))
 
 
@@ -39,16 +43,16 @@ def test_chunks_in_several_bands(device, monkeypatch):
     check(device, *operands(random, tables.pages(random, 2300, 2), 8, 8, F16))
 
 
-def test_a_pair_that_is_listed_twice_is_not_mirrored_by_one_in_return(device):
+def test_a_pair_listed_twice_with_one_reverse_is_not_symmetric(device):
     table = np.int32([[1, 2, 1, 2, 1], [2, 1, 0, 0, 0]])
     check(device, *operands(np.random.default_rng(2), table, 8, 8, F16))
 
 
-def test_tiles_of_page_views_multiply_little_but_the_pairs(device):
+def test_tiles_of_page_views_waste_few_products(device):
     table = tables.pages(np.random.default_rng(3), 4096, 3)
-    index = index_of(device, table)
-    # A warp skips a block of weights that none of its rows needs.
-    warps = device.get(index.order).reshape(-1, 32)
+    metadata = metadata_of(device, table)
+    # A warp skips a weight block that none of its rows needs.
+    warps = device.get(metadata.row_order).reshape(-1, 32)
     is_listed = (table[warps][..., 1::2] > 0) & (warps >= 0)[..., None]
     assert is_listed.sum() == sum(len(rows) for *_, rows, _ in pairs(table))
     assert 32 * is_listed.any(axis=1).sum() < 1.15 * is_listed.sum()
@@ -88,8 +92,12 @@ def test_cards_without_tensor_cores(emulated, launches):
 @pytest.mark.parametrize("shape", [(100, 3, 8, 8), (10**7, 32, 512, 512), (10**5, 3, 1000, 64)])
 def test_plans_fit_shared_memory(arch, dtype, shape):
     card = card_of(arch)
-    job = plan.Job(RankAttention(*shape), dtype, card)
-    plans = [plan.plan_tiles(job, False), plan.plan_tiles(job, True), plan.plan_batches(job)]
-    for products, *_ in *plans, plan.plan_pieces(job):
-        assert products.shared_bytes <= card.shared_bytes
-        assert products.shared_bytes * products.min_blocks <= card.sm_shared_bytes
+    problem = plan.PaddedProblem(RankAttention(*shape), dtype, card)
+    plans = [
+        plan.plan_grouped_gemm(problem, False),
+        plan.plan_grouped_gemm(problem, True),
+        plan.plan_dx_scatter(problem),
+    ]
+    for resources, *_ in *plans, plan.plan_dparam(problem):
+        assert resources.shared_bytes <= card.shared_bytes
+        assert resources.shared_bytes * resources.occupancy <= card.sm_shared_bytes

@@ -89,7 +89,7 @@ def test_the_backward_call_gives_the_bits_of_the_pullback(backend, kind, wrt):
 def test_nan_and_infinity_reach_only_what_depends_on_them(backend, kind, dtype, spoilt):
     random = np.random.default_rng(2)
     arrays = operands(random, kind(random, 60, 3), 8, 8, dtype)
-    # Whole numbers have a low part of zero, and zero times infinity is NaN.
+    # In 3xTF32 a whole number's small term is zero, and zero times infinity is NaN.
     arrays[3 if spoilt < 3 else 1][...] = random.choice([-2, 1, 3], 8)
     cells = arrays[spoilt].reshape(-1)
     cells[random.choice(cells.size, 6, replace=False)] = [np.nan, np.inf, -np.inf] * 2

@@ -1,8 +1,8 @@
 """Rank attention and its building blocks on the GPU. No array may be empty."""
 
+from cupy_kernels._ops.rank.cuda.attention import rank_attention, rank_attention_backward
 from cupy_kernels._ops.rank.cuda.building_blocks import expand, merge
 from cupy_kernels._ops.rank.cuda.page_views import make_table
-from cupy_kernels._ops.rank.cuda.passes import rank_attention, rank_attention_backward
 from cupy_kernels._ops.rank.cuda.table import check_table
 
 __all__ = [

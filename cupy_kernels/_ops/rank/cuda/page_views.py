@@ -14,12 +14,12 @@ def make_table(page_view: Array, rank: Array, table: Array) -> None:
     """`table` is dense."""
     device, (rows, cols) = device_of(table), table.shape
     id_stride, rank_stride = (array.strides[0] // array.itemsize for array in (page_view, rank))
-    # At most half of the hash table is used.
+    # A load factor of at most one half.
     hash_bits = (2 * rows - 1).bit_length()
-    cells = device.empty((2**hash_bits + rows * (cols // 2),), INT32)
-    memory.fill(cells, -1)
-    leaders, lasts = cells[: 2**hash_bits], cells[2**hash_bits :]
-    own_leaders = device.empty((rows,), INT32)
+    scratch = device.empty((2**hash_bits + rows * (cols // 2),), INT32)
+    memory.fill(scratch, -1)
+    hash_table, members = scratch[: 2**hash_bits], scratch[2**hash_bits :]
+    leaders = device.empty((rows,), INT32)
     Kernel(_FILE, "rank_join_page_views", THREADS, Id=page_view.dtype, Rank=rank.dtype).bind(
         device,
         ceil_div(rows, THREADS),
@@ -29,7 +29,7 @@ def make_table(page_view: Array, rank: Array, table: Array) -> None:
         rows=rows,
         max_rank=cols // 2,
         hash_bits=hash_bits,
-    )(page_view, rank, leaders, lasts, own_leaders)
+    )(page_view, rank, hash_table, members, leaders)
     Kernel(_FILE, "rank_write_table", THREADS, Rank=rank.dtype).bind(
         device,
         ceil_div(table.size, THREADS),
@@ -37,4 +37,4 @@ def make_table(page_view: Array, rank: Array, table: Array) -> None:
         rank_stride=rank_stride,
         rows=rows,
         cols=Divisor.of(cols),
-    )(rank, lasts, own_leaders, table)
+    )(rank, members, leaders, table)

@@ -1,4 +1,4 @@
-"""How rank attention's work is cut up: pure functions of the problem and the device."""
+"""Rank attention's tile and split-K heuristics: pure functions of the problem and the device."""
 
 from math import isqrt
 from typing import NamedTuple
@@ -10,146 +10,156 @@ from cupy_kernels._ops.rank.problem import RankAttention
 from cupy_kernels._runtime.device import Device
 from cupy_kernels._types import FLOAT64, DType, compute_dtype
 
-GROUP_THREADS = 1024
-TILE_ROWS = 64
-STAGE_BYTES = 128
-# Of the rows that are in use at one time, so that they stay in L2.
+BUCKET_THREADS = 1024
+TILE_M = 64
+K_TILE_BYTES = 128
+# The rows of A and of the result in one band of the schedule, which should stay in L2.
 BAND_BYTES = 24 * 2**20
-LARGEST_BATCH = 2048
-SHORTEST_PIECE = 256
+MAX_BATCH_SIZE = 2048
+MIN_SLICE_K = 256
 # A longer sum in one accumulator would lose accuracy.
-LONGEST_PIECE = 8192
+MAX_SLICE_K = 8192
 
 
-class Products(NamedTuple):
-    """A kernel's tiles, its shared memory, and how many of its blocks a multiprocessor holds."""
+class ShapeKN(NamedTuple):
+    k: int
+    n: int
 
-    tiling: Sm80Config
+
+class GemmResources(NamedTuple):
+    """A GEMM kernel's tiles, its shared memory, and its occupancy in blocks per SM."""
+
+    config: Sm80Config
     shared_bytes: int
-    min_blocks: int
+    occupancy: int
 
 
-class Job(NamedTuple):
-    problem: RankAttention
+class PaddedProblem(NamedTuple):
+    """A problem whose D and O are whole 16-byte vectors, with its dtype and device."""
+
+    sizes: RankAttention
     dtype: DType
     device: Device
 
     @property
-    def method(self) -> MathMode:
-        return math_mode_for(self.dtype, self.problem.tf32, self.device)
+    def math(self) -> MathMode:
+        return math_mode_for(self.dtype, self.sizes.tf32, self.device)
 
-    def lengths(self, is_backward: bool) -> tuple[int, int]:
-        """Of a row of the source and of the result."""
-        features, outputs = self.problem.features, self.problem.outputs
-        return (outputs, features) if is_backward else (features, outputs)
-
-    def products(
-        self, rows: int, cols: int, stages: int, blocks: int, index_bytes: int
-    ) -> Products:
-        """Always with four warps, so that any two kernels can share a launch."""
-        warp_cols = 64 if rows * cols > 64 * 64 else 32
-        warp_rows, depth = rows * cols // (4 * warp_cols), STAGE_BYTES // self.dtype.itemsize
-        tiling = Sm80Config(
-            self.dtype, self.method, rows, cols, depth, warp_rows, warp_cols, stages
-        )
-        tiling = tiling.within(self.device.shared_bytes - index_bytes)
-        shared_bytes, most = (
-            tiling.pipeline_bytes + index_bytes,
-            2 if self.dtype == FLOAT64 else blocks,
-        )
-        occupancy = self.device.occupancy(tiling.threads, shared_bytes, most)
-        return Products(tiling, shared_bytes, occupancy)
+    def shape_kn(self, is_backward: bool) -> ShapeKN:
+        """Of the GEMM for y, or for dx."""
+        features, outputs = self.sizes.features, self.sizes.outputs
+        return ShapeKN(outputs, features) if is_backward else ShapeKN(features, outputs)
 
 
-def _side(length: int, *, may_be_wide: bool) -> int:
-    """A tile's side. A wide one loads the other operand half as often, unless it pads more."""
-    is_wide = may_be_wide and (-length % 128 < 64 or length > 512)
-    return 128 if is_wide else 64 if length > 32 else 32
+def _resources(
+    problem: PaddedProblem, m: int, n: int, stages: int, max_occupancy: int, index_bytes: int
+) -> GemmResources:
+    """Always four warps, so that any two kernels can be fused horizontally.
+
+    `index_bytes` is the shared memory beside the pipeline, which holds gather indices.
+    """
+    _, dtype, device = problem
+    warp_n = 64 if m * n > 64 * 64 else 32
+    warp_m, k = m * n // (4 * warp_n), K_TILE_BYTES // dtype.itemsize
+    config = Sm80Config(dtype, problem.math, m, n, k, warp_m, warp_n, stages)
+    config = config.within(device.shared_bytes - index_bytes)
+    shared_bytes = config.pipeline_bytes + index_bytes
+    limit = 2 if dtype == FLOAT64 else max_occupancy
+    return GemmResources(
+        config, shared_bytes, device.occupancy(config.threads, shared_bytes, limit)
+    )
 
 
-class Grouping(NamedTuple):
-    """How group.cu deals out the rows."""
+def _tile_extent(extent: int, *, may_be_wide: bool) -> int:
+    """128 loads the other operand half as often as 64, which pays unless it adds much padding."""
+    is_wide = may_be_wide and (-extent % 128 < 64 or extent > 512)
+    return 128 if is_wide else 64 if extent > 32 else 32
 
-    chunk_rows: int
-    chunk_tiles: int
+
+class RowChunks(NamedTuple):
+    """The chunks that bucket_rows.cu sorts: the rows and the most M tiles of each, and how many."""
+
+    rows: int
+    tiles: int
     chunks: int
 
     @property
-    def tiles(self) -> int:
-        return self.chunks * self.chunk_tiles
+    def total_tiles(self) -> int:
+        return self.chunks * self.tiles
 
 
-def grouping(job: Job) -> Grouping:
+def plan_row_chunks(problem: PaddedProblem) -> RowChunks:
     """A larger chunk fills its tiles better, but takes longer to sort."""
-    rows, ranks = job.problem.rows, job.problem.ranks
-    is_quick = job.method == MathMode.TENSOR_OP and rows <= GROUP_THREADS * job.device.sm_count
-    chunk_rows = GROUP_THREADS * (1 if is_quick and ranks <= 8 else 2)
-    # Each rank, and the rows without pairs, may end in a part of a tile.
-    chunk_tiles = ceil_div(min(rows, chunk_rows), TILE_ROWS) + min(rows, ranks)
-    return Grouping(chunk_rows, chunk_tiles, ceil_div(rows, chunk_rows))
+    rows, ranks = problem.sizes.rows, problem.sizes.ranks
+    is_one_wave = rows <= BUCKET_THREADS * problem.device.sm_count
+    is_gemm_short = problem.math == MathMode.TENSOR_OP and is_one_wave and ranks <= 8
+    chunk_rows = BUCKET_THREADS * (1 if is_gemm_short else 2)
+    # Each own rank's bucket, and that of the rows without pairs, may end in a partial tile.
+    chunk_tiles = ceil_div(min(rows, chunk_rows), TILE_M) + min(rows, ranks)
+    return RowChunks(chunk_rows, chunk_tiles, ceil_div(rows, chunk_rows))
 
 
-class TileSchedule(NamedTuple):
-    col_tiles: Divisor
+class BandSchedule(NamedTuple):
+    n_tiles: Divisor
     band_tiles: Divisor
     band_chunks: int
     chunk_tiles: int
     chunks: int
 
 
-def plan_tiles(job: Job, is_backward: bool) -> tuple[Products, TileSchedule]:
-    """Wide tiles for dx have fewer stages and registers, to fit beside the pieces of dparam."""
-    depth, cols = job.lengths(is_backward)
-    may_be_wide = job.method != MathMode.SIMT and (job.dtype.itemsize == 2 or not is_backward)
-    side = _side(cols, may_be_wide=may_be_wide)
-    if side == 128:
-        stages, blocks = (2, 3) if is_backward else (3, 2)
+def plan_grouped_gemm(
+    problem: PaddedProblem, is_backward: bool
+) -> tuple[GemmResources, BandSchedule]:
+    """Wide tiles for dx get fewer stages and registers, since dparam's GEMM shares their launch."""
+    (k, n), itemsize = problem.shape_kn(is_backward), problem.dtype.itemsize
+    may_be_wide = problem.math != MathMode.SIMT and (itemsize == 2 or not is_backward)
+    tile_n = _tile_extent(n, may_be_wide=may_be_wide)
+    if tile_n == 128:
+        stages, occupancy = (2, 3) if is_backward else (3, 2)
     else:
-        stages, blocks = 3, 4 if job.method == MathMode.TENSOR_OP else 3
-    index_bytes = 4 * TILE_ROWS * (1 + min(job.problem.ranks, 32)) + 16
-    chunk_rows, chunk_tiles, chunks = grouping(job)
-    band = min(chunks, max(1, BAND_BYTES // (chunk_rows * (depth + cols) * job.dtype.itemsize)))
-    divisors = Divisor.of(ceil_div(cols, side)), Divisor.of(band * chunk_tiles)
-    schedule = TileSchedule(*divisors, band, chunk_tiles, chunks)
-    return job.products(TILE_ROWS, side, stages, blocks, index_bytes), schedule
+        stages, occupancy = 3, 4 if problem.math == MathMode.TENSOR_OP else 3
+    index_bytes = 4 * TILE_M * (1 + min(problem.sizes.ranks, 32)) + 16
+    chunk_rows, chunk_tiles, chunks = plan_row_chunks(problem)
+    band_chunks = min(chunks, max(1, BAND_BYTES // (chunk_rows * (k + n) * itemsize)))
+    divisors = Divisor.of(ceil_div(n, tile_n)), Divisor.of(band_chunks * chunk_tiles)
+    schedule = BandSchedule(*divisors, band_chunks, chunk_tiles, chunks)
+    return _resources(problem, TILE_M, tile_n, stages, occupancy, index_bytes), schedule
 
 
-def plan_batches(job: Job) -> tuple[Products, int, int]:
-    """Also the number of thread blocks, and the size of a batch.
+def plan_dx_scatter(problem: PaddedProblem) -> tuple[GemmResources, int, int]:
+    """Also returns the number of persistent blocks, and the number of pairs in a batch.
 
-    Each thread block keeps a batch's products, and together those take at most three times the
-    memory of dy, dx and the table. A small batch stays in L2, but a large one has more pairs for
-    each block of weights, and leaves fewer carries.
+    Each block has scratch for one batch's products, and together those take at most three times
+    the memory of dy, dx and the table. A small batch stays in L2, but a large one has more pairs
+    for each weight block, and leaves fewer carry-outs.
     """
-    rows, ranks, features, outputs, _ = job.problem
+    rows, ranks, features, outputs, _ = problem.sizes
     slots = rows * ranks
-    side = _side(features, may_be_wide=False)
-    budget = 3 * (rows * (features + outputs) * job.dtype.itemsize + 8 * slots)
-    affordable = budget // (side * compute_dtype(job.dtype).itemsize)
-    size = min(max(256, 16 * ranks**2, isqrt(slots) // 2), slots, LARGEST_BATCH)
-    size = ceil_power_of_two(size)
-    products = job.products(TILE_ROWS, side, 3, 3, 12 * size)
-    wanted = products.min_blocks * job.device.sm_count
-    blocks = min(
-        ceil_div(slots, size) * ceil_div(features, side), wanted, max(affordable // size, 1)
-    )
-    return products, blocks, size
+    tile_n = _tile_extent(features, may_be_wide=False)
+    budget = 3 * (rows * (features + outputs) * problem.dtype.itemsize + 8 * slots)
+    max_pairs = budget // (tile_n * compute_dtype(problem.dtype).itemsize)
+    batch_size = min(max(256, 16 * ranks**2, isqrt(slots) // 2), slots, MAX_BATCH_SIZE)
+    batch_size = ceil_power_of_two(batch_size)
+    resources = _resources(problem, TILE_M, tile_n, 3, 3, 12 * batch_size)
+    tasks = ceil_div(slots, batch_size) * ceil_div(features, tile_n)
+    one_wave = resources.occupancy * problem.device.sm_count
+    return resources, min(tasks, one_wave, max(max_pairs // batch_size, 1)), batch_size
 
 
-class Cutting(NamedTuple):
-    blocks: int
-    extra: int
-    least_length: int
+class GroupedSplitK(NamedTuple):
+    groups: int
+    extra_slices: int
+    min_slice_k: int
 
 
-def plan_pieces(job: Job) -> tuple[Products, Cutting]:
-    """Too few pieces to fill the device, since they share it with dx."""
-    rows, ranks, features, outputs, _ = job.problem
-    down = max(_side(features, may_be_wide=job.method != MathMode.SIMT), 64)
-    across = _side(outputs, may_be_wide=False)
-    tiles = ceil_div(features, down) * ceil_div(outputs, across)
-    wanted = (3 if job.dtype.itemsize == 2 else 4) * job.device.sm_count // (2 * tiles)
-    extra = max(wanted - ranks**2, wanted // 2, rows * ranks // LONGEST_PIECE)
-    cutting = Cutting(ranks**2, min(extra, rows * ranks // SHORTEST_PIECE), SHORTEST_PIECE)
-    stages = 2 if down * across > 64 * 64 else 3
-    return job.products(down, across, stages, 3, 8 * 1024), cutting
+def plan_dparam(problem: PaddedProblem) -> tuple[GemmResources, GroupedSplitK]:
+    """Aims for less than a full wave, since dx's GEMM shares the launch."""
+    rows, ranks, features, outputs, _ = problem.sizes
+    tile_m = max(_tile_extent(features, may_be_wide=problem.math != MathMode.SIMT), 64)
+    tile_n = _tile_extent(outputs, may_be_wide=False)
+    tiles = ceil_div(features, tile_m) * ceil_div(outputs, tile_n)
+    slices = (3 if problem.dtype.itemsize == 2 else 4) * problem.device.sm_count // (2 * tiles)
+    extra = max(slices - ranks**2, slices // 2, rows * ranks // MAX_SLICE_K)
+    split = GroupedSplitK(ranks**2, min(extra, rows * ranks // MIN_SLICE_K), MIN_SLICE_K)
+    stages = 2 if tile_m * tile_n > 64 * 64 else 3
+    return _resources(problem, tile_m, tile_n, stages, 3, 8 * 1024), split

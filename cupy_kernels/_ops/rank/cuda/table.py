@@ -17,12 +17,12 @@ from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._runtime.signature import Instance
 from cupy_kernels._types import INT32, Array, DType, compute_dtype
 
-# Of nearly every kernel here, so that they can share launches.
+# The block size of nearly every kernel here, since horizontal fusion needs equal sizes.
 THREADS = 128
 
 
-class Key(IntEnum):
-    BLOCK = 0
+class SlotKey(IntEnum):
+    WEIGHT_BLOCK = 0
     PEER = 1
 
 
@@ -32,7 +32,7 @@ class SlotKeys(Instance):
     key: int
 
 
-class TableForm(NamedTuple):
+class TableLayout(NamedTuple):
     row_stride: int
     col_stride: int
     ranks: Divisor
@@ -42,51 +42,54 @@ class TableForm(NamedTuple):
 class Table:
     """Kernels read the caller's array as it is, with any strides."""
 
-    def __init__(self, cells: Array) -> None:
-        self.cells, self.device = cells, device_of(cells)
-        self.rows, self.ranks = len(cells), cells.shape[1] // 2
+    def __init__(self, entries: Array) -> None:
+        self.entries, self.device = entries, device_of(entries)
+        self.rows, self.ranks = len(entries), entries.shape[1] // 2
         self.slots = self.rows * self.ranks
-        row_stride, col_stride = (stride // cells.itemsize for stride in cells.strides)
-        self.form = TableForm(row_stride, col_stride, Divisor.of(self.ranks), self.rows)
+        row_stride, col_stride = (stride // entries.itemsize for stride in entries.strides)
+        self.layout = TableLayout(row_stride, col_stride, Divisor.of(self.ranks), self.rows)
 
-    def keys(self, key: Key) -> KeySource:
-        """For sorting the present slots."""
-        layout = KeyLayout(*self.form, self.ranks**2 if key is Key.BLOCK else self.rows)
+    def keys(self, key: SlotKey) -> KeySource:
+        """The key source for sorting the present slots."""
+        layout = KeyLayout(
+            *self.layout, self.ranks**2 if key is SlotKey.WEIGHT_BLOCK else self.rows
+        )
         return KeySource(
-            "rank/slot_keys.cuh", SlotKeys(self.cells.dtype, int(key)), self.cells, layout
+            "rank/slot_keys.cuh", SlotKeys(self.entries.dtype, int(key)), self.entries, layout
         )
 
-    def sort(self, key: Key, result: Array, offsets: Array | None = None) -> RadixSort:
-        """A sort by block shares the device with the kernels that it is fused with."""
-        return RadixSort(self.keys(key), result, offsets, sm_share=3 if key is Key.BLOCK else 1)
+    def sort(self, key: SlotKey, result: Array, offsets: Array | None = None) -> RadixSort:
+        """The sort by weight block leaves most SMs to the kernels that it is fused with."""
+        sm_share = 3 if key is SlotKey.WEIGHT_BLOCK else 1
+        return RadixSort(self.keys(key), result, offsets, sm_share=sm_share)
 
-    def ints(self, count: int) -> Array:
+    def empty_ints(self, count: int) -> Array:
         return self.device.empty((count,), INT32)
 
 
-def pack_width(lengths: tuple[int, ...], *arrays: Array | None) -> int:
-    """The most elements that one access may take, in dense rows of these lengths."""
+def vector_width(lengths: tuple[int, ...], *arrays: Array | None) -> int:
+    """The elements in the widest aligned access to dense rows of these lengths."""
     return gcd(dense.widest_pack(*arrays), *lengths)
 
 
-def sum_width(dtype: DType) -> int:
-    """The most columns that one thread sums."""
+def reduction_width(dtype: DType) -> int:
+    """The columns that one thread reduces: a 16-byte vector of accumulators."""
     return PACK_BYTES // compute_dtype(dtype).itemsize
 
 
 def _raise_first(function: str, arrays: tuple[Array, Array]) -> None:
-    firsts, cells = arrays
-    if device_of(cells).is_capturing():
+    bad_rows, entries = arrays
+    if device_of(entries).is_capturing():
         raise ValueError(f"{function}: check must be False while a CUDA graph is being captured")
-    if (row := int(firsts.get().min())) < len(cells):
-        raise bad_row_error(function, row, cells[row].get().tolist(), len(cells))
+    if (row := int(bad_rows.get().min())) < len(entries):
+        raise bad_row_error(function, row, entries[row].get().tolist(), len(entries))
 
 
 def check_table(function: str, cells: Array) -> None:
-    """Waits for the stream."""
+    """Raises for the first bad row of the table `cells`. Synchronizes the stream."""
     table = Table(cells)
     blocks = min(ceil_div(table.slots, THREADS), 16 * table.device.sm_count)
-    kernel = Kernel("rank/check.cu", "rank_find_bad_row", THREADS, Cell=cells.dtype)
-    firsts = table.ints(blocks)
-    kernel.bind(table.device, blocks, THREADS, INT32.itemsize, form=table.form)(cells, firsts)
-    recording.run_on_host(partial(_raise_first, function), firsts, cells)
+    kernel = Kernel("rank/check.cu", "rank_find_bad_row", THREADS, Index=cells.dtype)
+    bad_rows = table.empty_ints(blocks)
+    kernel.bind(table.device, blocks, THREADS, INT32.itemsize, layout=table.layout)(cells, bad_rows)
+    recording.run_on_host(partial(_raise_first, function), bad_rows, cells)
