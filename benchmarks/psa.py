@@ -14,7 +14,7 @@ from benchmarks.timing import Work
 from cupy_kernels._ops.psa.api import Mode
 from cupy_kernels._ops.psa.cuda import passes, windowed
 from cupy_kernels._ops.psa.cuda.paths import path_of
-from cupy_kernels._ops.psa.problem import Psa, Window
+from cupy_kernels._ops.psa.problem import Kept, Psa, Window
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.matmul import matmul
 from cupy_kernels._types import Shape
@@ -125,7 +125,7 @@ def _against_dense(
     if path_of(problem, x) is not windowed:
         raise AssertionError(f"{title(shape)} with mask {mask} takes the dense path")
 
-    def dense_forward() -> passes.Saved:
+    def dense_forward() -> Kept:
         return passes.psa(problem, x, attention, cupy.empty_like(x))
 
     def dense_backward() -> tuple[Any, Any]:

@@ -3,6 +3,7 @@
 from cupy_kernels import dask as dask
 from cupy_kernels import torch as torch
 from cupy_kernels._core.graph import capture
+from cupy_kernels._core.precompile import precompile
 from cupy_kernels._core.vjp import vjp
 from cupy_kernels._ops.activations.by_mode import activation, activation_backward, add_tensor
 from cupy_kernels._ops.activations.piecewise import (
@@ -109,7 +110,7 @@ from cupy_kernels._ops.softmax.api import (
     softmax_backward,
 )
 
-__version__ = "0.7.0"
+__version__ = "0.8.0"
 
 __all__ = [
     "activation",
@@ -170,6 +171,7 @@ __all__ = [
     "max_pool_backward",
     "mish",
     "mish_backward",
+    "precompile",
     "psa",
     "psa_backward",
     "psa_mask",

@@ -18,6 +18,10 @@ COMPLEX_NAMES = ("complex64", "complex128")
 FLOAT_NAMES = ("float16", "bfloat16", "float32", "float64")
 
 
+class Seed(int):
+    """The key of a random stream. Unlike other ints it never selects a plan."""
+
+
 @lru_cache(maxsize=64)
 def name_of(dtype: DType) -> str:
     """Only its name identifies bfloat16, and NumPy takes microseconds to give it."""

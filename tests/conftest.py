@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from cupy_kernels._runtime import kernel, replay, sources, tensor_maps
-from cupy_kernels._runtime.kernel import Launch
+from cupy_kernels._runtime import kernel, replay, setup, sources
+from cupy_kernels._runtime.launch import Launch
 from tests import emulator
 from tests.support.backends import DeviceBackend, NumpyBackend, real_cupy
 from tests.support.cards import posing_as
@@ -54,7 +54,7 @@ def emulated(monkeypatch):
         # In CI a skip would leave every kernel untested without anyone noticing.
         (pytest.fail if os.environ.get("CI") else pytest.skip)("the emulator needs g++")
     monkeypatch.setitem(sys.modules, "cupy", emulator.cupy)
-    monkeypatch.setattr(tensor_maps, "driver", emulator.modules.scheduler)
+    monkeypatch.setattr(setup, "library", emulator.LIBRARIES.get)
     return DeviceBackend("emulator", emulator.cupy)
 
 
@@ -96,7 +96,7 @@ def launches(monkeypatch):
 
     def record(self, *arrays, **changes):
         launch(self, *arrays, **changes)
-        names.append(self.kernel.signature.instance)
+        names.append(self.signature.instance)
 
     monkeypatch.setattr(Launch, "__call__", record)
     return names
@@ -107,8 +107,8 @@ def use_sources(monkeypatch, tmp_path):
     """Load these files, beside the common headers, as a new process would."""
 
     def forget():
-        for cached in (sources.load_source, kernel._signature, kernel._compile):
-            cached.cache_clear()
+        sources.load_source.cache_clear()
+        kernel.forget()
 
     def use(files):
         for name, text in files.items():

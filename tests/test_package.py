@@ -3,6 +3,7 @@
 import ast
 import inspect
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -43,6 +44,21 @@ def python(code, **options):
 def test_layers_import_one_way(layer):
     used = {n for path in (ROOT / "cupy_kernels" / layer).rglob("*.py") for n in imports_of(path)}
     assert used - sys.stdlib_module_names <= MAY_IMPORT[layer] | {layer, "_types", "numpy"}
+
+
+@pytest.mark.parametrize("adapter", ["dask", "torch"])
+def test_adapters_know_no_family(adapter):
+    used = {n for path in (ROOT / "cupy_kernels" / adapter).rglob("*.py") for n in imports_of(path)}
+    assert not used & {"_ops", "_blocks"}
+
+
+def test_families_do_not_import_each_other():
+    for path in (folder := ROOT / "cupy_kernels" / "_ops").glob("*/**/*.py"):
+        families = re.findall(r"cupy_kernels\._ops\.(\w+)", path.read_text())
+        assert set(families) <= {path.relative_to(folder).parts[0]}, path
+    for path in (folder := ROOT / "kernels_cu").rglob("*.cu*"):
+        included = re.findall(r'#include "(\w+)/', path.read_text())
+        assert set(included) <= {"common", path.relative_to(folder).parts[0]}, path
 
 
 def test_numpy_work_never_imports_cupy():

@@ -7,12 +7,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import gcd, prod
 
-from cupy_kernels._blocks import elementwise, matrix_copy, warp_tile
-from cupy_kernels._blocks.activations.problem import Activation, Blend, Pass
+from cupy_kernels._blocks import matrix_copy, warp_tile
+from cupy_kernels._blocks.activations import kernel
+from cupy_kernels._blocks.activations.problem import IDENTITY, Blend
 from cupy_kernels._blocks.divisor import MOST_SHORT_INDEX
+from cupy_kernels._blocks.passes import Pass
+from cupy_kernels._runtime import memory
 from cupy_kernels._runtime.device import device_of
-from cupy_kernels._runtime.extent import PACK_BYTES, allocate_in_order, memory_order
-from cupy_kernels._types import Array, DType, Shape
+from cupy_kernels._runtime.extent import PACK_BYTES, allocate_in_order, is_aligned, memory_order
+from cupy_kernels._types import FLOAT_NAMES, Array, DType, Shape, name_of
 
 
 def order_of(array: Array) -> list[int]:
@@ -67,11 +70,20 @@ def _as_transposes(source: Array, dest: Array) -> tuple[Array, Array] | None:
 
 
 def copy(source: Array, dest: Array, scale: float = 1.0) -> None:
-    """Unlike CuPy's copies, this one can be replayed. `source` broadcasts, and overlaps nothing."""
-    if matrices := _as_transposes(source, dest):
+    """`source` overlaps nothing. Aligned arrays of real floats may broadcast, and take a scale."""
+    if not (name_of(dest.dtype) in FLOAT_NAMES and is_aligned(source) and is_aligned(dest)):
+        memory.assign(dest, source)
+    elif matrices := _as_transposes(source, dest):
         matrix_copy.copy(device_of(dest), *matrices, scale)
     else:
-        elementwise.activation(Activation("identity"), Pass.VALUE, Blend(scale), source, None, dest)
+        kernel.launch(
+            IDENTITY, Pass.VALUE, Blend(None if scale == 1 else scale), source, None, dest
+        )
+
+
+def add(source: Array, dest: Array, scale: float = 1.0) -> None:
+    """`dest += scale * source`, for aligned arrays of real floats."""
+    kernel.launch(IDENTITY, Pass.VALUE, Blend(scale, 1), source, None, dest)
 
 
 def _stand_in(array: Array | None, order: Sequence[int] | None) -> Array:

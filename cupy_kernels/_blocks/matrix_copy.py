@@ -11,7 +11,8 @@ from cupy_kernels._blocks.warp_tile import (
     spec_of,
 )
 from cupy_kernels._runtime.device import Device
-from cupy_kernels._runtime.kernel import Kernel, Launch
+from cupy_kernels._runtime.kernel import Kernel
+from cupy_kernels._runtime.launch import Launch
 from cupy_kernels._types import Array
 
 

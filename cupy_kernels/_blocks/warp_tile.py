@@ -4,7 +4,8 @@ from typing import NamedTuple, TypeAlias
 
 from cupy_kernels._blocks.divisor import ceil_div
 from cupy_kernels._runtime.device import Device
-from cupy_kernels._runtime.kernel import Kernel, Launch
+from cupy_kernels._runtime.kernel import Kernel
+from cupy_kernels._runtime.launch import Launch
 from cupy_kernels._types import Array, DType, Shape, compute_dtype
 
 WARP_TILE = 32

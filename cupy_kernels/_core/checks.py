@@ -1,33 +1,23 @@
-"""Checks of arguments that are not arrays. Each error names the function and the argument."""
+"""Checks of options, which are in Python's own types. Errors name the function and the argument."""
 
-import ctypes
-import inspect
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from cupy_kernels._types import FLOAT32, Array, DType, Shape, compute_dtype
+from cupy_kernels._types import Array, Shape
 
 
-def bound(
-    function: str, signature: inspect.Signature, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> dict[str, Any]:
-    """All the arguments of a call by name, defaults included, in the signature's order."""
-    try:
-        given = signature.bind(*args, **kwargs)
-    except TypeError as error:
-        raise TypeError(f"{function}: {error}") from None
-    given.apply_defaults()
-    return given.arguments
+def require(function: str, condition: bool, expected: str, *given: object) -> None:
+    if not condition:
+        raise ValueError(f"{function}: {expected}, but got {' and '.join(map(repr, given))}")
 
 
 def flag(function: str, name: str, value: object) -> bool:
     if value is True or value is False:
         return value
-    if isinstance(value, int | np.integer | np.bool_) and value in (0, 1):
+    if isinstance(value, int) and value in (0, 1):
         return bool(value)
     raise TypeError(f"{function}: {name} must be True or False, not {value!r}")
 
@@ -41,42 +31,17 @@ def choice(function: str, name: str, value: object, options: tuple[str, ...]) ->
 def number(function: str, name: str, value: object) -> float:
     if type(value) is float:
         return value
-    is_bfloat16 = isinstance(value, np.generic) and value.dtype.name == "bfloat16"
-    if isinstance(value, bool) or not (isinstance(value, Real) or is_bfloat16):
+    if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{function}: {name} must be a real number, not {value!r}")
     try:
-        return float(value)  # type: ignore[arg-type]
+        return float(value)
     except OverflowError:
         raise ValueError(f"{function}: {name} must fit a float, but is {value}") from None
 
 
-def scalar(
-    function: str, name: str, value: object, dtype: DType, *, may_be_infinite: bool = False
-) -> float:
-    """A real number, rounded to the type that arithmetic on `dtype` is done in."""
-    real = compute_dtype(dtype)
-    rounded = number(function, name, value)
-    if real == FLOAT32:
-        rounded = ctypes.c_float(rounded).value
-    if math.isnan(rounded) or (math.isinf(rounded) and not may_be_infinite):
-        expected = "a number" if may_be_infinite else f"finite in {real}"
-        raise ValueError(f"{function}: {name} must be {expected}, not {value!r}")
-    return rounded
-
-
-def complex_scalar(function: str, name: str, value: object, dtype: DType) -> complex:
-    if isinstance(value, complex | np.complexfloating):
-        return complex(*(scalar(function, name, part, dtype) for part in (value.real, value.imag)))
-    try:
-        return complex(scalar(function, name, value, dtype))
-    except TypeError:
-        raise TypeError(f"{function}: {name} must be a number, not {value!r}") from None
-
-
 def as_items(value: object, count: int) -> Sequence[Any]:
-    """The items of a tuple, list or NumPy array. Anything else stands for `count` of itself."""
-    items = value.tolist() if isinstance(value, np.ndarray) else value
-    return items if isinstance(items, tuple | list) else (items,) * count
+    """The items of a tuple or list. Anything else stands for `count` of itself."""
+    return value if isinstance(value, (tuple, list)) else (value,) * count
 
 
 def sizes(function: str, name: str, value: object, count: int) -> Shape:
@@ -92,7 +57,7 @@ def sizes(function: str, name: str, value: object, count: int) -> Shape:
 
 
 def is_int(value: object) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+    return isinstance(value, int) and not isinstance(value, bool)
 
 
 def axes(function: str, name: str, value: Any, rank: int) -> tuple[int, ...]:
@@ -112,11 +77,6 @@ def axes(function: str, name: str, value: Any, rank: int) -> tuple[int, ...]:
     if len(distinct) < len(items):
         raise ValueError(f"{function}: {name} must name each axis once, but is {value!r}")
     return tuple(sorted(distinct))
-
-
-def one_of_x_and_y(function: str, x: Array | None, y: Array | None) -> None:
-    if (x is None) == (y is None):
-        raise TypeError(f"{function}: takes x or y=, but got {'neither' if x is None else 'both'}")
 
 
 def rank(function: str, name: str, array: Array, axes: tuple[str, ...]) -> None:

@@ -54,7 +54,7 @@ def capture(work: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> Graph
     ----------
     work : callable
         It is called once, on the current device, and none of its kernels runs yet. It may use
-        CuPy's elementwise functions and any of ours but `psa`. Rank tables need ``check=False``,
+        CuPy's elementwise functions and any of ours. Rank tables need ``check=False``,
         and random draws a seed.
     *args, **kwargs
         Its arguments. The graph keeps them alive, and every other array that our kernels use. To

@@ -1,242 +1,115 @@
-"""What every operator shares: `out=`, `wrt=` and the shape of gradients."""
+"""An operator's declaration. `out=`, `wrt=`, replay, `vjp` and both adapters follow from it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Mapping
+from enum import Enum, auto
+from types import ModuleType
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-from cupy_kernels._core import scalars
-from cupy_kernels._core.call import Call, placeholder
-from cupy_kernels._runtime import replay
-from cupy_kernels._types import COMPLEX_NAMES, FLOAT32, FLOAT_NAMES, Array, Shape
+from cupy_kernels._core.call import Call, Input
+from cupy_kernels._core.chunks import Axes, Chunks
+from cupy_kernels._core.scalars import ScalarChecks
+from cupy_kernels._types import Array, DType, Shape
 
-Wrt: TypeAlias = str | Iterable[str] | None
-Arrays: TypeAlias = tuple[Array, ...]
-Options: TypeAlias = tuple[object, ...]
-
-
-_is_dry = ContextVar("is_dry", default=False)
+# The arguments of a public function, by name.
+Arguments: TypeAlias = Mapping[str, Any]
+Saved: TypeAlias = Mapping[str, Array | None]
 
 
-@contextmanager
-def dry_run() -> Iterator[None]:
-    """NumPy calls are checked as usual, but compute nothing and return placeholders."""
-    token = _is_dry.set(True)
-    try:
-        yield
-    finally:
-        _is_dry.reset(token)
+class Result(NamedTuple):
+    """Its axes lie in memory as those of the input `layout_of` do, or else in C order.
+
+    Without a `dtype` it has the call's.
+    """
+
+    layout_of: str | None = None
+    dtype: DType | None = None
 
 
-class _Evaluated(NamedTuple):
-    y: Array
-    saved: Any
+class Autocast(Enum):
+    """What PyTorch's autocast does to the differentiable inputs."""
+
+    KEEP = auto()
+    LOW_PRECISION = auto()
+    FLOAT32 = auto()
 
 
 class Operator(ABC):
-    """One validated call. A subclass's constructor checks the options and sets `shape`.
+    """A subclass declares an operator, and an instance is one checked call of it.
 
-    Its constructor takes a `Call` of the arrays, then the public function's other arguments
-    in order.
+    Each parameter of the public function is one of `inputs`, one of `scalars`, or else an option,
+    which the constructor is given by name.
     """
 
-    inputs: ClassVar[tuple[str, ...]]
-    # Further arrays, which have no gradient.
-    states: ClassVar[tuple[str, ...]] = ()
-    # Those of the arrays that hold integers.
-    indices: ClassVar[tuple[str, ...]] = ()
-    # Whether the result's axes lie in memory as those of the first input do, or in C order.
-    keeps_layout: ClassVar[bool] = True
-    # The named tuple that holds the gradients, if there are several.
+    # The first is never optional.
+    inputs: ClassVar[Mapping[str, Input]] = {"x": Input()}
+    results: ClassVar[Mapping[str, Result]] = {"y": Result(layout_of="x")}
+    # The parameters that `check_scalars` reads.
+    scalars: ClassVar[tuple[str, ...]] = ()
+    # The arrays that `forward` may return for a pullback.
+    saves: ClassVar[tuple[str, ...]] = ()
+    # The NumPy backend and the CUDA one.
+    backends: ClassVar[tuple[ModuleType, ModuleType]]
+    # The named tuples for several results, and for several gradients.
+    results_type: ClassVar[Any] = None
     gradients_type: ClassVar[Any] = None
+    autocast: ClassVar[Autocast] = Autocast.KEEP
     takes_complex: ClassVar[bool] = False
     # Whether `backward` takes a float32 `dy` without axes beside a half type.
-    takes_wide_dy: ClassVar[bool] = False
-    # Whether the GPU has read a place in each input before it writes that place in the result.
+    takes_float32_dy: ClassVar[bool] = False
+    # Whether the GPU has read a place in each input before it writes that place in a result.
     works_in_place: ClassVar[bool] = False
     out_name: ClassVar[str] = "out"
 
-    call: Call
-    shape: Shape
-    # Whether the result is added to what `out` holds.
+    # Of each result. The constructor sets them.
+    shapes: Mapping[str, Shape]
+    # Whether what `out` holds enters into the result.
     reads_out = False
-    is_for_pullback = False
 
-    @abstractmethod
-    def __init__(self, call: Call, *options: Any) -> None: ...
+    def __init__(self, call: Call) -> None:
+        self.call = call
 
-    @abstractmethod
-    def forward(self, y: Array) -> object:
-        """Write the result, and return what would make `backward` cheaper."""
+    @property
+    def backend(self) -> Any:
+        return self.backends[self.call.device is not None]
 
-    def backward(self, call: Call, saved: Any, gradients: list[Array | None]) -> None:
-        """Write each gradient that is not None. `call` holds `dy` too, and `saved` may be None."""
-        raise TypeError(f"{call.function}: this operator has no gradient")
+    @classmethod
+    def check_scalars(cls, check: ScalarChecks, arguments: Arguments) -> tuple[Any, ...]:
+        """Gives `call.scalars`, for replays too. It may depend on nothing but its arguments.
+
+        Floats, seeds and GPU arrays among them are run-time values, which a CUDA backend only
+        passes on to its kernels. Strings, ints, flags and None select the plan, as options do.
+        """
+        return ()
+
+    @staticmethod
+    def updates(options: Arguments) -> tuple[str, ...]:
+        """The inputs that the forward pass changes in place."""
+        return ()
 
     @staticmethod
     def can_write(array: Array) -> bool:
         """Whether the backends can write a result with these strides. C order must pass."""
         return True
 
-    def prepare_pullback(self) -> None:  # noqa: B027
-        """Drop whatever options concern only the forward pass, which has run."""
+    @abstractmethod
+    def forward(self, *args: Any, **kwargs: Any) -> Saved | None:
+        """Write the results, which are given by name.
 
-    @staticmethod
-    def saves_only_an_array(options: Options) -> bool:
-        """Whether a new operator can take over from what `forward` returns: an array or None."""
-        return False
+        For `call.is_pullback`, return what makes `backward` cheaper. That must not be a result.
+        """
 
-    @staticmethod
-    def keeps_result(arguments: Mapping[str, object]) -> bool:
-        """Whether a pullback may read the result."""
-        return False
+    def backward(self, *args: Any, **kwargs: Any) -> None:
+        """Takes `dy` for a result `y`, and writes `dx` for an input `x` unless that is None.
 
-    @staticmethod
-    def updates(arguments: Mapping[str, object]) -> tuple[str, ...]:
-        """Those of the states that the call changes."""
-        return ()
+        `call.saved` holds what `forward` returned, if this is a pullback.
+        """
+        raise NotImplementedError
 
-    @classmethod
-    def make_call(cls, function: str, values: Mapping[str, object]) -> Call:
-        dtype_names = FLOAT_NAMES + COMPLEX_NAMES * cls.takes_complex
-        return Call(function, values, dtype_names, indices=cls.indices)
+    def chunk_axes(self) -> Mapping[str, Axes]:
+        """The arrays that Dask may cut, inputs and results alike. The others stay whole."""
+        return {}
 
-    def _check_out(self, call: Call, out: Array | None, shape: Shape) -> None:
-        if out is not None:
-            call.check_out(self.out_name, out, shape)
-        elif self.reads_out:
-            raise ValueError(f"{call.function}: a beta other than 0 needs out, but got None")
-
-    def evaluate(self, out: Array | None, *, for_pullback: bool = False) -> tuple[Array, object]:
-        """The result, and what the forward pass saved."""
-        self._check_out(self.call, out, self.shape)
-        if _is_dry.get():
-            return placeholder(self.shape, self.call.dtype), None
-        self.call.check_size("the result", self.shape)
-        self.is_for_pullback = for_pullback
-        return self.call.run(self._evaluate, out)
-
-    def _evaluate(self, out: Array | None) -> tuple[Array, object]:
-        call = self.call
-        if self.is_for_pullback and out is not None:
-            for name in call.overlapping(out):
-                call.arrays[name] = call.copy(call.arrays[name])
-        like = self.inputs[0] if self.keeps_layout else None
-        result, written = self._places(call, self.shape, like, out)
-        saved = self.forward(written)
-        if written is not result:
-            call.assign(result, written)
-        return _Evaluated(result, saved)
-
-    def _places(
-        self, call: Call, shape: Shape, like: str | None, out: Array | None
-    ) -> tuple[Array, Array]:
-        """The array to return, and the one for the backend to write: the same where possible."""
-        model = None if like is None else call.arrays[like]
-        result = call.empty(shape, model, getattr(model, "dtype", None)) if out is None else out
-        is_free = out is None or call.can_write(out, in_place=self.works_in_place)
-        if is_free and self.can_write(result):
-            return result, result
-        return result, call.copy(out) if self.reads_out else call.empty(shape)
-
-    def gradients(
-        self, call: Call, saved: object = None, *, wrt: Wrt = None, out: Array | None = None
-    ) -> Any:
-        """What `f_backward` returns. `call` holds the inputs and `dy`."""
-        if (shape := call.arrays["dy"].shape) != self.shape:
-            raise ValueError(
-                f"{call.function}: dy has shape {shape}, but the result has shape {self.shape}"
-            )
-        wanted = self.wanted(call.function, wrt)
-        if wrt is not None and (absent := set(wanted) - set(call.arrays)):
-            raise ValueError(f"{call.function}: wrt names {min(absent)}, but that is None")
-        if out is not None and self.gradients_type is not None:
-            raise ValueError(f"{call.function}: out takes one array, but a tuple is returned")
-        self._check_out(call, out, call.arrays[self.inputs[0]].shape)
-        if _is_dry.get():
-            results = [call.placeholder_for(n) if n in wanted else None for n in self.inputs]
-        else:
-            results = call.run(self._gradients, call, saved, wanted, out)
-        return results[0] if self.gradients_type is None else self.gradients_type(*results)
-
-    def _gradients(
-        self, call: Call, saved: object, wanted: tuple[str, ...], out: Array | None
-    ) -> list[Array | None]:
-        places = [
-            self._places(call, call.arrays[name].shape, name, out)
-            if name in wanted and name in call.arrays
-            else (None,) * 2
-            for name in self.inputs
-        ]
-        is_plain = self.takes_wide_dy or call.arrays["dy"].dtype == call.dtype
-        backward = self.backward if is_plain else self._backward_in_float32
-        backward(call, saved, [written for _, written in places])
-        for result, written in places:
-            if written is not result:
-                call.assign(result, written)
-        return [result for result, _ in places]
-
-    def _backward_in_float32(self, call: Call, saved: Any, gradients: list[Array | None]) -> None:
-        """For a function of one half number, whose `dy` is float32."""
-        arrays = {name: call.converted(array, FLOAT32) for name, array in call.arrays.items()}
-        wide = call.converted(gradients[0], FLOAT32)
-        self.backward(self.make_call(call.function, arrays), saved, [wide])
-        call.assign(gradients[0], call.converted(wide, call.dtype))
-
-    @classmethod
-    def wanted(cls, function: str, wrt: Wrt) -> tuple[str, ...]:
-        if wrt is None:
-            return cls.inputs
-        if not isinstance(wrt, Iterable):
-            raise TypeError(f"{function}: wrt must be a name or several names, not {wrt!r}")
-        names = (wrt,) if isinstance(wrt, str) else tuple(wrt)
-        if not names or not all(isinstance(name, str) and name in cls.inputs for name in names):
-            raise ValueError(f"{function}: wrt must name some of {cls.inputs}, not {wrt!r}")
-        return names
-
-    @classmethod
-    def _call_of(cls, function: str, arrays: Arrays, **more: Array) -> Call:
-        named = dict(zip(cls.inputs + cls.states, arrays, strict=True))
-        return cls.make_call(function, named | more)
-
-    @classmethod
-    def _of(cls, call: Call, options: Options) -> "Operator":
-        return cls(call, *scalars.snapshot(call.function, options))
-
-    @classmethod
-    def apply(cls, function: str, arrays: Arrays, options: Options, out: Array | None) -> Array:
-        """The body of a public function. `arrays` are `inputs` and `states`."""
-        return replay.call(cls._apply, arrays, (function, options), out)
-
-    @classmethod
-    def _apply(cls, arrays: Arrays, function: str, options: Options, out: Array | None) -> Array:
-        return cls._of(cls._call_of(function, arrays), options).evaluate(out)[0]
-
-    @classmethod
-    def apply_backward(
-        cls, function: str, arrays: Arrays, options: Options, out: Array | None, wrt: Wrt = None
-    ) -> Any:
-        """The body of a public `_backward` function. `arrays` are those of `apply`, then `dy`."""
-        if not getattr(arrays[-1], "ndim", 0):
-            arrays = *arrays[:-1], scalars.as_dy(function, arrays[-1], arrays[0])
-        return replay.call(cls._apply_backward, arrays, (function, options, wrt), out)
-
-    @classmethod
-    def _apply_backward(
-        cls, arrays: Arrays, function: str, options: Options, wrt: Wrt, out: Array | None
-    ) -> Any:
-        return cls.apply_saved((*arrays, None), function, options, wrt, out)
-
-    @classmethod
-    def apply_saving(cls, arrays: Arrays, function: str, options: Options, out: None) -> Any:
-        """The forward half of a `vjp` that `saves_only_an_array`, in the form that is replayed."""
-        return cls._of(cls._call_of(function, arrays), options).evaluate(out, for_pullback=True)
-
-    @classmethod
-    def apply_saved(
-        cls, arrays: Arrays, function: str, options: Options, wrt: Wrt, out: Array | None
-    ) -> Any:
-        """The other half. `arrays` end with `dy` and what was saved."""
-        call = cls._call_of(function, arrays[:-2], dy=arrays[-2])
-        return cls._of(call, options).gradients(call, arrays[-1], wrt=wrt, out=out)
+    def across_chunks(self, chunks: Chunks) -> Any:
+        """The call on Dask's chunks. Override this if they depend on each other."""
+        return chunks.one_by_one()

@@ -1,55 +1,56 @@
-"""`vjp`, and the list of the functions that it takes."""
+"""`vjp`, and the pullback that it returns."""
 
-import inspect
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import deepcopy
+from typing import Any
 
-from cupy_kernels._core import checks, seeds
-from cupy_kernels._core.operator import Arrays, Operator, Options, Wrt
-from cupy_kernels._core.scalars import as_dy, snapshot
-from cupy_kernels._runtime import foreign, replay
+from cupy_kernels._core.functions import GradientFunction, Wrt, differentiable
 from cupy_kernels._types import Array
 
-_Function = TypeVar("_Function", bound=Callable[..., Array])
 
+class Pullback:
+    """Maps the gradients of an operator's results to those of its inputs."""
 
-class Pullback(Protocol):
-    """Maps the gradient of a result to the gradients of the arguments."""
+    __slots__ = ("_function", "_options", "_scalars", "inputs", "saved")
 
-    def __call__(self, dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any: ...
+    def __init__(
+        self,
+        function: GradientFunction,
+        inputs: Sequence[Any],
+        saved: Sequence[Array | None],
+        options: tuple[Any, ...],
+        scalars: Any,
+    ) -> None:
+        self._function, self._options, self._scalars = function, options, scalars
+        self.inputs, self.saved = inputs, saved
 
+    def _run(
+        self, upstream: Sequence[Any], destinations: Sequence[Any], wrt: Wrt, added: tuple[str, ...]
+    ) -> Sequence[Array | None]:
+        route = self._function.pullback_route
+        values = *self.inputs, *upstream, *self.saved, *destinations
+        settings = *self._options, None if wrt is None else route.wanted(wrt), added
+        return route(values, settings, self._scalars)[0]
 
-class Entry(NamedTuple):
-    operator: type[Operator]
-    signature: inspect.Signature
-    keeps_state: bool
+    def __call__(self, dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any:
+        """For several results, `dy` is a tuple of their gradients."""
+        function = self._function
+        upstream = (dy,) if function.operator.results_type is None else dy
+        if len(upstream) != len(function.operator.results):
+            raise ValueError(f"{function.name}: dy must hold a gradient for each result")
+        return function.returned(self._run(upstream, function.destinations(out), wrt, ()))
 
-
-_ENTRIES: dict[Callable[..., Array], Entry] = {}
-
-
-def differentiable(
-    operator: type[Operator], *, keeps_state: bool = True
-) -> Callable[[_Function], _Function]:
-    """Tell `vjp` which operator a public function runs. The function itself is unchanged.
-
-    Without `keeps_state`, its `_backward` twin in the same module serves as the pullback.
-    """
-
-    def register(function: _Function) -> _Function:
-        _ENTRIES[function] = Entry(operator, inspect.signature(function), keeps_state)
-        return function
-
-    return register
-
-
-def entry_of(function: str, f: Any) -> Entry:
-    try:
-        return _ENTRIES[f]
-    except (KeyError, TypeError):
-        raise TypeError(
-            f"{function}: f must be a cupy_kernels function that has a _backward, not {f!r}"
-        ) from None
+    def gradients(
+        self,
+        upstream: Sequence[Array],
+        wrt: Collection[str],
+        into: Mapping[str, Array] | None = None,
+        added: Collection[str] = (),
+    ) -> dict[str, Array]:
+        """By the inputs' names. Those in `into` are written there, or added if `added` says so."""
+        names = self._function.route.differentiable
+        found = self._run(upstream, [(into or {}).get(name) for name in names], wrt, tuple(added))
+        return {name: array for name, array in zip(names, found, strict=True) if name in wrt}
 
 
 def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, Pullback]:
@@ -73,9 +74,9 @@ def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, P
 
     Notes
     -----
-    Leave the input arrays and `y` unchanged until the last pullback. It has its own copies of the
-    options, of a seed array and of running statistics. An input that the call itself overwrites,
-    through ``out=``, is copied first.
+    Leave the input arrays unchanged until the last pullback. `y` may be changed or dropped at once.
+    The pullback has its own copies of the options, of scalars and seeds, and of running statistics.
+    An input that the call itself overwrites, through ``out=``, is copied first.
 
     Examples
     --------
@@ -85,70 +86,15 @@ def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, P
     >>> pullback(np.ones_like(y), wrt="x")
     PsaGradients(dx=array([[[[1., 1.]]]]), dattention=None)
     """
-    entry = entry_of("vjp", f)
-    if entry.keeps_state or "out" in kwargs:
-        return _through_operator(f, entry, args, kwargs)
-    return _through_twin(f, entry, args, kwargs)
-
-
-def _through_twin(
-    f: Callable[..., Array], entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[Array, Pullback]:
-    """For a function of one array. Plain calls are replayed, and so cost the host far less."""
-    function, (source,), parameters = f.__name__, entry.operator.inputs, entry.signature.parameters
-    if len(args) > 1:
-        args = args[0], *snapshot(function, args[1:])
-    for name, value in kwargs.items():
-        if name != source:
-            kwargs[name] = snapshot(function, value, copies_seeds=True)
-    if "seed" in parameters and kwargs.get("seed") is None:
-        training = kwargs.get("training", parameters["training"].default)
-        kwargs["seed"] = seeds.fresh(args[0] if args else kwargs.get(source), training)
-    y, backward = f(*args, **kwargs), f.__globals__[f"{function}_backward"]
-
-    def pullback(dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any:
-        entry.operator.wanted(backward.__name__, wrt)
-        return backward(dy, *args, **kwargs, out=out)
-
-    return y, pullback
-
-
-def _replayed(
-    operator: type[Operator], function: str, arrays: Arrays, options: Options
-) -> tuple[Array, Pullback]:
-    y, saved = replay.call(operator.apply_saving, arrays, (function, options), None)
-
-    def pullback(dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any:
-        name = f"{function}_backward"
-        dy = dy if y.ndim else as_dy(name, dy, y)
-        return replay.call(operator.apply_saved, (*arrays, dy, saved), (name, options, wrt), out)
-
-    return y, pullback
-
-
-def _through_operator(
-    f: Callable[..., Array], entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[Array, Pullback]:
-    operator_type, signature, _ = entry
-    function = f.__name__
-    given = checks.bound(function, signature, args, kwargs)
-    out = given.pop("out")
-    arrays = {name: given.pop(name) for name in operator_type.inputs + operator_type.states}
-    options = snapshot(function, tuple(given.values()), copies_seeds=True)
-    if out is None and operator_type.saves_only_an_array(options):
-        return _replayed(operator_type, function, tuple(arrays.values()), options)
-    with foreign.borrowed(function, (*arrays.values(), out)) as (*views, out):
-        call = operator_type.make_call(function, dict(zip(arrays, views, strict=True)))
-        operator: Operator = operator_type(call, *options)
-        y, saved = operator.evaluate(out, for_pullback=True)
-    operator.prepare_pullback()
-    lenders = [array for array in arrays.values() if foreign.is_foreign(array)]
-
-    def pullback(dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any:
-        name = f"{function}_backward"
-        dy = dy if y.ndim else as_dy(name, dy, y)
-        with foreign.borrowed(name, (dy, out, *lenders)) as (dy, out, *_):
-            backward_call = operator.make_call(name, call.arrays | {"dy": dy})
-            return operator.gradients(backward_call, saved, wrt=wrt, out=out)
-
-    return y, pullback
+    function, gradient = differentiable("vjp", f)
+    arguments, route = function.bind(args, kwargs), function.saving_route
+    _, values, options = function.request(arguments)
+    options = route.plain(options)
+    outputs, scalars = route(values, options, arguments)
+    count = len(function.operator.inputs)
+    inputs = [
+        copy if copy is not None else deepcopy(value) if isinstance(value, list) else value
+        for copy, value in zip(outputs[-count:], values, strict=False)
+    ]
+    saved = outputs[len(function.operator.results) : -count]
+    return function.returned(outputs), Pullback(gradient, inputs, saved, options, scalars)

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
 
 from cupy_kernels._blocks.window import Window, WindowAxis
 from cupy_kernels._core import checks
+from cupy_kernels._core.chunks import Axes, along
 from cupy_kernels._types import Array, Shape
 
 Sizes: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
@@ -33,6 +34,10 @@ class BatchAxis(NamedTuple):
 
     def removed_from(self, shape: Shape) -> Shape:
         return shape[self.is_missing :]
+
+    def chunk_axes(self, rank: int, *axes: int) -> Axes:
+        """For an array of this rank that is cut along these axes of (N, C, ...)."""
+        return along([axis - self.is_missing for axis in axes], rank)
 
     def view(self, array: Array) -> Array:
         return array[None] if self.is_missing else array

@@ -52,6 +52,8 @@ def allocate_in_order(
 
 def extent(array: Array) -> tuple[int, int]:
     """The lowest address of a non-empty array, and the one after its highest."""
+    if array.flags.c_contiguous:
+        return array.data.ptr, array.data.ptr + array.nbytes
     spans = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
     low = array.data.ptr + sum(span for span in spans if span < 0)
     return low, low + sum(map(abs, spans)) + array.itemsize

@@ -1,5 +1,6 @@
 """The rare copies and conversions that are left to CuPy."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,34 +17,31 @@ def split_elements(array: Array, part: DType) -> Array:
     return device_of(array).cupy.ndarray(shape, part, array.data, (*array.strides, part.itemsize))
 
 
-def _note(*arrays: Array) -> None:
-    """A replay cannot repeat CuPy's work, but a graph can."""
-    recording.abandon()
-    keep_alive.note(arrays)
-
-
-def assign(dest: Array, source: Array) -> None:
-    """`dest[...] = source` for arrays of one shape and dtype, aligned or not."""
-    _note(dest, source)
-    if not (is_aligned(dest) and is_aligned(source)):
-        dest, source = (split_elements(array, np.dtype(np.uint8)) for array in (dest, source))
+def _assign(arrays: tuple[Array, Array]) -> None:
+    dest, source = arrays
     dest[...] = source
 
 
-def fill(dest: Array, value: float) -> None:
-    _note(dest)
+def _fill(value: float, dest: Array) -> None:
     dest[...] = value
 
 
-def copy(array: Array) -> Array:
-    device = device_of(array)
-    result = device.run(lambda: device.empty(array.shape, array.dtype))
-    device.run(lambda: assign(result, array))
-    return result
+def assign(dest: Array, source: Array) -> None:
+    """`dest[...] = source` for arrays of one shape and any one dtype, aligned or not."""
+    keep_alive.note((dest, source))
+    if not (is_aligned(dest) and is_aligned(source)):
+        dest, source = (split_elements(array, np.dtype(np.uint8)) for array in (dest, source))
+    recording.perform(_assign, dest, source, writes=dest)
+
+
+def fill(dest: Array, value: float) -> None:
+    keep_alive.note((dest,))
+    recording.perform(partial(_fill, value), dest, writes=dest)
 
 
 def convert(array: Array, dtype: DType) -> Array:
-    _note(array)
+    keep_alive.note((array,))
+    recording.abandon()
     return device_of(array).run(lambda: array.astype(dtype))
 
 
@@ -66,4 +64,5 @@ def read_scalar(function: str, array: Array) -> Any:
         raise ValueError(
             f"{function}: a 0-d GPU array cannot be read during graph capture: pass a number"
         )
+    recording.abandon()
     return array.get().item()

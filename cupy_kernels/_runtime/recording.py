@@ -1,8 +1,7 @@
-"""Noting what one call asks of the GPU, so that it can be done again without the deciding.
+"""Recording the allocations and launches of one call, so that it can be replayed.
 
-The runtime reports each allocation and launch here. An array is remembered by its place in an
-argument or an allocation, so the steps apply to other arguments of the same form. Work that is
-done in any other way must call `abandon`. Arguments that overlap must start at the same address.
+An array is remembered by its place in an argument or an allocation, so the steps apply to other
+arguments of the same form. Arguments that overlap must start at the same address.
 """
 
 import threading
@@ -13,7 +12,7 @@ from operator import itemgetter, methodcaller
 from typing import Any, TypeAlias
 
 from cupy_kernels._runtime.extent import extent
-from cupy_kernels._types import Array
+from cupy_kernels._types import Array, Seed
 
 # Past these a call is slow for other reasons, and holding its scratch to the end would cost memory.
 # The largest allocation, which is usually the result, does not count.
@@ -23,21 +22,55 @@ MOST_BYTES = 2**28
 # (slot, action, pick) stands for `values[slot] = action(pick(values))`.
 Step: TypeAlias = tuple[int, Callable[[Any], Any], Callable[[list[Any]], Any]]
 
+_USES = """eq ne lt le gt ge hash bool float int neg abs add radd sub rsub mul rmul truediv rtruediv
+floordiv mod pow rpow""".split()
+
+
+def _watched(base: type) -> type:
+    """A subclass whose numbers abandon the recording if the host computes with them.
+
+    A replay would otherwise keep what was derived from the first call's value.
+    """
+
+    def watch(name: str) -> Callable[..., Any]:
+        def method(*arguments: object) -> Any:
+            abandon()
+            return getattr(base, name)(*arguments)
+
+        return method
+
+    return type(f"Runtime{base.__name__}", (base,), {f"__{n}__": watch(f"__{n}__") for n in _USES})
+
+
+# Scalars of these types are given to each replay anew.
+RUNTIME_TYPES = {float: _watched(float), Seed: _watched(Seed)}
+
 
 def _view(offset: int, shape: Any, dtype: Any, strides: Any, owner: Array) -> Array:
     return type(owner)(shape, dtype, owner.data + offset, strides)
 
 
 class Recording:
-    """The first slots hold the arguments. The others hold constants and what steps produce."""
+    """The first slots hold the arguments, then the scalars, and then constants and what steps make.
 
-    def __init__(self, arguments: Sequence[Array]) -> None:
-        self.constants: list[Any] = [None] * len(arguments)
+    `written` has the addresses of the arguments and allocations that a step may write.
+    """
+
+    def __init__(self, arguments: Sequence[Array], scalars: Sequence[Any]) -> None:
+        self.constants: list[Any] = [None] * (len(arguments) + len(scalars))
         self.steps: list[Step] = []
-        # The ids of the arguments, other than `out`, that the call writes.
-        self.updated: set[int] = set()
+        self.written: set[int] = set()
+        self.scalars = [
+            kind(value) if (kind := RUNTIME_TYPES.get(type(value))) else value for value in scalars
+        ]
+        self.scalar_slots = {
+            id(value): slot
+            for slot, value in enumerate(self.scalars, len(arguments))
+            if type(value) in RUNTIME_TYPES.values()
+        }
         # Holding the allocations keeps a later one from taking the same addresses.
         self._owners = {slot: array for slot, array in enumerate(arguments) if array is not None}
+        self._slots = {id(array): slot for slot, array in self._owners.items()}
         self.most_steps, self.most_bytes = MOST_STEPS, MOST_BYTES
         self._bytes = self._largest = 0
         self._is_complete = True
@@ -67,10 +100,12 @@ class Recording:
         # As in NumPy, __new__ does all the work, and going straight to it is quicker.
         kind = array.__class__
         slot = self.step(partial(kind.__new__, kind, array.shape), self.constant(array.dtype))
-        self._owners[slot] = array
+        self._owners[slot], self._slots[id(array)] = array, slot
 
     def _place(self, array: Array) -> tuple[int, int]:
         """The slot of the array that holds this one, and the distance between their addresses."""
+        if (slot := self._slots.get(id(array))) is not None:
+            return slot, 0
         low, high = extent(array)
         for slot, owner in self._owners.items():
             owner_low, owner_high = extent(owner)
@@ -78,6 +113,15 @@ class Recording:
                 return slot, array.data.ptr - owner.data.ptr
         self.abandon()
         return 0, 0
+
+    def _owner_address(self, array: Array) -> int:
+        return int(self._owners[self._place(array)[0]].data.ptr)
+
+    def note_write(self, array: Array) -> None:
+        self.written.add(self._owner_address(array))
+
+    def was_written(self, array: Array) -> bool:
+        return self._owner_address(array) in self.written
 
     def pointer(self, array: Array | None) -> int:
         """The slot of any array that starts where this one does."""
@@ -92,6 +136,8 @@ class Recording:
             return self.constant(None)
         slot, offset = self._place(array)
         owner = self._owners[slot]
+        if owner is array:
+            return slot
         if (offset, array.dtype, array.size) == (0, owner.dtype, owner.size):
             if (array.shape, array.strides) == (owner.shape, owner.strides):
                 return slot
@@ -100,27 +146,24 @@ class Recording:
         return self.step(partial(_view, offset, array.shape, array.dtype, array.strides), slot)
 
 
-class CurrentSeed(int):
-    """As a launch's `seed`, it is replaced in each replay by the one that was set last."""
-
-
 class _Thread(threading.local):
     recording: Recording | None = None
-    seed = CurrentSeed()
+    # While kernels are only collected, this is given each one, and nothing may be launched.
+    defer: Callable[[Any], None] | None = None
 
 
-_thread = _Thread()
+this_thread = _Thread()
 
 
 def active() -> Recording | None:
     """This thread's recording, while it is still of use."""
-    recording = _thread.recording
+    recording = this_thread.recording
     return recording if recording is not None and recording.is_usable else None
 
 
 def abandon() -> None:
-    if _thread.recording is not None:
-        _thread.recording.abandon()
+    if this_thread.recording is not None:
+        this_thread.recording.abandon()
 
 
 def allow(*, steps: int = 0, scratch_bytes: int = 0) -> None:
@@ -130,30 +173,25 @@ def allow(*, steps: int = 0, scratch_bytes: int = 0) -> None:
         notes.most_bytes += scratch_bytes
 
 
-def set_seed(seed: int) -> None:
-    _thread.seed = CurrentSeed(seed)
+def perform(action: Callable[[Any], object], *arrays: Array, writes: Array | None = None) -> None:
+    """Call `action` now, and at this point of every replay. It may raise.
 
-
-def current_seed() -> CurrentSeed:
-    return _thread.seed
-
-
-def note_update(argument: Array) -> None:
-    if _thread.recording is not None:
-        _thread.recording.updated.add(id(argument))
-
-
-def run_on_host(action: Callable[[tuple[Array, Array]], None], a: Array, b: Array) -> None:
-    """Call `action((a, b))` now, and at this point of every replay. It may raise."""
-    action((a, b))
+    It is given the one array, or a tuple of several.
+    """
+    if this_thread.defer is not None:
+        return
+    action(arrays if len(arrays) > 1 else arrays[0])
     if notes := active():
-        notes.step(action, notes.array(a), notes.array(b))
+        notes.step(action, *map(notes.array, arrays))
+        if writes is not None:
+            notes.note_write(writes)
 
 
 @contextmanager
-def record(arguments: Sequence[Array]) -> Iterator[Recording]:
-    _thread.recording = recording = Recording(arguments)
+def record(arguments: Sequence[Array], scalars: Sequence[Any] = ()) -> Iterator[Recording]:
+    outer = this_thread.recording
+    this_thread.recording = recording = Recording(arguments, scalars)
     try:
         yield recording
     finally:
-        _thread.recording = None
+        this_thread.recording = outer

@@ -1,27 +1,39 @@
 """Skipping the checks and the planning of a GPU call that has been seen before.
 
 They depend only on the arrays' forms and the options, and take longer than a small kernel runs.
-The first call is recorded, and later ones repeat its allocations and launches on their own arrays.
+The first call is recorded, and later ones repeat its steps on their own arrays and scalars.
 """
 
 import marshal
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import combinations
-from operator import attrgetter
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence
+from itertools import combinations, count
+from operator import attrgetter, itemgetter
+from typing import Any, Protocol
 
-from cupy_kernels._runtime import foreign, keep_alive
-from cupy_kernels._runtime.device import device_of, is_device_array
+from cupy_kernels._runtime import keep_alive
+from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.extent import PACK_BYTES, extent, may_overlap
-from cupy_kernels._runtime.recording import Recording, record
+from cupy_kernels._runtime.recording import RUNTIME_TYPES, Recording, record, this_thread
 from cupy_kernels._types import Array
 
 MOST_REPLAYS = 1024
 
-Work: TypeAlias = Callable[..., Any]
-
+# The types of the arrays that `call` takes. `admit` adds CuPy's, which may not be imported yet.
+array_types: set[type] = {type(None)}
+# A scalar of one of these types enters the key as its type, and any other as its value.
+_runtime_types: dict[type, type] = {kind: kind for kind in RUNTIME_TYPES}
 _form = attrgetter("__class__", "shape", "strides", "dtype", "data.device_id")
+_clock = count()
+
+
+class Work(Protocol):
+    def plain(self, options: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The options in Python's own types."""
+
+    def execute(
+        self, arrays: Sequence[Any], options: tuple[Any, ...], scalars: Sequence[Any]
+    ) -> list[Any]:
+        """Returns the arrays that it wrote, and None for those that it left out."""
 
 
 def _hazards(arguments: Sequence[Array], written: int) -> Iterator[tuple[int, int, int, int]]:
@@ -35,103 +47,117 @@ def _hazards(arguments: Sequence[Array], written: int) -> Iterator[tuple[int, in
 
 
 class _Replay:
-    def __init__(self, arguments: Sequence[Array], recording: Recording, result: Any) -> None:
-        written = [slot for slot, array in enumerate(arguments) if id(array) in recording.updated]
-        if result is arguments[-1]:
-            self.result = len(arguments) - 1
-            written.append(self.result)
-        elif isinstance(result, tuple):
-            make = type(result)._make  # type: ignore[attr-defined]
-            self.result = recording.step(make, *map(recording.array, result))
-        else:
-            self.result = recording.array(result)
-        self.hazards = [hazard for slot in written for hazard in _hazards(arguments, slot)]
+    """Without `steps`, it stands for a call that cannot be replayed."""
+
+    def __init__(self, arguments: Sequence[Array], recording: Recording, outputs: Any) -> None:
+        self.last_use = next(_clock)
+        slots = list(map(recording.array, outputs))
+        # A slice keeps a single output in a sequence.
+        self.pick_outputs = itemgetter(*slots if slots[1:] else [slice(slots[0], slots[0] + 1)])
+        # An output that no step wrote was filled behind the recording's back.
+        is_whole = all(a is None or not a.size or recording.was_written(a) for a in outputs)
+        self.steps = recording.steps if is_whole and recording.is_usable else None
+        self.constants = recording.constants[len(arguments) + len(recording.scalars) :]
+        self.hazards = [
+            hazard
+            for slot, array in enumerate(arguments)
+            if array is not None and array.data.ptr in recording.written
+            for hazard in _hazards(arguments, slot)
+        ]
         device = device_of(arguments[0])
         runtime = device.cupy.cuda.runtime
         self.device_id, self.current_device = device.id, runtime.getDevice
         # The only GPU is always the current one.
         self.has_rivals = runtime.getDeviceCount() > 1
-        self.constants, self.steps = recording.constants[len(arguments) :], recording.steps
 
 
-# None stands for a call that cannot be replayed.
-_replays: dict[tuple[object, ...], _Replay | None] = {}
-_UNSEEN: Any = object()
+_replays: dict[tuple[object, ...], _Replay] = {}
+
+
+def admit(array_type: type) -> None:
+    _runtime_types[array_type] = array_type
+    array_types.add(array_type)
 
 
 def forget() -> None:
     _replays.clear()
 
 
-def call(
-    work: Work, arrays: tuple[Any, ...], settings: tuple[Any, ...], out: Any, mark: object = None
-) -> Any:
-    """`work(arrays, *settings, out)`. That returns `out`, a new array or a named tuple of them.
+def _remember(key: tuple[object, ...], replay: _Replay) -> None:
+    if len(_replays) >= MOST_REPLAYS:
+        # Evicting a batch of the least recently used leaves a hit with only a stamp to write.
+        by_use = sorted(_replays.copy().items(), key=lambda item: item[1].last_use)
+        for stale, _ in by_use[: MOST_REPLAYS // 8 + 1]:
+            _replays.pop(stale, None)
+    _replays[key] = replay
 
-    Any of `arrays` but the first may be None. `settings` start with the function's name. Calls with
+
+def _serialized(options: tuple[Any, ...]) -> bytes | None:
+    """Unlike ==, marshal tells 3 from 3.0 and 0.0 from -0.0, and it takes lists."""
+    try:
+        return marshal.dumps(options, 2)
+    except ValueError:
+        return None
+
+
+def call(
+    work: Work, arrays: tuple[Any, ...], options: tuple[Any, ...], scalars: Any, mark: object = None
+) -> Any:
+    """`work.execute(arrays, options, scalars)`, where `arrays` are CuPy's, or None after the first.
+
+    Floats, seeds and arrays among the scalars may differ from replay to replay. Calls with
     different marks are recorded apart.
     """
-    arguments = arrays if out is None else (*arrays, out)
-    try:
-        # Unlike ==, marshal tells 3 from 3.0 and 0.0 from -0.0, and it takes lists.
-        key: tuple[object, ...] = work, mark, marshal.dumps(settings, 2)
-        addresses: tuple[int, ...] = ()
-        for array in arguments:
-            if array is None:
-                addresses += (0,)
-                key += (None,)
-                continue
+    if this_thread.recording is not None:
+        # An operator that is built from others records their steps as its own.
+        return work.execute(arrays, work.plain(options), scalars)
+    arguments = arrays
+    forms: tuple[object, ...] = work, mark
+    if scalars:
+        forms += tuple(map(_runtime_types.get, map(type, scalars), scalars))
+        if (array_type := type(arrays[0])) in forms:
+            arguments += tuple(value for value in scalars if type(value) is array_type)
+    addresses: tuple[int, ...] = ()
+    for array in arguments:
+        if array is None:
+            addresses += (0,)
+            forms += (None,)
+        else:
             addresses += (address := array.data.ptr,)
-            key += _form(array), address % PACK_BYTES, addresses.index(address)
-        replay = _replays.get(key, _UNSEEN)
-    except (AttributeError, TypeError, ValueError):
-        if any(map(foreign.is_foreign, arguments)):
-            return _call_borrowing(work, arrays, settings, out)
-        replay = None
-    if replay is _UNSEEN:
-        return _first_call(key, arguments, partial(work, arrays, *settings, out), settings)
-    if replay is None or (replay.has_rivals and replay.current_device() != replay.device_id):
-        return work(arrays, *settings, out)
+            forms += _form(array), address % PACK_BYTES, addresses.index(address)
+
+    if (replay := _replays.get((forms, options and _serialized(options)))) is None:
+        # marshal drops the types of NumPy's scalars, so only plain options are ever stored.
+        options = work.plain(options)
+        if (replay := _replays.get(key := (forms, options and _serialized(options)))) is None:
+            return _first_call(key, arguments, work, arrays, options, scalars)
+    replay.last_use = next(_clock)
+    steps = replay.steps
     for written, index, low, high in replay.hazards:
         if low < addresses[written] - addresses[index] < high:
-            return work(arrays, *settings, out)
+            steps = None
+    if steps is None or (replay.has_rivals and replay.current_device() != replay.device_id):
+        return work.execute(arrays, work.plain(options), scalars)
     if keep_alive.keepers:
         keep_alive.note(arguments)
-    values = [*arguments, *replay.constants]
-    for slot, action, pick in replay.steps:
+    values = [*arguments, *scalars, *replay.constants]
+    for slot, action, pick in steps:
         values[slot] = action(pick(values))
-    return values[replay.result]
-
-
-def _call_borrowing(
-    work: Work, arrays: tuple[Any, ...], settings: tuple[Any, ...], out: Any
-) -> Any:
-    with foreign.borrowed(settings[0], (*arrays, out)) as views:
-        # A replay skips the check that what it writes may be written.
-        frozen = tuple(map(foreign.is_frozen, views))
-        return call(work, tuple(views[:-1]), settings, views[-1], frozen)
-
-
-def _can_record(arguments: Sequence[Any], settings: tuple[Any, ...]) -> bool:
-    return (
-        all(is_device_array(a) and type(a) is device_of(a).cupy.ndarray for a in arguments)
-        and not any(
-            a.data.ptr != b.data.ptr and may_overlap(a, b) for a, b in combinations(arguments, 2)
-        )
-        # marshal writes NumPy's scalars as bare bytes, and so loses their types.
-        and repr(marshal.loads(marshal.dumps(settings, 2))) == repr(settings)
-    )
+    return replay.pick_outputs(values)
 
 
 def _first_call(
-    key: tuple[object, ...], arguments: Sequence[Any], work: Work, settings: tuple[Any, ...]
-) -> Any:
-    if not _can_record([array for array in arguments if array is not None], settings):
-        return work()
-    with record(arguments) as recording:
-        result = work()
-    replay = _Replay(arguments, recording, result)
-    if len(_replays) >= MOST_REPLAYS:
-        forget()
-    _replays[key] = replay if recording.is_usable else None
-    return result
+    key: tuple[object, ...],
+    arguments: Sequence[Any],
+    work: Work,
+    arrays: tuple[Any, ...],
+    options: tuple[Any, ...],
+    scalars: Sequence[Any],
+) -> list[Any]:
+    pairs = combinations([array for array in arguments if array is not None], 2)
+    if key[-1] is None or any(a.data.ptr != b.data.ptr and may_overlap(a, b) for a, b in pairs):
+        return work.execute(arrays, options, scalars)
+    with record(arguments, scalars) as recording:
+        outputs = work.execute(arrays, options, recording.scalars)
+    _remember(key, _Replay(arguments, recording, outputs))
+    return outputs

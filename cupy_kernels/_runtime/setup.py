@@ -1,6 +1,8 @@
 """Saying what to do when CuPy, a CUDA library or the card is not what the kernels need."""
 
 import re
+from importlib import import_module
+from typing import Any
 
 from cupy_kernels._runtime.device import INSTALL_CUPY, Device, SetupError, dotted
 
@@ -34,6 +36,17 @@ def explain_failed_compilation(device: Device, error: Exception) -> None:
         raise SetupError(
             f"{device.nvrtc_name} cannot compile for the {device.name} (sm_{device.arch}): "
             "install a newer CUDA, with pip install -U 'cupy-cuda13x[ctk]' in a fresh environment"
+        ) from error
+
+
+def library(name: str) -> Any:
+    """One of NVIDIA's Python bindings. They are imported on first use, since that is slow."""
+    try:
+        return import_module(name)
+    except ImportError as error:
+        raise SetupError(
+            f"{name} cannot be imported: pip install 'cupy_kernels[cuda12]' (or [cuda13]), "
+            "which brings cuda-bindings and nvmath-python"
         ) from error
 
 

@@ -1,20 +1,13 @@
-"""A kernel's signature, read from its source, and values checked against it.
-
-CuPy passes whatever it is given, so a Python int would reach an `int` parameter as eight bytes.
-Here the CUDA text is the one place where parameters and structs are declared.
-"""
+"""A kernel's signature, read from its source: the one place where parameters are declared."""
 
 import re
-from collections import namedtuple
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from cupy_kernels._types import Array, DType
+from cupy_kernels._types import DType
 
 _C_TYPES = {
     "float16": "Half",
@@ -80,18 +73,23 @@ def _spell(value: TemplateValue, template: Mapping[str, TemplateValue]) -> str:
 
 def _declarations(text: str, separator: str) -> list[tuple[str, str]]:
     """Split "const T* a, int b" into (type, name) pairs."""
-    pieces = (piece.rsplit(maxsplit=1) for piece in text.split(separator) if piece.strip())
+    outside_brackets = re.split(rf"{separator}(?![^<>]*>)", text)
+    pieces = (piece.rsplit(maxsplit=1) for piece in outside_brackets if piece.strip())
     return [(" ".join(c_type.split()), name) for c_type, name in pieces]
 
 
 def _dtype(c_type: str, source: str) -> DType:
     if c_type in _DTYPE_NAMES:
         return np.dtype(_DTYPE_NAMES[c_type])
-    struct = re.search(rf"struct {c_type} \{{([^}}]*)\}};", source)
+    # A struct may be a template over the lengths of its arrays.
+    name, _, lengths = c_type.removesuffix(">").partition("<")
+    struct = re.search(rf"(?:template <([^<>]*)> )?struct {name} \{{([^}}]*)\}};", source)
     if struct is None:
         raise TypeError(f"a kernel cannot take a {c_type}: it is neither a number nor a struct")
-    fields = []
-    for kind, declarator in _declarations(struct[1], ";"):
+    names = (parameter for _, parameter in _declarations(struct[1] or "", ","))
+    values = dict(zip(names, re.findall(r"\d+", lengths), strict=True))
+    fields, body = [], re.sub(r"\w+", lambda word: values.get(word[0], word[0]), struct[2])
+    for kind, declarator in _declarations(body, ";"):
         name, *count = re.findall(r"\w+", declarator)
         fields.append((name, _dtype(kind, source), tuple(map(int, count))))
     return np.dtype(fields, align=True)
@@ -126,46 +124,3 @@ def read_signature(source: str, kernel: str, template: Mapping[str, TemplateValu
             values.append(Parameter(name, f"{element} {name}", _dtype(element, source)))
     arguments = f"<{', '.join(spelt.values())}>" if names else ""
     return Signature(kernel + arguments, tuple(pointers), tuple(values), has_virtual_block)
-
-
-@lru_cache(maxsize=16)
-def _range(dtype: DType) -> range:
-    return range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1)
-
-
-def checked(label: str, dtype: DType, value: Any) -> Any:
-    """A number, named tuple or sequence, in the form that NumPy stores as `dtype` without loss."""
-    if dtype.subdtype is not None:
-        element, (count,) = dtype.subdtype
-        if not isinstance(value, tuple | list) or len(value) != count:
-            raise TypeError(f"{label} must be a sequence of {count}, not {value!r}")
-        return [checked(label, element, item) for item in value]
-    if dtype.names is not None:
-        if getattr(value, "_fields", None) != dtype.names:
-            raise TypeError(f"{label} must be a named tuple of {dtype.names}, not {value!r}")
-        return tuple(checked(f"{label}.{n}", dtype[n], getattr(value, n)) for n in dtype.names)
-    is_integer = dtype.kind in "iu"
-    if not issubclass(type(value), Integral if is_integer else Real):
-        raise TypeError(f"{label} must be {dtype}, not {type(value).__name__}")
-    if is_integer and int(value) not in _range(dtype):
-        raise ValueError(f"{label} must fit {dtype}, but is {value}")
-    return value
-
-
-def zero_of(dtype: Any) -> Any:
-    """In the form that `checked` takes."""
-    if dtype.subdtype is not None:
-        return [zero_of(dtype.base)] * dtype.shape[0]
-    if dtype.names is None:
-        return 0
-    make_type: Any = namedtuple
-    return make_type("Zeros", dtype.names)._make(zero_of(dtype[name]) for name in dtype.names)
-
-
-def pack(kernel: str, parameters: tuple[Parameter, ...], values: Mapping[str, object]) -> Array:
-    """Values as a 0-d array that is laid out as a struct of these parameters."""
-    names = [parameter.name for parameter in parameters]
-    if set(values) != set(names):
-        raise TypeError(f"{kernel}: takes the values {names}, but got {list(values)}")
-    struct = np.dtype([(p.name, p.dtype) for p in parameters], align=True)
-    return np.array(tuple(checked(f"{kernel}: {n}", struct[n], values[n]) for n in names), struct)

@@ -1,27 +1,31 @@
-"""Describing an array to Hopper's copy engine, through the driver, since CuPy has no binding.
+"""Encoding TMA descriptors through the driver.
 
-A description holds the array's address, so it is made at launch and kept for recent addresses.
+A tensor map holds its array's address, so it is encoded at launch and kept for recent addresses.
 """
 
 import ctypes
-import sys
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from cupy_kernels._runtime import setup
 from cupy_kernels._runtime.device import Device
 from cupy_kernels._types import Array, Shape
 
 MAP_BYTES = 128
+# The width of a box, and of its swizzle.
 ROW_BYTES = 128
 RECENT_ADDRESSES = 32
 
-# The driver's numbers. As "tf32", float32 is rounded on its way to shared memory.
-_KINDS = {"float16": 6, "float32": 7, "bfloat16": 9, "tf32": 11}
-# Not interleaved, shuffled in rows of 128 bytes, fetched by 128 bytes, and padded with zeros.
-_STYLE = 0, 3, 2, 0
+# As "tf32", float32 is rounded on its way to shared memory.
+_DATA_TYPES = {
+    "float16": "FLOAT16",
+    "bfloat16": "BFLOAT16",
+    "float32": "FLOAT32",
+    "tf32": "TFLOAT32",
+}
 
 
 class Windows(NamedTuple):
@@ -47,50 +51,49 @@ class TensorMap(NamedTuple):
     offset: int = 0
 
 
-@cache
-def driver() -> Any:
-    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-
-
-def _array(c_type: Any, numbers: Sequence[int]) -> Any:
-    return (c_type * len(numbers))(*numbers)
-
-
-def _encode(description: TensorMap, address: int) -> bytes:
+def _encoding(description: TensorMap) -> Callable[[int], bytes]:
+    """What encodes the map for an address. Converting its arguments is the slow part."""
+    driver = setup.library("cuda.bindings.driver")
     kind, shape, strides, height, axis, windows, offset = description
-    width = ROW_BYTES // (2 if kind.endswith("16") else 4)
+    width, steps = ROW_BYTES // (2 if kind.endswith("16") else 4), [1] * len(shape)
+    box: list[Any]
     if windows is None:
-        encode, steps = driver().cuTensorMapEncodeTiled, [1] * len(shape)
-        box = [_array(ctypes.c_uint32, [width, *steps[1:axis], height, *steps[axis + 1 :]])]
+        encode, sizes = driver.cuTensorMapEncodeTiled, [width, *steps[1:]]
+        sizes[axis] = height
+        box = [list(map(driver.cuuint32_t, sizes))]
     else:
-        encode, steps = driver().cuTensorMapEncodeIm2col, [1, *windows.strides, 1]
-        box = [*(_array(ctypes.c_int, corner) for corner in windows[:2]), width, height]
-    memory = ctypes.create_string_buffer(2 * MAP_BYTES)
-    start = -ctypes.addressof(memory) % MAP_BYTES
-    status = encode(
-        ctypes.byref(memory, start),
-        _KINDS[kind],
-        len(shape),
-        ctypes.c_void_p(address + offset),
-        _array(ctypes.c_uint64, shape),
-        _array(ctypes.c_uint64, strides),
+        encode, steps = driver.cuTensorMapEncodeIm2col, [1, *windows.strides, 1]
+        box = [list(windows.lows), list(windows.highs), width, height]
+    data_type = getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{_DATA_TYPES[kind]}")
+    layout = (
+        list(map(driver.cuuint64_t, shape)),
+        list(map(driver.cuuint64_t, strides)),
         *box,
-        _array(ctypes.c_uint32, steps),
-        *_STYLE,
+        list(map(driver.cuuint32_t, steps)),
+        driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+        driver.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_128B,
+        driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+        driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
     )
-    if status:
-        raise RuntimeError(f"the CUDA driver refuses {description}, with error {status}")
-    return memory.raw[start : start + MAP_BYTES]
+
+    def at(address: int) -> bytes:
+        status, tensor_map = encode(data_type, len(shape), address + offset, *layout)
+        if status:
+            raise RuntimeError(f"the CUDA driver refuses {description}: {status!r}")
+        return ctypes.string_at(tensor_map.getPtr(), MAP_BYTES)
+
+    return at
 
 
 def encoder(device: Device, maps: Sequence[TensorMap], count: int) -> Callable[[Array], object]:
     """What turns an array into a kernel's `TensorMaps<count>`. The spare ones are zeros."""
+    encodings = list(map(_encoding, maps))
 
     @lru_cache(maxsize=RECENT_ADDRESSES)
     def at(address: int) -> object:
         # The driver needs a context, which a thread that has launched nothing yet lacks.
         device.cupy.cuda.runtime.setDevice(device.id)
-        encoded = b"".join(_encode(description, address) for description in maps)
+        encoded = b"".join(encode(address) for encode in encodings)
         return np.void(encoded.ljust(count * MAP_BYTES, b"\0"))
 
     return lambda array: at(array.data.ptr)

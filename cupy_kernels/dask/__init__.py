@@ -44,6 +44,8 @@ def apply(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             "ck.dask.apply needs to_delayed, which Dask lacks while array.query-planning is on: "
             "set that to False before dask.array is imported"
         )
-    from cupy_kernels.dask._lazy import lazy_call
+    from cupy_kernels.dask._arguments import checked_call
+    from cupy_kernels.dask._chunks import DaskChunks
 
-    return lazy_call(f, args, kwargs)
+    call = checked_call(f, args, kwargs)
+    return call.operator.across_chunks(DaskChunks(call))

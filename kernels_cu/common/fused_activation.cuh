@@ -5,7 +5,7 @@
 
 namespace ck {
 
-// Where an array's random numbers start in the stream of a seed. A pointer's seed goes first.
+// Where an array's random numbers start in the stream of a seed. A seed pointer overrides `seed`.
 struct Stream {
   uint64 seed;
   int64 start;

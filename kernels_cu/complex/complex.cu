@@ -1,7 +1,7 @@
 // A complex function or its gradient: out = f(x), or dy * conj(f'(x)).
 // Arrays hold pairs of real numbers. common/elementwise/map.cuh says how threads map to them.
-#include "complex/functions.cuh"
 #include "common/elementwise/map.cuh"
+#include "complex/functions.cuh"
 
 namespace ck {
 
@@ -10,23 +10,24 @@ template <class Function, class Real, bool kWrap, bool kGradient> struct ApplyCo
   Function f;
 
   template <class At>
-  CK_DEVICE void operator()(const At&, Real* x, const Real* dy, const Real*) const {
+  CK_DEVICE void operator()(const At&, Real* out, const Real* dy, const Real* x) const {
 #pragma unroll
     for (int i = 0; i < At::kReals; i += 2) {
       Complex<Real> z{x[i], kWrap ? wrap_angle(x[i + 1]) : x[i + 1]};
       z = kGradient ? times_conjugate({dy[i], dy[i + 1]}, f.slope(z)) : f.value(z);
-      x[i] = z.re;
-      x[i + 1] = z.im;
+      out[i] = z.re;
+      out[i + 1] = z.im;
     }
   }
 };
 
 template <class Function, class T, bool kWrap, bool kGradient, int kWidth, int kUnroll, int kRank,
-          int kPacked>
-CK_KERNEL complex_function(const T* x, const T* dy, T* out, const Walk& walk, Compute<T> p_re,
-                           Compute<T> p_im) {
+          int kContiguous>
+CK_KERNEL complex_function(T* out, const T* x, const T* dy, const Iteration<3, kRank>& iteration,
+                           Compute<T> p_re, Compute<T> p_im) {
   const ApplyComplex<Function, Compute<T>, kWrap, kGradient> apply{{{p_re, p_im}}};
-  map_elements<2, kWidth, kUnroll, kRank, kPacked, kGradient, false>(x, dy, out, walk, apply);
+  map_elements<2, kWidth, kUnroll, kContiguous>(iteration, apply, output<0>(out),
+                                                input<2, kGradient>(dy), input<1>(x));
 }
 
 }  // namespace ck

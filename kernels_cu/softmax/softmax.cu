@@ -1,12 +1,11 @@
 // Softmax, log-softmax and their gradients, as reduce-then-apply operations.
+#include "common/pass.cuh"
 #include "common/reduce/reduce_then_apply.cuh"
 #include "common/softmax.cuh"
 
 namespace ck {
 
 // kGradientAtOutput is given the forward pass's result in the place of x.
-enum Pass { kValue, kGradient, kGradientAtOutput };
-
 template <class Real, int kPass, bool kLog> struct Softmax;
 
 template <class Real, bool kLog> struct Softmax<Real, kValue, kLog> : ReduceOperation {

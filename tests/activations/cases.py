@@ -15,6 +15,7 @@ USUAL = [
     of_x(ck.rrelu, (3, 1001), F16, **RANDOM),
     of_x(ck.rrelu, (3, 8, 6, 6), F16, LAST, **RANDOM),
     Case(ck.selu_backward, {"dy": (5, 77), "y": (5, 77)}),
+    Case(ck.add_tensor, {"dest": (9, 31), "src": (31,), "alpha": (), "beta": ()}),
     Case(ck.add_tensor, {"dest": (3, 5, 7, 7), "src": (5, 1, 1)}, {"alpha": 2}),
 ]
 WORKLOAD = USUAL

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cupy_kernels as ck
-from cupy_kernels._blocks.elementwise import kernels, walk
+from cupy_kernels._blocks.elementwise import iteration, launch
 from tests.support.arrays import (
     FLOATS,
     dense,
@@ -151,11 +151,11 @@ def test_more_axes_than_a_kernel_takes(device, launches):
 
 @given(shape=shapes, chosen=st.tuples(layouts, writable_layouts), random=generators)
 def test_work_in_several_launches(device, monkeypatch, shape, chosen, random):
-    monkeypatch.setattr(walk, "MOST_ELEMENTS", max(1, prod(shape) // 2))
-    kernels._launches.cache_clear()
+    monkeypatch.setattr(iteration, "MOST_ELEMENTS", max(1, prod(shape) // 2))
+    launch._launches.cache_clear()
     x, old = (normal(random, shape, np.float32, layout) for layout in chosen)
     got = ck.rrelu(device.put(x), training=True, seed=5, out=device.put(old))
-    kernels._launches.cache_clear()
+    launch._launches.cache_clear()
     np.testing.assert_allclose(device.get(got), ck.rrelu(x, training=True, seed=5), rtol=3e-7)
 
 

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cupy_kernels as ck
-from cupy_kernels._blocks import elementwise as cuda
-from cupy_kernels._blocks.activations.problem import Activation, Blend, Draws, Pass
+from cupy_kernels._blocks.activations import cuda
+from cupy_kernels._blocks.activations.problem import Activation, Blend, Draws
+from cupy_kernels._blocks.passes import Pass
 from cupy_kernels._blocks.philox import philox, uniform
 from tests.support.arrays import FLOATS, laid_out, normal, shapes, writable_layouts
 from tests.support.compare import assert_same
@@ -64,7 +65,7 @@ def test_channels_last_shares_blocks_of_draws_and_keeps_the_bits(device, launche
 @pytest.mark.parametrize("first", [1, 4, 2**34 - 6, 2**40])
 def test_kernels_take_an_index_offset(device, first):
     out = device.put(np.zeros(21, np.float32))
-    problem = Activation("leaky_relu", 0, 1, Draws(9, first))
+    problem = Activation("leaky_relu", 0, 1, 9, first)
     cuda.activation(problem, Pass.VALUE, Blend(-1), device.put(np.float32([-1] * 21)), None, out)
     block, skipped = divmod(first, 4)
     counters = np.array([[n % 2**32, n >> 32, 0, 0] for n in range(block, block + 7)], np.uint64)

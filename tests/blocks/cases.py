@@ -1,11 +1,11 @@
 """Cases of the shared blocks' kernels for the shared suites. See tests/support/families.py."""
 
+from cupy_kernels._blocks.activations.kernel import functor
 from cupy_kernels._blocks.activations.reference import FORMULAS
-from cupy_kernels._blocks.elementwise.kernels import functor
 from cupy_kernels._blocks.reduce.config import BandMap, ColumnMap, ReduceMode, RowMap
 from cupy_kernels._blocks.sort.keys import IndexKeys
 from tests.support.cases import BF16, F16, F32, F64
-from tests.support.templates import FLAG, LONG, PACKED, SHORT, STAGED
+from tests.support.templates import FLAG, FUSED, LONG, PACKED, SHORT, STAGED
 
 PASSES = [
     (functor(name), stage)
@@ -50,13 +50,24 @@ TEMPLATES = {
     ("common/sort/offsets.cu", "segment_offsets"): INDEX_KEYS,
     ("common/elementwise/activation.cu", "activation"): {
         "Function kPass": [*PASSES, ("Dropout", 0), ("AlphaDropout", 0), ("DropoutGradient", 0)],
-        "T kWidth kUnroll kRank kPacked": PACKED,
+        "T kWidth kUnroll kRank kContiguous": PACKED,
         "kBlend kSeed": [(0, 1), (1, 2), (2, 0)],
+    },
+    ("common/elementwise/activation.cu", "activation_with_device_scalars"): {
+        "Function kPass kBlend kSeed": [("Identity", 0, 3, 0), ("LeakyRelu", 1, 1, 1)],
+        "T kWidth kUnroll kRank kContiguous": PACKED[:2],
+    },
+    ("common/elementwise/from_accumulators.cu", "activate_accumulators"): FUSED
+    | {"T Accumulator kWidth": [(F16, F32, 4), (F16, F16, 8), (F64, F64, 1)], "kGradient": FLAG},
+    ("common/elementwise/relu_mask.cu", "relu_mask"): {
+        "T kThreads": [(F16, 128), (F32, 128), (F64, 128)],
+        "kAligned": FLAG,
+        "kApply": FLAG,
     },
     ("common/reduce/clear.cu", "clear_counters"): {"kThreads": [128]},
     ("common/reduce/sum.cu", "sum_slices"): {"T Map kMode": REDUCTIONS[: len(REDUCE_ONLY)]},
     ("common/elementwise/channels_last.cu", "random_channels_last"): {
-        "Function kSlope": [("Dropout", False), ("AlphaDropout", False), ("LeakyRelu", True)],
+        "Function kGradient": [("Dropout", False), ("AlphaDropout", False), ("LeakyRelu", True)],
         "T Index kWidth": [(F16, SHORT, 8), (F64, LONG, 1)],
     },
     ("common/matrix_copy.cu", "copy_matrices"): {

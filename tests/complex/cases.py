@@ -9,7 +9,9 @@ from tests.support.templates import FLAG, PACKED
 TEMPLATES = {
     ("complex/complex.cu", "complex_function"): {
         "Function": ["Exp", "Log", "WholePower", "Power"],
-        "T kWidth kUnroll kRank kPacked": [(t, max(1, w // 2), *rest) for t, w, *rest in PACKED],
+        "T kWidth kUnroll kRank kContiguous": [
+            (t, max(1, w // 2), *rest) for t, w, *rest in PACKED
+        ],
         "kWrap": FLAG,
         "kGradient": FLAG,
     },

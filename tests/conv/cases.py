@@ -13,7 +13,7 @@ from cupy_kernels._ops.conv.cuda.units import Unit
 from tests.hardening.case import Case
 from tests.support.calls import RRELU, normals, with_gradients
 from tests.support.cases import BF16, F16, F32, F64, FUSED_RANDOM, LAST, LONG_INDICES, forced
-from tests.support.templates import FLAG, FUSED, LONG, OFFSETS, SHORT
+from tests.support.templates import FLAG, LONG, OFFSETS, SHORT
 
 HOPPER_GEMM = "conv/hopper_gemm.cu", "conv_hopper_gemm"
 
@@ -71,8 +71,6 @@ TEMPLATES = {
         "T Out Function": ENDINGS,
         "Index kTeam kWhole": [(SHORT, 1, True), (LONG, 16, False)],
     },
-    ("conv/activate.cu", "conv_activate"): FUSED
-    | {"T Sum kWidth": [(F16, F32, 4), (F16, F16, 8), (F64, F64, 1)], "kSlope": FLAG},
     # test_registers.py compiles each of its tiles.
     HOPPER_GEMM: None,
 }
@@ -96,6 +94,7 @@ def one_tile(number, tile):
 
 USUAL = [
     conv((2, 3, 33, 33), (20, 3, 7, 7), F16, stride=2, padding=3, activation="relu"),
+    conv((1, 3, 7), (3, 3, 1), F32, activation="relu"),
     conv((2, 3, 32, 32), (16, 3, 8, 8), BF16, stride=8),
     conv((3, 19, 9, 11), (21, 19, 3, 3), F32, padding=1, activation="gelu"),
     conv((2, 18, 4, 5, 6), (20, 9, 2, 2, 3), F64, LAST, groups=2, dilation=(1, 2, 1)),

@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 
-from cupy_kernels._blocks.elementwise.kernels import functor
+from cupy_kernels._blocks.activations.kernel import functor
 from cupy_kernels._ops.conv.cuda.hopper.boxes import Boxes
 from cupy_kernels._ops.conv.cuda.hopper.tilings import tilings as ring_tilings
 from cupy_kernels._ops.conv.cuda.parts import Job

@@ -89,6 +89,7 @@ def test_a_new_seed_needs_no_new_plan(device, launches, layout):
     for seed in 0, 2**64 - 1, np.int64(5):
         launches.clear()
         run_and_check(device, ck.dropout, x, x, 0.5, seed)
+        device.call(ck.dropout, x, 0.5, seed=seed)
     device.call(ck.dropout, x, 0.5)
     assert launches == []
 

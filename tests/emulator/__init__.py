@@ -3,12 +3,12 @@
 Device 0 is shaped like an H100. Device 1 is like a T4, the oldest kind that is supported.
 """
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
-from tests.emulator import arrays, modules, products
+from tests.emulator import arrays, bindings, modules, products
 from tests.support.cards import CARDS, properties
 
 
@@ -30,8 +30,35 @@ def _using_device(index):
         arrays.current.device = previous
 
 
-# Work is done as soon as it is launched.
-stream = SimpleNamespace(is_capturing=lambda: False, record=lambda event: event)
+class _Stream:
+    """Work is done as soon as it is launched, even in a graph, which then does nothing."""
+
+    ptr = 0
+    _is_capturing = False
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        pass
+
+    def record(self, event):
+        return event
+
+    def is_capturing(self):
+        return self._is_capturing
+
+    def begin_capture(self):
+        self._is_capturing = True
+
+    def end_capture(self):
+        self._is_capturing = False
+        return SimpleNamespace(launch=lambda: None)
+
+
+stream = _Stream()
+
+LIBRARIES = bindings.LIBRARIES
 
 cupy = ModuleType("cupy")
 cupy.__version__ = "14.2.0+emulated"
@@ -44,9 +71,10 @@ cupy.RawModule = modules.RawModule
 cupy.cuda = SimpleNamespace(
     Device=_using_device,
     Event=lambda **flags: SimpleNamespace(synchronize=lambda: None),
+    MemoryPool=lambda: None,
+    Stream=lambda **flags: stream,
+    using_allocator=nullcontext,
     get_current_stream=lambda: stream,
-    cublas=products.cublas,
-    device=SimpleNamespace(get_cublas_handle=lambda: 1),
     nvrtc=SimpleNamespace(getVersion=lambda: (12, 9), getSupportedArchs=lambda: tuple(CARDS)),
     runtime=SimpleNamespace(
         getDevice=lambda: arrays.current.device,

@@ -30,6 +30,10 @@ class Allocation:
         self.stop = self.start + size
         self.device_id = current.device
 
+    @property
+    def ptr(self):
+        return self.bytes.ctypes.data
+
     def check_guards(self):
         if min(self.bytes[: self.start].min(), self.bytes[self.stop :].min()) != POISON:
             raise Fault("a kernel wrote outside an array")

@@ -8,7 +8,8 @@ import numpy as np
 
 from tests.emulator.arrays import Fault
 
-_DTYPES = {0: np.float32, 2: np.float16, 14: ml_dtypes.bfloat16}
+DATA_TYPES = {"CUDA_R_32F": 0, "CUDA_R_64F": 1, "CUDA_R_16F": 2, "CUDA_R_16BF": 14}
+_DTYPES = {0: np.float32, 1: np.float64, 2: np.float16, 14: ml_dtypes.bfloat16}
 
 
 def _multiply(a, b, out):
@@ -39,18 +40,21 @@ def _as_tf32(array):
 
 def _gemm_strided_batched(handle, op_a, op_b, m, n, k, alpha, *rest):
     a, b, beta, c, (count, compute, _) = rest[:4], rest[4:8], rest[8], rest[9:13], rest[13:]
-    scalars = [ctypes.c_float.from_address(address).value for address in (alpha, beta)]
+    real = ctypes.c_double if compute == cublas.ComputeType.COMPUTE_64F else ctypes.c_float
+    scalars = [real.from_address(address).value for address in (alpha, beta)]
     assert (op_a, op_b, *scalars) == (0, 0, 1, 0), "only the plain product is emulated"
     a, b = _column_major(m, k, count, *a), _column_major(k, n, count, *b)
-    if compute == cublas.CUBLAS_COMPUTE_32F_FAST_TF32:
+    if compute == cublas.ComputeType.COMPUTE_32F_FAST_TF32:
         a, b = (np.where(np.isfinite(array), _as_tf32(array), array) for array in (a, b))
     _multiply(a, b, _column_major(m, n, count, *c))
 
 
 cublas = SimpleNamespace(
-    CUBLAS_OP_N=0,
-    CUBLAS_GEMM_DEFAULT=-1,
-    CUBLAS_COMPUTE_32F=68,
-    CUBLAS_COMPUTE_32F_FAST_TF32=77,
-    gemmStridedBatchedEx=_gemm_strided_batched,
+    Operation=SimpleNamespace(N=0),
+    GemmAlgo=SimpleNamespace(DEFAULT=-1),
+    ComputeType=SimpleNamespace(COMPUTE_32F=68, COMPUTE_64F=70, COMPUTE_32F_FAST_TF32=77),
+    create=lambda: 1,
+    set_stream=lambda handle, stream: None,
+    set_workspace=lambda handle, address, size: None,
+    gemm_strided_batched_ex=_gemm_strided_batched,
 )

@@ -9,8 +9,8 @@ from unittest.mock import patch
 import numpy as np
 
 import cupy_kernels as ck
-from cupy_kernels._core.call import placeholder
-from cupy_kernels._core.operator import dry_run
+from cupy_kernels._core.arrays import placeholder
+from cupy_kernels._core.functions import FUNCTIONS, describe
 from cupy_kernels._runtime import replay
 from cupy_kernels._runtime.extent import allocate_in_order
 from tests.rank import tables
@@ -88,10 +88,10 @@ class Case:
         """With that of dy, if there is a gradient."""
         if self.backward is None:
             return self.shapes
-        make = {name: np.zeros if "running" in name else placeholder for name in self.shapes}
-        arrays = {n: make[n](shape, self.dtype_of(n)) for n, shape in self.shapes.items()}
-        with dry_run():
-            return self.shapes | {"dy": self.function(**arrays, **self.options).shape}
+        arrays = {n: placeholder(shape, self.dtype_of(n)) for n, shape in self.shapes.items()}
+        function = FUNCTIONS[self.function]
+        _, y = describe(function, function.bind((), arrays | self.options))
+        return self.shapes | {"dy": y.shape}
 
     def blank(self, allocate, name, shape):
         """An argument without values. It must be in C order or channels-last."""

@@ -14,10 +14,10 @@ from unittest.mock import patch
 
 import numpy as np
 
-from cupy_kernels._runtime import replay, tensor_maps
+from cupy_kernels._runtime import replay, setup
 from cupy_kernels._runtime.kernel import MAX_BLOCKS
 from tests import emulator
-from tests.emulator import arrays
+from tests.emulator import arrays, bindings, products
 from tests.support.cards import properties
 
 living = weakref.WeakSet()
@@ -81,13 +81,12 @@ class Phantom:
         self.modules, self.cupy = [], ModuleType("cupy")
         cuda, self.facts = emulator.cupy.cuda, properties(arch)
         runtime = _changed(cuda.runtime, getDeviceProperties=lambda index: self.facts)
-        cublas = _changed(cuda.cublas, gemmStridedBatchedEx=_use)
         vars(self.cupy).update(
             vars(emulator.cupy),
             ndarray=ndarray,
             matmul=_use,
             RawModule=self._module,
-            cuda=_changed(cuda, runtime=runtime, cublas=cublas),
+            cuda=_changed(cuda, runtime=runtime),
         )
 
     def _module(self, **arguments):
@@ -120,7 +119,11 @@ def planning(arch=90):
     phantom, real = Phantom(arch), sys.modules.get("cupy")
     sys.modules["cupy"] = phantom.cupy
     try:
-        with patch.object(tensor_maps, "driver", lambda: _DRIVER):
+        libraries = emulator.LIBRARIES | {
+            "cuda.bindings.driver": bindings.driver_of(lambda: _DRIVER),
+            "nvmath.bindings.cublas": _changed(products.cublas, gemm_strided_batched_ex=_use),
+        }
+        with patch.object(setup, "library", libraries.get):
             yield phantom
     finally:
         replay.forget()

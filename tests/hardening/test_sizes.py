@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import cupy_kernels as ck
-from cupy_kernels._blocks.activations.problem import Draws
+from cupy_kernels._core import random
 from cupy_kernels._core.call import MOST_ELEMENTS
 from cupy_kernels._runtime.device import current_device
 from tests.batch_norm.cases import batch_norm
@@ -153,8 +153,8 @@ def test_random_numbers_past_2_to_the_32_elements(gpu, function):
     assert x.size > 2**32
     y, image_size = function(x, **options, seed=5), x[0].size
     for image in 0, 2**31 // image_size, 2**32 // image_size, len(x) - 1:
-        draws = Draws(5, image * image_size)
-        expected = function(np.full(shape[1:], -1, F16), **options, seed=draws)
+        with random.drawing_from(5, image * image_size):
+            expected = function(np.full(shape[1:], -1, F16), **options)
         assert_accurate_overall(gpu.get(y[image]), expected.astype(float))
         assert_same(gpu.get(y[image]) == 0, expected == 0)
 

@@ -51,7 +51,7 @@ def run_and_check(name, arguments, random, put=np.asarray, get=np.asarray):
 
 
 def test_every_function_is_tried():
-    assert set(ck.__all__) - set(names(CALLS)) == {"add_tensor", "capture", "vjp"}
+    assert set(ck.__all__) - set(names(CALLS)) == {"add_tensor", "capture", "precompile", "vjp"}
 
 
 @pytest.mark.parametrize(("name", "arguments"), CALLS + UNBATCHED, ids=names(CALLS + UNBATCHED))
@@ -169,6 +169,10 @@ def test_refusals():
     ]:
         with pytest.raises(error, match=message):
             ck.dask.apply(*arguments, **options)
+
+
+def test_the_limit_on_elements_is_for_a_chunk():
+    assert ck.dask.apply(ck.relu, da.ones((4, 2**36), chunks=(1, -1))).numblocks == (4, 1)
 
 
 def test_lists_scalars_and_options_that_change_later():

@@ -6,21 +6,40 @@ import pytest
 
 import cupy_kernels as ck
 from cupy_kernels._runtime import keep_alive
+from tests.hardening.case import placed, results_of, widened
 from tests.interop.calls import CALLS, assert_results, converted, fresh, names
+from tests.psa import cases as psa_cases
 from tests.support.compare import assert_same
 
 OWN = [
     (name, arguments | ({"check": False} if "rank_offset" in arguments else {}))
     for name, arguments in CALLS
-    if name not in ("psa", "psa_backward") and (set(arguments) - {"x", "dy"} or "gelu" in name)
+    if set(arguments) - {"x", "dy"} or "gelu" in name
 ]
 
 
 @pytest.mark.parametrize(("name", "arguments"), OWN, ids=names(OWN))
-def test_every_function_but_psa_can_be_captured(gpu, name, arguments):
+def test_every_function_can_be_captured(gpu, name, arguments):
     function = getattr(ck, name)
     graph = ck.capture(function, **converted(gpu.put, arguments))
     assert_results(graph(), function(**fresh(arguments)), gpu.get)
+
+
+@pytest.mark.parametrize("case", psa_cases.WORKLOAD, ids=str)
+def test_psa_in_a_graph(device, case, monkeypatch):
+    """The emulator's graphs run at once, but take the same way through cuBLAS."""
+    matmul = device.cupy.matmul
+    for function, arguments in case.calls():
+        exact = results_of(function, converted(widened, arguments))
+        with case.limited():
+            given = placed(device, arguments)
+            # The products that this records must change their way in the graph.
+            function(**given)
+            monkeypatch.setattr(device.cupy, "matmul", None)
+            results = results_of(ck.capture(function, **given), {})
+            monkeypatch.setattr(device.cupy, "matmul", matmul)
+        for got, expected in zip(results, exact, strict=True):
+            case.assert_accurate(device.get(got), expected)
 
 
 def test_allocating_between_replays(gpu):
@@ -100,8 +119,6 @@ def test_a_failed_capture_leaves_the_device_usable(gpu):
     x = gpu.cupy.ones((1, 1, 1, 1))
     with pytest.raises(ValueError, match="seed must be given during graph capture"):
         ck.capture(ck.dropout, x)
-    with pytest.raises(NotImplementedError, match="cuBLAS"):
-        ck.capture(ck.psa, x, x)
     assert ck.psa(x, x).item() == 1
 
 

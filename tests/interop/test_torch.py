@@ -10,13 +10,6 @@ pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")
 
 
-@pytest.fixture(params=["cpu", "gpu"])
-def place(request):
-    if request.param == "gpu":
-        request.getfixturevalue("gpu")
-    return "cpu" if request.param == "cpu" else "cuda"
-
-
 CHECKED = [call for call in DIFFERENTIABLE if set(call[1]) != {"x"} or call[0] == "gelu"]
 
 
@@ -67,10 +60,12 @@ def test_changes_in_place_are_reported_only_where_they_matter(place):
     x, w = torch.ones(1, 1, 2, device=place), torch.ones(1, 1, 1, device=place, requires_grad=True)
     conv(x, w).relu_().sum().backward()
     assert w.grad.item() == 2
-    for change in (lambda y: y.mul_(2)), (lambda y: x.mul_(2)):
-        change(y := conv(x, w, activation="relu"))
-        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-            y.sum().backward()
+    conv(x, w, activation="relu").sub_(5).sum().backward()
+    assert w.grad.item() == 4
+    y = conv(x, w, activation="relu")
+    x.mul_(2)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
 
 
 def test_the_backward_pass_frees_what_was_saved(gpu):
@@ -134,7 +129,7 @@ def test_forward_mode_raises(place):
             with pytest.raises(NotImplementedError, match="no forward-mode derivatives"):
                 call()
     for transform in torch.func.jacfwd, torch.func.jacrev, torch.func.vmap:
-        with pytest.raises(RuntimeError, match="functorch"):
+        with pytest.raises(RuntimeError, match=r"forward-mode|functorch|Batching rule"):
             transform(gelu)(x)
 
 
@@ -148,8 +143,9 @@ def test_a_trace_holds_no_constant(place):
     x = torch.tensor([-1.0, 3.0], device=place, requires_grad=True)
     assert traced(x).tolist() == [0, 6]
     assert torch.autograd.grad(traced(x).sum(), x)[0].tolist() == [0, 2]
-    with pytest.raises(RuntimeError, match="would record it as a constant"):
-        make_fx(lambda x: relu(x))(example)
+    recorded = make_fx(lambda x: 2 * relu(x))(example)
+    assert recorded(x).tolist() == [0, 6]
+    assert torch.autograd.grad(recorded(x).sum(), x)[0].tolist() == [0, 2]
 
 
 RANDOM_CALLS = {
@@ -204,8 +200,8 @@ def test_tensors_as_scalars_and_lazy_signs(place):
     with pytest.raises(ValueError, match="negative_slope has no gradient"):
         leaky_relu(x, slope.requires_grad_())
     running = {"running_mean": x, "running_var": torch.ones_like(x)}
-    with pytest.raises(ValueError, match="lazily negated tensor cannot be updated"):
-        ck.torch.wrap(ck.batch_norm)(torch.eye(2, device=place), training=True, **running)
+    ck.torch.wrap(ck.batch_norm)(torch.eye(2, device=place), training=True, momentum=0.5, **running)
+    assert x.tolist() == [-0.75, 1.75]
 
 
 def test_record_stream_keeps_a_results_memory(gpu):

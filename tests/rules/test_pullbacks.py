@@ -1,9 +1,13 @@
 """What a pullback copies, and gradients where a function is constant."""
 
+import weakref
+
 import numpy as np
 import pytest
 
 import cupy_kernels as ck
+from tests.interop.calls import DIFFERENTIABLE, assert_results, converted, names
+from tests.support.arrays import laid_out
 from tests.support.compare import assert_same
 
 X = np.float32([[[-1, 2, -3, 4, -5, -6, -7, -8]], [[1, -2, 3, -4, -5, -6, -7, -8]]])
@@ -109,3 +113,39 @@ def test_a_dropped_element_has_a_gradient_of_zero(backend, function):
 def test_a_slope_that_only_underflows_lets_nan_through(backend):
     x, dy = np.float32([-1000, 1000]), np.float32([np.nan, np.nan])
     assert np.isnan(backend.call(ck.sigmoid_backward, dy, x)).all()
+
+
+@pytest.mark.parametrize(("name", "arguments"), DIFFERENTIABLE, ids=names(DIFFERENTIABLE))
+def test_the_result_may_be_overwritten(backend, name, arguments):
+    y, pullback = ck.vjp(getattr(ck, name), **converted(backend.put, arguments))
+    dy = np.random.default_rng(0).normal(size=y.shape).astype(y.dtype)
+    y[...] = np.nan
+    expected = getattr(ck, f"{name}_backward")(dy, **arguments)
+    assert_results(pullback(backend.put(dy)), expected, backend.get)
+
+
+@pytest.mark.parametrize(("name", "arguments"), DIFFERENTIABLE, ids=names(DIFFERENTIABLE))
+def test_the_result_is_not_kept_alive(emulated, name, arguments):
+    # The second call is a replay.
+    for _ in range(2):
+        y, pullback = ck.vjp(getattr(ck, name), **converted(emulated.put, arguments))
+        memory = weakref.ref(y.data.mem)
+        del y
+        assert memory() is None, pullback
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last", "stepped"])
+@pytest.mark.parametrize(("dtype", "width"), [(np.float16, 344), (np.float32, 343)])
+def test_a_fused_relu_keeps_only_a_mask(backend, layout, dtype, width):
+    random = np.random.default_rng(0)
+    x, dy = (laid_out(random.normal(size=(2, 3, width)).astype(dtype), layout) for _ in range(2))
+    x[0, 0, :3], dy[0, 0, :3] = (np.nan, 0, -1), (1, np.inf, np.nan)
+    w = backend.put(np.ones((3, 1, 1), dtype))
+    _, pullback = ck.vjp(ck.conv, backend.put(x), w, groups=3, activation="relu")
+    assert sum(array.nbytes for array in pullback.saved if array is not None) <= x.size / 4 + 512
+    assert_same(backend.get(pullback(backend.put(dy), wrt="x").dx), ck.relu_backward(dy, x))
+
+
+def test_a_list(backend):
+    w = [[[2.0]]]
+    assert_unmoved_by(setting(w[0][0], 0, 3.0), backend, ck.conv, w)

@@ -128,6 +128,13 @@ def test_limits(emulated, monkeypatch, launches):
     assert len(launches) == 9
 
 
+def test_the_least_recently_used_call_is_forgotten(emulated, monkeypatch, launches):
+    monkeypatch.setattr(replay, "MOST_REPLAYS", 3)
+    for size in 1, 2, 1, 3, 1, 4, 1, 5, 1, 2:
+        assert (emulated.call(ck.relu, np.ones(size)) == 1).all()
+    assert len(launches) == 6
+
+
 def test_a_large_result_is_no_reason_not_to_replay(emulated, monkeypatch, launches):
     monkeypatch.setattr(recording, "MOST_BYTES", 100)
     for _ in range(2):

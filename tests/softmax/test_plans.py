@@ -5,7 +5,7 @@ import pytest
 
 import cupy_kernels as ck
 from cupy_kernels._blocks import divisor
-from cupy_kernels._blocks.activations.problem import Pass
+from cupy_kernels._blocks.passes import Pass
 from cupy_kernels._blocks.reduce import arrange, launch
 from cupy_kernels._blocks.reduce.config import ReduceProblem
 from cupy_kernels._blocks.reduce.plan import plan
@@ -76,7 +76,7 @@ def test_64_bit_indices(device, launches, monkeypatch, request, shape, axis):
     assert all("<int64" in name for name in launches)
 
 
-@pytest.mark.parametrize("stage", [Pass.VALUE, Pass.SLOPE], ids=lambda stage: stage.name)
+@pytest.mark.parametrize("stage", [Pass.VALUE, Pass.GRADIENT], ids=lambda stage: stage.name)
 @pytest.mark.parametrize("inner", [1, 36])
 def test_both_sides_of_each_switch(device, stage, inner):
     """The emulator, which compiles slowly, keeps to the switches between kinds of plan."""

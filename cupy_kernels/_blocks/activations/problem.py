@@ -1,20 +1,11 @@
-"""Activations and complex functions, with their parameters."""
+"""An activation with its parameters, and how its result is blended into the output."""
 
-from enum import IntEnum
 from typing import NamedTuple
 
 from cupy_kernels._types import Array
 
 # The limit of SELU at minus infinity.
 SELU_LOWEST = -1.7580993408473766
-
-
-class Pass(IntEnum):
-    """What is computed. The last is a gradient that is given `y` in the place of `x`."""
-
-    VALUE = 0
-    SLOPE = 1
-    SLOPE_AT_OUTPUT = 2
 
 
 class Draws(NamedTuple):
@@ -30,32 +21,34 @@ class Draws(NamedTuple):
 class Activation(NamedTuple):
     """A formula and its parameters, which are already rounded to the compute type.
 
-    With `draws`, each element's first parameter is uniform in [first, second). The dropouts take
+    With a `seed`, each element's first parameter is uniform in [first, second). The dropouts take
     their probability and their scale instead.
     """
 
     formula: str
-    first: float = 0.0
-    second: float = 0.0
-    draws: Draws | None = None
+    first: float = 0
+    second: float = 0
+    seed: int | Array | None = None
+    first_draw: int = 0
+
+    @property
+    def draws(self) -> Draws | None:
+        return None if self.seed is None else Draws(self.seed, self.first_draw)
+
+    @property
+    def is_identity(self) -> bool:
+        return self.formula == "identity"
 
 
 class Blend(NamedTuple):
-    """out = alpha * result + beta * out. With beta = 0, `out` is not read."""
+    """out = alpha * result + beta * out. Each is a number or a 0-d GPU array.
 
-    alpha: float = 1.0
-    beta: float = 0.0
+    None is an alpha of 1, or a beta of 0. With a beta of 0, what `out` holds is ignored.
+    """
+
+    alpha: float | Array | None = None
+    beta: float | Array | None = None
 
 
-class ComplexFunction(NamedTuple):
-    """`formula` is "exp", "log" or "power". With `wraps` it is applied to Log(exp z)."""
-
-    formula: str
-    p: complex = 0j
-    wraps: bool = False
-
-    @property
-    def is_whole_power(self) -> bool:
-        """Small whole powers are multiplied out."""
-        p = self.p
-        return self.formula == "power" and p.imag == 0 and p.real.is_integer() and abs(p) <= 32
+IDENTITY = Activation("identity")
+NO_BLEND = Blend()

@@ -6,7 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from cupy_kernels._blocks.activations.problem import Activation, Blend, Pass
+from cupy_kernels._blocks.activations.problem import NO_BLEND, Activation, Blend
+from cupy_kernels._blocks.passes import Pass
 from cupy_kernels._blocks.philox import uniform
 from cupy_kernels._types import Array
 
@@ -165,5 +166,21 @@ def activation(
         result = result * dy.astype(np.float64)
         if is_flat := IS_FLAT.get(problem.formula):
             result = np.where(is_flat(x, first, problem.second) & ~np.isnan(x), 0, result)
-    result = blend.alpha * result
+    result = result if blend.alpha is None else blend.alpha * result
     out[...] = result + blend.beta * out.astype(np.float64) if blend.beta else result
+
+
+def activate(function: Activation, accumulators: Array, dy: Array | None, out: Array) -> None:
+    """The activation of `accumulators`, or else `dy` times its slope there."""
+    stage = Pass.VALUE if dy is None else Pass.GRADIENT
+    activation(function, stage, NO_BLEND, accumulators, dy, out)
+
+
+def relu_mask(y: Array, channels_last: bool) -> Array:
+    """Two bits an element, for y > 0 and for NaN. Here they are in C order for any layout."""
+    return np.packbits([y > 0, np.isnan(y)])
+
+
+def relu_gradient(mask: Array, channels_last: bool, dy: Array, out: Array) -> None:
+    is_rising, is_nan = np.unpackbits(mask, count=2 * dy.size).reshape(2, *dy.shape)
+    out[...] = np.where(is_rising, dy.astype(np.float64), np.where(is_nan, np.nan, 0))

@@ -1,5 +1,5 @@
-"""Elementwise functions on the GPU."""
+"""Running the kernels that are built on kernels_cu/common/elementwise/map.cuh."""
 
-from cupy_kernels._blocks.elementwise.kernels import activation, complex_function
+from cupy_kernels._blocks.elementwise.launch import THREADS, ElementwiseKernel
 
-__all__ = ["activation", "complex_function"]
+__all__ = ["THREADS", "ElementwiseKernel"]

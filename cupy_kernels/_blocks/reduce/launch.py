@@ -19,7 +19,8 @@ from cupy_kernels._blocks.reduce.config import (
 )
 from cupy_kernels._blocks.reduce.plan import plan
 from cupy_kernels._runtime.device import Device, device_of
-from cupy_kernels._runtime.kernel import Kernel, Launch
+from cupy_kernels._runtime.kernel import Kernel
+from cupy_kernels._runtime.launch import Launch
 from cupy_kernels._runtime.signature import TemplateValue
 from cupy_kernels._types import Array, Shape, compute_dtype
 

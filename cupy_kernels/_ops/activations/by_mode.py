@@ -1,16 +1,19 @@
 """Calls in the style of cuDNN, which blend their result into an existing array."""
 
 from collections.abc import Mapping
-from typing import SupportsFloat, TypeAlias
+from typing import (
+    SupportsFloat,
+    TypeAlias,
+)
 
-from cupy_kernels._core.vjp import differentiable
+from cupy_kernels._core.functions import gradient_of, run, runs
 from cupy_kernels._ops.activations.operators import AddTensor, Blended
 from cupy_kernels._types import Array
 
 Mode: TypeAlias = str | tuple[str, Mapping[str, object]]
 
 
-@differentiable(Blended)
+@runs(Blended)
 def activation(
     x: Array,
     mode: Mode,
@@ -27,8 +30,9 @@ def activation(
     mode : str or (str, dict)
         An activation's name, "identity", or "clipped_relu" (whose ``ceiling`` is 6 by default).
         A pair sets parameters: ``("leaky_relu", {"negative_slope": 0.2})``.
-    alpha, beta : float
+    alpha, beta : float or 0-d array
         With ``beta=0`` the old contents of `out` are ignored, NaN included. Any other needs `out`.
+        A GPU array is read when the kernel runs, so a CUDA graph can vary it.
     out : array, optional
         Shaped like `x`.
 
@@ -42,9 +46,10 @@ def activation(
     >>> ck.activation([-1.0, 2.0, 9.0], ("clipped_relu", {"ceiling": 4}), beta=1, out=np.ones(3))
     array([1., 3., 5.])
     """
-    return Blended.apply("activation", (x,), (mode, alpha, beta), out)
+    return run(activation, locals())
 
 
+@gradient_of(activation)
 def activation_backward(
     dy: Array,
     x: Array,
@@ -62,9 +67,10 @@ def activation_backward(
     >>> ck.activation_backward([1.0, 1.0], [-1.0, 2.0], "relu", alpha=3)
     array([0., 3.])
     """
-    return Blended.apply_backward("activation_backward", (x, dy), (mode, alpha, beta), out)
+    return run(activation_backward, locals())
 
 
+@runs(AddTensor)
 def add_tensor(
     dest: Array, src: Array, *, alpha: SupportsFloat = 1, beta: SupportsFloat = 1
 ) -> Array:
@@ -76,7 +82,8 @@ def add_tensor(
         Of a float type. With ``beta=0`` its old contents are ignored, NaN included.
     src : array
         Broadcasts to `dest` by NumPy's rules, so a bias for (N, C, H, W) has shape (C, 1, 1).
-    alpha, beta : float
+    alpha, beta : float or 0-d array
+        As in `activation`.
 
     Examples
     --------
@@ -85,4 +92,4 @@ def add_tensor(
     array([[1., 1., 1.],
            [2., 2., 2.]])
     """
-    return AddTensor.apply("add_tensor", (src, dest), (alpha, beta), dest)
+    return run(add_tensor, locals())

@@ -1,102 +1,110 @@
 """The operators behind the activations."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Mapping
+from typing import (
+    Any,
+)
 
-from cupy_kernels._blocks.activations import cuda, reference
-from cupy_kernels._blocks.activations.problem import Activation, Blend, Pass
-from cupy_kernels._core import activations as parameters
-from cupy_kernels._core import checks
-from cupy_kernels._core.call import Call
-from cupy_kernels._core.operator import Operator, Options
-from cupy_kernels._core.vjp import differentiable
+from cupy_kernels._blocks.activations import cuda as cuda_activations
+from cupy_kernels._blocks.activations import reference as reference_activations
+from cupy_kernels._blocks.activations.problem import IDENTITY, NO_BLEND, Activation, Blend
+from cupy_kernels._blocks.passes import Pass
+from cupy_kernels._core import activations
+from cupy_kernels._core.call import Call, Input
+from cupy_kernels._core.chunks import Axes, except_along
+from cupy_kernels._core.operator import Arguments, Operator, Result
+from cupy_kernels._core.scalars import ScalarChecks
 from cupy_kernels._types import Array
 
-_Function = TypeVar("_Function", bound=Callable[..., Array])
 
-
-class Named(Operator):
-    """The activation that has the called function's name."""
-
-    inputs: ClassVar[tuple[str, ...]] = ("x",)
+class _Activate(Operator):
+    backends = reference_activations, cuda_activations
     works_in_place = True
-    gradient_pass = Pass.SLOPE
-    blend = Blend()
 
-    def __init__(self, call: Call, *values: object) -> None:
-        self.call, self.shape = call, call.arrays[self.inputs[0]].shape
-        self.problem = self.resolve(*values)
+    activation: Activation
+    blend = NO_BLEND
 
-    def resolve(self, *values: Any) -> Activation:
-        name = self.call.function.removesuffix("_backward")
-        return parameters.MODES[name].resolve(self.call, *values)
-
-    def _run(self, call: Call, stage: Pass, out: Array) -> None:
-        backend = reference if call.device is None else cuda
-        x, dy = call.arrays[self.inputs[0]], call.arrays.get("dy")
-        backend.activation(self.problem, stage, self.blend, x, dy, out)
+    def __init__(self, call: Call) -> None:
+        self.call, self.shapes = call, {"y": call["x"].shape}
 
     def forward(self, y: Array) -> None:
-        self._run(self.call, Pass.VALUE, y)
+        self.backend.activation(self.activation, Pass.VALUE, self.blend, self.call["x"], None, y)
 
-    def backward(self, call: Call, saved: None, gradients: list[Array | None]) -> None:
-        self._run(call, self.gradient_pass, *gradients)
+    def backward(self, dy: Array, dx: Array) -> None:
+        stage = Pass.GRADIENT_AT_OUTPUT if self.call.is_at_output else Pass.GRADIENT
+        self.backend.activation(self.activation, stage, self.blend, self.call["x"], dy, dx)
+
+    def chunk_axes(self) -> Mapping[str, Axes]:
+        return dict.fromkeys(["x", "y"], except_along((), len(self.shapes["y"])))
 
 
-class _FromOutput(Named):
-    inputs = ("y",)
-    gradient_pass = Pass.SLOPE_AT_OUTPUT
+def named(name: str) -> type[Operator]:
+    """The operator of the function that has this mode's parameters as its own."""
+    mode = activations.MODES[name]
+
+    class Named(_Activate):
+        scalars = tuple(mode.defaults)
+
+        def __init__(self, call: Call) -> None:
+            super().__init__(call)
+            self.activation = Activation(*call.scalars) if call.scalars else mode.check(None)
+
+        @classmethod
+        def check_scalars(cls, check: ScalarChecks, arguments: Arguments) -> Activation:
+            return mode.check(check, *map(arguments.get, cls.scalars))
+
+    return Named
 
 
-class Blended(Named):
+def _check_blend(check: ScalarChecks, arguments: Arguments) -> tuple[Any, Any]:
+    alpha = check.real_or_array("alpha", arguments["alpha"])
+    beta = check.real_or_array("beta", arguments["beta"])
+    return (
+        None if type(alpha) is float and alpha == 1 else alpha,
+        None if type(beta) is float and beta == 0 else beta,
+    )
+
+
+class Blended(_Activate):
     """out = alpha * f(x) + beta * out, for the activation that `mode` names."""
 
-    def resolve(self, *values: Any) -> Activation:
-        mode, alpha, beta = values
-        call = self.call
-        self.blend = Blend(
-            parameters.real(call, "alpha", alpha), parameters.real(call, "beta", beta)
-        )
-        self.reads_out = self.blend.beta != 0
-        return parameters.from_mode(call, mode)
+    scalars = "mode", "alpha", "beta"
 
-    def prepare_pullback(self) -> None:
-        # The old contents of `out` have no part in the gradient of x.
-        self.blend, self.reads_out = Blend(self.blend.alpha), False
+    def __init__(self, call: Call) -> None:
+        super().__init__(call)
+        alpha, beta, *activation = call.scalars
+        # What `out` held in the forward pass has no part in the gradient of x.
+        beta = None if call.is_pullback and call["dy"] is not None else beta
+        self.activation, self.blend = Activation(*activation), Blend(alpha, beta)
+        self.reads_out = beta is not None
+
+    @classmethod
+    def check_scalars(cls, check: ScalarChecks, arguments: Arguments) -> tuple[Any, ...]:
+        return _check_blend(check, arguments) + activations.from_mode(check, arguments["mode"])
 
 
-class AddTensor(Blended):
-    inputs = ("src", "dest")
+class AddTensor(Operator):
+    inputs = {"src": Input(), "dest": Input()}
+    results = {"y": Result(layout_of="dest")}
+    scalars = "alpha", "beta"
+    backends = reference_activations, cuda_activations
+    works_in_place = True
     out_name = "dest"
 
-    def __init__(self, call: Call, alpha: object, beta: object) -> None:
-        super().__init__(call, "identity", alpha, beta)
-        source, self.shape = self.shape, call.arrays["dest"].shape
-        pairs = zip(source[::-1], self.shape[::-1], strict=False)
-        if len(source) > len(self.shape) or any(size not in (1, full) for size, full in pairs):
+    def __init__(self, call: Call) -> None:
+        source, shape = call["src"].shape, call["dest"].shape
+        pairs = zip(source[::-1], shape[::-1], strict=False)
+        if len(source) > len(shape) or any(size not in (1, full) for size, full in pairs):
             raise ValueError(
                 f"add_tensor: src has shape {source}, "
-                f"which does not broadcast to dest's shape {self.shape}"
+                f"which does not broadcast to dest's shape {shape}"
             )
+        self.call, self.shapes, self.blend = call, {"y": shape}, Blend(*call.scalars)
+        self.reads_out = self.blend.beta is not None
 
+    @classmethod
+    def check_scalars(cls, check: ScalarChecks, arguments: Arguments) -> tuple[Any, ...]:
+        return _check_blend(check, arguments)
 
-def activation_function(
-    resolve: parameters.Resolver | None = None, *aliases: str
-) -> Callable[[_Function], _Function]:
-    """Make a public function known to `vjp`, and as a mode."""
-
-    def register(function: _Function) -> _Function:
-        for name in (function.__name__, *aliases):
-            parameters.add_mode(name, function, resolve)
-        return differentiable(Named, keeps_state=False)(function)
-
-    return register
-
-
-def gradient_from_either(
-    function: str, dy: Array, x: Array | None, y: Array | None, options: Options, out: Array | None
-) -> Array:
-    checks.one_of_x_and_y(function, x, y)
-    if y is None:
-        return Named.apply_backward(function, (x, dy), options, out)
-    return _FromOutput.apply_backward(function, (y, dy), options, out)
+    def forward(self, y: Array) -> None:
+        self.backend.activation(IDENTITY, Pass.VALUE, self.blend, self.call["src"], None, y)

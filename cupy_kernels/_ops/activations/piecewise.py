@@ -2,14 +2,13 @@
 
 from typing import SupportsFloat
 
-from cupy_kernels._core import activations as parameters
-from cupy_kernels._core import seeds
-from cupy_kernels._core.seeds import Seed
-from cupy_kernels._ops.activations.operators import Named, activation_function, gradient_from_either
+from cupy_kernels._core.functions import gradient_of, run, runs
+from cupy_kernels._core.random import SeedArgument
+from cupy_kernels._ops.activations.operators import named
 from cupy_kernels._types import Array
 
 
-@activation_function()
+@runs(named("relu"))
 def relu(x: Array, *, out: Array | None = None) -> Array:
     """``max(x, 0)``.
 
@@ -19,9 +18,10 @@ def relu(x: Array, *, out: Array | None = None) -> Array:
     >>> ck.relu([-2.0, 0.5, 7.0]).round(3)
     array([0. , 0.5, 7. ])
     """
-    return Named.apply("relu", (x,), (), out)
+    return run(relu, locals())
 
 
+@gradient_of(relu)
 def relu_backward(
     dy: Array, x: Array | None = None, *, y: Array | None = None, out: Array | None = None
 ) -> Array:
@@ -35,10 +35,10 @@ def relu_backward(
     >>> ck.relu_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([0., 1., 1.])
     """
-    return gradient_from_either("relu_backward", dy, x, y, (), out)
+    return run(relu_backward, locals())
 
 
-@activation_function(parameters.clipped_relu)
+@runs(named("relu6"))
 def relu6(x: Array, *, out: Array | None = None) -> Array:
     """``clip(x, 0, 6)``.
 
@@ -48,9 +48,10 @@ def relu6(x: Array, *, out: Array | None = None) -> Array:
     >>> ck.relu6([-2.0, 0.5, 7.0]).round(3)
     array([0. , 0.5, 6. ])
     """
-    return Named.apply("relu6", (x,), (), out)
+    return run(relu6, locals())
 
 
+@gradient_of(relu6)
 def relu6_backward(dy: Array, x: Array, *, out: Array | None = None) -> Array:
     """The gradient of `relu6`: `dy` times 1 where 0 < x < 6, else 0.
 
@@ -60,10 +61,10 @@ def relu6_backward(dy: Array, x: Array, *, out: Array | None = None) -> Array:
     >>> ck.relu6_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([0., 1., 0.])
     """
-    return Named.apply_backward("relu6_backward", (x, dy), (), out)
+    return run(relu6_backward, locals())
 
 
-@activation_function()
+@runs(named("leaky_relu"))
 def leaky_relu(
     x: Array, negative_slope: SupportsFloat = 0.01, *, out: Array | None = None
 ) -> Array:
@@ -75,9 +76,10 @@ def leaky_relu(
     >>> ck.leaky_relu([-2.0, 0.5, 7.0]).round(3)
     array([-0.02,  0.5 ,  7.  ])
     """
-    return Named.apply("leaky_relu", (x,), (negative_slope,), out)
+    return run(leaky_relu, locals())
 
 
+@gradient_of(leaky_relu)
 def leaky_relu_backward(
     dy: Array, x: Array, negative_slope: SupportsFloat = 0.01, *, out: Array | None = None
 ) -> Array:
@@ -89,17 +91,17 @@ def leaky_relu_backward(
     >>> ck.leaky_relu_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([0.01, 1.  , 1.  ])
     """
-    return Named.apply_backward("leaky_relu_backward", (x, dy), (negative_slope,), out)
+    return run(leaky_relu_backward, locals())
 
 
-@activation_function(parameters.rrelu)
+@runs(named("rrelu"))
 def rrelu(
     x: Array,
     lower: SupportsFloat = 1 / 8,
     upper: SupportsFloat = 1 / 3,
     *,
     training: bool = False,
-    seed: Seed = None,
+    seed: SeedArgument = None,
     out: Array | None = None,
 ) -> Array:
     """Randomised leaky ReLU: ``x if x > 0 else slope * x``.
@@ -123,9 +125,10 @@ def rrelu(
     >>> ck.rrelu([-2.0, 0.5, 7.0]).round(3)
     array([-0.458,  0.5  ,  7.   ])
     """
-    return seeds.apply(Named.apply, "rrelu", (x,), (lower, upper, training, seed), out)
+    return run(rrelu, locals())
 
 
+@gradient_of(rrelu)
 def rrelu_backward(
     dy: Array,
     x: Array,
@@ -133,7 +136,7 @@ def rrelu_backward(
     upper: SupportsFloat = 1 / 3,
     *,
     training: bool = False,
-    seed: Seed = None,
+    seed: SeedArgument = None,
     out: Array | None = None,
 ) -> Array:
     """The gradient of `rrelu`: `dy` times 1 where x > 0, else the element's slope.
@@ -146,11 +149,10 @@ def rrelu_backward(
     >>> ck.rrelu_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([0.229, 1.   , 1.   ])
     """
-    options = lower, upper, training, seed
-    return seeds.apply(Named.apply_backward, "rrelu_backward", (x, dy), options, out)
+    return run(rrelu_backward, locals())
 
 
-@activation_function()
+@runs(named("trelu"))
 def trelu(x: Array, theta: SupportsFloat = 1, *, out: Array | None = None) -> Array:
     """Thresholded ReLU: ``x if x > theta else 0``.
 
@@ -160,9 +162,10 @@ def trelu(x: Array, theta: SupportsFloat = 1, *, out: Array | None = None) -> Ar
     >>> ck.trelu([-2.0, 0.5, 7.0]).round(3)
     array([0., 0., 7.])
     """
-    return Named.apply("trelu", (x,), (theta,), out)
+    return run(trelu, locals())
 
 
+@gradient_of(trelu)
 def trelu_backward(
     dy: Array, x: Array, theta: SupportsFloat = 1, *, out: Array | None = None
 ) -> Array:
@@ -174,10 +177,10 @@ def trelu_backward(
     >>> ck.trelu_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([0., 0., 1.])
     """
-    return Named.apply_backward("trelu_backward", (x, dy), (theta,), out)
+    return run(trelu_backward, locals())
 
 
-@activation_function(parameters.hardtanh)
+@runs(named("hardtanh"))
 def hardtanh(
     x: Array, min_val: SupportsFloat = -1, max_val: SupportsFloat = 1, *, out: Array | None = None
 ) -> Array:
@@ -189,9 +192,10 @@ def hardtanh(
     >>> ck.hardtanh([-2.0, 0.5, 7.0]).round(3)
     array([-1. ,  0.5,  1. ])
     """
-    return Named.apply("hardtanh", (x,), (min_val, max_val), out)
+    return run(hardtanh, locals())
 
 
+@gradient_of(hardtanh)
 def hardtanh_backward(
     dy: Array,
     x: Array,
@@ -208,10 +212,10 @@ def hardtanh_backward(
     >>> ck.hardtanh_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([0., 1., 0.])
     """
-    return Named.apply_backward("hardtanh_backward", (x, dy), (min_val, max_val), out)
+    return run(hardtanh_backward, locals())
 
 
-@activation_function()
+@runs(named("hardsigmoid"))
 def hardsigmoid(x: Array, slope: SupportsFloat = 1 / 6, *, out: Array | None = None) -> Array:
     """``clip(slope * x + 1/2, 0, 1)``. ONNX uses ``slope=0.2``.
 
@@ -221,9 +225,10 @@ def hardsigmoid(x: Array, slope: SupportsFloat = 1 / 6, *, out: Array | None = N
     >>> ck.hardsigmoid([-2.0, 0.5, 7.0]).round(3)
     array([0.167, 0.583, 1.   ])
     """
-    return Named.apply("hardsigmoid", (x,), (slope,), out)
+    return run(hardsigmoid, locals())
 
 
+@gradient_of(hardsigmoid)
 def hardsigmoid_backward(
     dy: Array, x: Array, slope: SupportsFloat = 1 / 6, *, out: Array | None = None
 ) -> Array:
@@ -235,10 +240,10 @@ def hardsigmoid_backward(
     >>> ck.hardsigmoid_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([0.167, 0.167, 0.   ])
     """
-    return Named.apply_backward("hardsigmoid_backward", (x, dy), (slope,), out)
+    return run(hardsigmoid_backward, locals())
 
 
-@activation_function()
+@runs(named("hardswish"))
 def hardswish(x: Array, *, out: Array | None = None) -> Array:
     """``x * clip(x / 6 + 1/2, 0, 1)``.
 
@@ -248,9 +253,10 @@ def hardswish(x: Array, *, out: Array | None = None) -> Array:
     >>> ck.hardswish([-2.0, 0.5, 7.0]).round(3)
     array([-0.333,  0.292,  7.   ])
     """
-    return Named.apply("hardswish", (x,), (), out)
+    return run(hardswish, locals())
 
 
+@gradient_of(hardswish)
 def hardswish_backward(dy: Array, x: Array, *, out: Array | None = None) -> Array:
     """The gradient of `hardswish`: `dy` times ``x / 3 + 1/2`` where -3 < x < 3, else 0 or 1.
 
@@ -260,10 +266,10 @@ def hardswish_backward(dy: Array, x: Array, *, out: Array | None = None) -> Arra
     >>> ck.hardswish_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([-0.167,  0.667,  1.   ])
     """
-    return Named.apply_backward("hardswish_backward", (x, dy), (), out)
+    return run(hardswish_backward, locals())
 
 
-@activation_function(parameters.softshrink)
+@runs(named("softshrink"))
 def softshrink(x: Array, lambd: SupportsFloat = 0.5, *, out: Array | None = None) -> Array:
     """``sign(x) * max(abs(x) - lambd, 0)``, for ``lambd >= 0``.
 
@@ -273,9 +279,10 @@ def softshrink(x: Array, lambd: SupportsFloat = 0.5, *, out: Array | None = None
     >>> ck.softshrink([-2.0, 0.5, 7.0]).round(3)
     array([-1.5,  0. ,  6.5])
     """
-    return Named.apply("softshrink", (x,), (lambd,), out)
+    return run(softshrink, locals())
 
 
+@gradient_of(softshrink)
 def softshrink_backward(
     dy: Array, x: Array, lambd: SupportsFloat = 0.5, *, out: Array | None = None
 ) -> Array:
@@ -287,4 +294,4 @@ def softshrink_backward(
     >>> ck.softshrink_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([1., 0., 1.])
     """
-    return Named.apply_backward("softshrink_backward", (x, dy), (lambd,), out)
+    return run(softshrink_backward, locals())

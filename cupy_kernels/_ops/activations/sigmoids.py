@@ -1,10 +1,11 @@
 """The S-shaped activations, and those built from `tanh`. Each keeps its argument's shape."""
 
-from cupy_kernels._ops.activations.operators import Named, activation_function, gradient_from_either
+from cupy_kernels._core.functions import gradient_of, run, runs
+from cupy_kernels._ops.activations.operators import named
 from cupy_kernels._types import Array
 
 
-@activation_function()
+@runs(named("sigmoid"))
 def sigmoid(x: Array, *, out: Array | None = None) -> Array:
     """``1 / (1 + exp(-x))``.
 
@@ -14,9 +15,10 @@ def sigmoid(x: Array, *, out: Array | None = None) -> Array:
     >>> ck.sigmoid([-2.0, 0.5, 7.0]).round(3)
     array([0.119, 0.622, 0.999])
     """
-    return Named.apply("sigmoid", (x,), (), out)
+    return run(sigmoid, locals())
 
 
+@gradient_of(sigmoid)
 def sigmoid_backward(
     dy: Array, x: Array | None = None, *, y: Array | None = None, out: Array | None = None
 ) -> Array:
@@ -30,10 +32,10 @@ def sigmoid_backward(
     >>> ck.sigmoid_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([0.105, 0.235, 0.001])
     """
-    return gradient_from_either("sigmoid_backward", dy, x, y, (), out)
+    return run(sigmoid_backward, locals())
 
 
-@activation_function()
+@runs(named("logsigmoid"))
 def logsigmoid(x: Array, *, out: Array | None = None) -> Array:
     """``log(sigmoid(x))``, without underflow.
 
@@ -43,9 +45,10 @@ def logsigmoid(x: Array, *, out: Array | None = None) -> Array:
     >>> ck.logsigmoid([-2.0, 0.5, 7.0]).round(3)
     array([-2.127e+00, -4.740e-01, -1.000e-03])
     """
-    return Named.apply("logsigmoid", (x,), (), out)
+    return run(logsigmoid, locals())
 
 
+@gradient_of(logsigmoid)
 def logsigmoid_backward(dy: Array, x: Array, *, out: Array | None = None) -> Array:
     """The gradient of `logsigmoid`: `dy` times ``sigmoid(-x)``.
 
@@ -55,10 +58,10 @@ def logsigmoid_backward(dy: Array, x: Array, *, out: Array | None = None) -> Arr
     >>> ck.logsigmoid_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([0.881, 0.378, 0.001])
     """
-    return Named.apply_backward("logsigmoid_backward", (x, dy), (), out)
+    return run(logsigmoid_backward, locals())
 
 
-@activation_function()
+@runs(named("tanh"))
 def tanh(x: Array, *, out: Array | None = None) -> Array:
     """The hyperbolic tangent.
 
@@ -68,9 +71,10 @@ def tanh(x: Array, *, out: Array | None = None) -> Array:
     >>> ck.tanh([-2.0, 0.5, 7.0]).round(3)
     array([-0.964,  0.462,  1.   ])
     """
-    return Named.apply("tanh", (x,), (), out)
+    return run(tanh, locals())
 
 
+@gradient_of(tanh)
 def tanh_backward(
     dy: Array, x: Array | None = None, *, y: Array | None = None, out: Array | None = None
 ) -> Array:
@@ -84,10 +88,10 @@ def tanh_backward(
     >>> ck.tanh_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([0.071, 0.786, 0.   ])
     """
-    return gradient_from_either("tanh_backward", dy, x, y, (), out)
+    return run(tanh_backward, locals())
 
 
-@activation_function()
+@runs(named("softsign"))
 def softsign(x: Array, *, out: Array | None = None) -> Array:
     """``x / (1 + abs(x))``.
 
@@ -97,9 +101,10 @@ def softsign(x: Array, *, out: Array | None = None) -> Array:
     >>> ck.softsign([-2.0, 0.5, 7.0]).round(3)
     array([-0.667,  0.333,  0.875])
     """
-    return Named.apply("softsign", (x,), (), out)
+    return run(softsign, locals())
 
 
+@gradient_of(softsign)
 def softsign_backward(dy: Array, x: Array, *, out: Array | None = None) -> Array:
     """The gradient of `softsign`: `dy` times ``1 / (1 + abs(x))**2``.
 
@@ -109,10 +114,10 @@ def softsign_backward(dy: Array, x: Array, *, out: Array | None = None) -> Array
     >>> ck.softsign_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([0.111, 0.444, 0.016])
     """
-    return Named.apply_backward("softsign_backward", (x, dy), (), out)
+    return run(softsign_backward, locals())
 
 
-@activation_function()
+@runs(named("lisht"))
 def lisht(x: Array, *, out: Array | None = None) -> Array:
     """``x * tanh(x)``.
 
@@ -122,9 +127,10 @@ def lisht(x: Array, *, out: Array | None = None) -> Array:
     >>> ck.lisht([-2.0, 0.5, 7.0]).round(3)
     array([1.928, 0.231, 7.   ])
     """
-    return Named.apply("lisht", (x,), (), out)
+    return run(lisht, locals())
 
 
+@gradient_of(lisht)
 def lisht_backward(dy: Array, x: Array, *, out: Array | None = None) -> Array:
     """The gradient of `lisht`: `dy` times ``tanh(x) + x * (1 - tanh(x)**2)``.
 
@@ -134,10 +140,10 @@ def lisht_backward(dy: Array, x: Array, *, out: Array | None = None) -> Array:
     >>> ck.lisht_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([-1.105,  0.855,  1.   ])
     """
-    return Named.apply_backward("lisht_backward", (x, dy), (), out)
+    return run(lisht_backward, locals())
 
 
-@activation_function()
+@runs(named("logcosh"))
 def logcosh(x: Array, *, out: Array | None = None) -> Array:
     """``log(cosh(x))``, without overflow and accurate near 0.
 
@@ -147,9 +153,10 @@ def logcosh(x: Array, *, out: Array | None = None) -> Array:
     >>> ck.logcosh([-2.0, 0.5, 7.0]).round(3)
     array([1.325, 0.12 , 6.307])
     """
-    return Named.apply("logcosh", (x,), (), out)
+    return run(logcosh, locals())
 
 
+@gradient_of(logcosh)
 def logcosh_backward(dy: Array, x: Array, *, out: Array | None = None) -> Array:
     """The gradient of `logcosh`: `dy` times ``tanh(x)``.
 
@@ -159,10 +166,10 @@ def logcosh_backward(dy: Array, x: Array, *, out: Array | None = None) -> Array:
     >>> ck.logcosh_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([-0.964,  0.462,  1.   ])
     """
-    return Named.apply_backward("logcosh_backward", (x, dy), (), out)
+    return run(logcosh_backward, locals())
 
 
-@activation_function()
+@runs(named("tanhshrink"))
 def tanhshrink(x: Array, *, out: Array | None = None) -> Array:
     """``x - tanh(x)``, accurate near 0.
 
@@ -172,9 +179,10 @@ def tanhshrink(x: Array, *, out: Array | None = None) -> Array:
     >>> ck.tanhshrink([-2.0, 0.5, 7.0]).round(3)
     array([-1.036,  0.038,  6.   ])
     """
-    return Named.apply("tanhshrink", (x,), (), out)
+    return run(tanhshrink, locals())
 
 
+@gradient_of(tanhshrink)
 def tanhshrink_backward(dy: Array, x: Array, *, out: Array | None = None) -> Array:
     """The gradient of `tanhshrink`: `dy` times ``tanh(x)**2``.
 
@@ -184,4 +192,4 @@ def tanhshrink_backward(dy: Array, x: Array, *, out: Array | None = None) -> Arr
     >>> ck.tanhshrink_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([0.929, 0.214, 1.   ])
     """
-    return Named.apply_backward("tanhshrink_backward", (x, dy), (), out)
+    return run(tanhshrink_backward, locals())

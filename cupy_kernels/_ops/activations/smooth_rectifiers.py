@@ -2,12 +2,13 @@
 
 from typing import Literal, SupportsFloat
 
-from cupy_kernels._core import activations as parameters
-from cupy_kernels._ops.activations.operators import Named, activation_function, gradient_from_either
+from cupy_kernels._core.activations import SELU_ALPHA, SELU_SCALE
+from cupy_kernels._core.functions import gradient_of, run, runs
+from cupy_kernels._ops.activations.operators import named
 from cupy_kernels._types import Array
 
 
-@activation_function(parameters.selu)
+@runs(named("elu"))
 def elu(x: Array, alpha: SupportsFloat = 1, *, out: Array | None = None) -> Array:
     """``x if x > 0 else alpha * expm1(x)``.
 
@@ -17,9 +18,10 @@ def elu(x: Array, alpha: SupportsFloat = 1, *, out: Array | None = None) -> Arra
     >>> ck.elu([-2.0, 0.5, 7.0]).round(3)
     array([-0.865,  0.5  ,  7.   ])
     """
-    return Named.apply("elu", (x,), (alpha,), out)
+    return run(elu, locals())
 
 
+@gradient_of(elu)
 def elu_backward(
     dy: Array,
     x: Array | None = None,
@@ -38,14 +40,14 @@ def elu_backward(
     >>> ck.elu_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([0.135, 1.   , 1.   ])
     """
-    return gradient_from_either("elu_backward", dy, x, y, (alpha,), out)
+    return run(elu_backward, locals())
 
 
-@activation_function(parameters.selu)
+@runs(named("selu"))
 def selu(
     x: Array,
-    alpha: SupportsFloat = 1.6732632423543772,
-    scale: SupportsFloat = 1.0507009873554805,
+    alpha: SupportsFloat = SELU_ALPHA,
+    scale: SupportsFloat = SELU_SCALE,
     *,
     out: Array | None = None,
 ) -> Array:
@@ -57,14 +59,15 @@ def selu(
     >>> ck.selu([-2.0, 0.5, 7.0]).round(3)
     array([-1.52 ,  0.525,  7.355])
     """
-    return Named.apply("selu", (x,), (alpha, scale), out)
+    return run(selu, locals())
 
 
+@gradient_of(selu)
 def selu_backward(
     dy: Array,
     x: Array | None = None,
-    alpha: SupportsFloat = 1.6732632423543772,
-    scale: SupportsFloat = 1.0507009873554805,
+    alpha: SupportsFloat = SELU_ALPHA,
+    scale: SupportsFloat = SELU_SCALE,
     *,
     y: Array | None = None,
     out: Array | None = None,
@@ -79,10 +82,10 @@ def selu_backward(
     >>> ck.selu_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([0.238, 1.051, 1.051])
     """
-    return gradient_from_either("selu_backward", dy, x, y, (alpha, scale), out)
+    return run(selu_backward, locals())
 
 
-@activation_function(parameters.celu)
+@runs(named("celu"))
 def celu(x: Array, alpha: SupportsFloat = 1, *, out: Array | None = None) -> Array:
     """``x if x > 0 else alpha * expm1(x / alpha)``, for an `alpha` other than 0.
 
@@ -92,9 +95,10 @@ def celu(x: Array, alpha: SupportsFloat = 1, *, out: Array | None = None) -> Arr
     >>> ck.celu([-2.0, 0.5, 7.0]).round(3)
     array([-0.865,  0.5  ,  7.   ])
     """
-    return Named.apply("celu", (x,), (alpha,), out)
+    return run(celu, locals())
 
 
+@gradient_of(celu)
 def celu_backward(
     dy: Array, x: Array, alpha: SupportsFloat = 1, *, out: Array | None = None
 ) -> Array:
@@ -106,10 +110,10 @@ def celu_backward(
     >>> ck.celu_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([0.135, 1.   , 1.   ])
     """
-    return Named.apply_backward("celu_backward", (x, dy), (alpha,), out)
+    return run(celu_backward, locals())
 
 
-@activation_function()
+@runs(named("softplus"))
 def softplus(x: Array, *, out: Array | None = None) -> Array:
     """``log(1 + exp(x))``, without overflow.
 
@@ -119,9 +123,10 @@ def softplus(x: Array, *, out: Array | None = None) -> Array:
     >>> ck.softplus([-2.0, 0.5, 7.0]).round(3)
     array([0.127, 0.974, 7.001])
     """
-    return Named.apply("softplus", (x,), (), out)
+    return run(softplus, locals())
 
 
+@gradient_of(softplus)
 def softplus_backward(dy: Array, x: Array, *, out: Array | None = None) -> Array:
     """The gradient of `softplus`: `dy` times ``sigmoid(x)``.
 
@@ -131,10 +136,10 @@ def softplus_backward(dy: Array, x: Array, *, out: Array | None = None) -> Array
     >>> ck.softplus_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([0.119, 0.622, 0.999])
     """
-    return Named.apply_backward("softplus_backward", (x, dy), (), out)
+    return run(softplus_backward, locals())
 
 
-@activation_function(parameters.gelu)
+@runs(named("gelu"))
 def gelu(
     x: Array, approximate: Literal["none", "tanh"] = "none", *, out: Array | None = None
 ) -> Array:
@@ -153,9 +158,10 @@ def gelu(
     >>> ck.gelu([-2.0, 0.5, 7.0]).round(3)
     array([-0.046,  0.346,  7.   ])
     """
-    return Named.apply("gelu", (x,), (approximate,), out)
+    return run(gelu, locals())
 
 
+@gradient_of(gelu)
 def gelu_backward(
     dy: Array, x: Array, approximate: Literal["none", "tanh"] = "none", *, out: Array | None = None
 ) -> Array:
@@ -167,10 +173,10 @@ def gelu_backward(
     >>> ck.gelu_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([-0.085,  0.867,  1.   ])
     """
-    return Named.apply_backward("gelu_backward", (x, dy), (approximate,), out)
+    return run(gelu_backward, locals())
 
 
-@activation_function(None, "swish")
+@runs(named("silu"))
 def silu(x: Array, *, out: Array | None = None) -> Array:
     """``x * sigmoid(x)``. It is also named `swish`.
 
@@ -180,9 +186,10 @@ def silu(x: Array, *, out: Array | None = None) -> Array:
     >>> ck.silu([-2.0, 0.5, 7.0]).round(3)
     array([-0.238,  0.311,  6.994])
     """
-    return Named.apply("silu", (x,), (), out)
+    return run(silu, locals())
 
 
+@gradient_of(silu)
 def silu_backward(dy: Array, x: Array, *, out: Array | None = None) -> Array:
     """The gradient of `silu`: `dy` times ``sigmoid(x) * (1 + x * sigmoid(-x))``.
 
@@ -192,13 +199,13 @@ def silu_backward(dy: Array, x: Array, *, out: Array | None = None) -> Array:
     >>> ck.silu_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([-0.091,  0.74 ,  1.005])
     """
-    return Named.apply_backward("silu_backward", (x, dy), (), out)
+    return run(silu_backward, locals())
 
 
 swish, swish_backward = silu, silu_backward
 
 
-@activation_function()
+@runs(named("mish"))
 def mish(x: Array, *, out: Array | None = None) -> Array:
     """``x * tanh(softplus(x))``.
 
@@ -208,9 +215,10 @@ def mish(x: Array, *, out: Array | None = None) -> Array:
     >>> ck.mish([-2.0, 0.5, 7.0]).round(3)
     array([-0.253,  0.375,  7.   ])
     """
-    return Named.apply("mish", (x,), (), out)
+    return run(mish, locals())
 
 
+@gradient_of(mish)
 def mish_backward(dy: Array, x: Array, *, out: Array | None = None) -> Array:
     """The gradient of `mish`.
 
@@ -222,4 +230,4 @@ def mish_backward(dy: Array, x: Array, *, out: Array | None = None) -> Array:
     >>> ck.mish_backward([1.0, 1.0, 1.0], [-2.0, 0.5, 7.0]).round(3)
     array([-0.108,  0.886,  1.   ])
     """
-    return Named.apply_backward("mish_backward", (x, dy), (), out)
+    return run(mish_backward, locals())

@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from math import prod
 from typing import Any, NamedTuple, SupportsFloat
 
-from cupy_kernels._core import activations as parameters
-from cupy_kernels._core import checks
+from cupy_kernels._blocks.activations.problem import Activation
+from cupy_kernels._core import activations, arrays, checks
 from cupy_kernels._core.activations import Fused
-from cupy_kernels._core.call import Call
-from cupy_kernels._core.operator import Operator, Options, Wrt
-from cupy_kernels._core.vjp import differentiable
-from cupy_kernels._ops.batch_norm import cuda, reference
-from cupy_kernels._ops.batch_norm.problem import BatchNorm, Channels
-from cupy_kernels._runtime import recording
-from cupy_kernels._types import FLOAT_NAMES, Array
+from cupy_kernels._core.call import Call, Input
+from cupy_kernels._core.chunks import Axes, Chunks, except_along
+from cupy_kernels._core.functions import Wrt, gradient_of, run, runs
+from cupy_kernels._core.operator import Arguments, Operator, Saved
+from cupy_kernels._core.scalars import ScalarChecks
+from cupy_kernels._ops.batch_norm import chunked, cuda, reference
+from cupy_kernels._ops.batch_norm.problem import RUNNING, BatchNorm, Channels
+from cupy_kernels._types import Array
 
-RUNNING = ("running_mean", "running_var")
 _PER_CHANNEL = ("weight", "bias", *RUNNING)
 
 
@@ -27,16 +27,12 @@ class BatchNormGradients(NamedTuple):
     dbias: Array
 
 
-def _backend(call: Call) -> Any:
-    return reference if call.device is None else cuda
-
-
 def _channels(call: Call) -> Channels:
     return Channels._make(map(call.arrays.get, _PER_CHANNEL))
 
 
 def _check_shapes(call: Call, training: bool) -> None:
-    function, shape = call.function, call.arrays["x"].shape
+    function, shape = call.function, call["x"].shape
     if len(shape) < 2:
         raise ValueError(
             f"{function}: x must have 2 or more axes (N, C, ...), but has shape {shape}"
@@ -61,86 +57,64 @@ def _check_shapes(call: Call, training: bool) -> None:
 
 
 class _BatchNorm(Operator):
-    inputs = ("x", "weight", "bias")
-    states = RUNNING
+    inputs = {"x": Input()} | {
+        name: Input(has_gradient=name not in RUNNING, is_optional=True, may_be_float32=True)
+        for name in _PER_CHANNEL
+    }
+    scalars = "momentum", "eps", "activation"
+    saves = ("statistics",)
+    backends = reference, cuda
     gradients_type = BatchNormGradients
     works_in_place = True
 
-    def __init__(
-        self,
-        call: Call,
-        training: bool,
-        momentum: SupportsFloat,
-        eps: SupportsFloat,
-        activation: Fused,
-    ) -> None:
-        self.call, self.shape = call, call.arrays["x"].shape
-        self.problem = BatchNorm(
-            checks.flag(call.function, "training", training),
-            parameters.real(call, "momentum", momentum),
-            parameters.real(call, "eps", eps),
-            parameters.fused(call, activation),
-        )
-        call.require(self.problem.eps >= 0, "eps must not be negative", eps)
-        _check_shapes(call, self.problem.training)
-        is_update = self.problem.training and "dy" not in call.arrays
-        self.updated = {n: call.updatable(n) for n in RUNNING if is_update and n in call.arrays}
+    def __init__(self, call: Call, training: bool) -> None:
+        momentum, eps, *activation = call.scalars
+        training = checks.flag(call.function, "training", training)
+        _check_shapes(call, training)
+        self.call, self.shapes = call, {"y": call["x"].shape}
+        self.problem = BatchNorm(training, momentum, eps, Activation(*activation))
 
     @classmethod
-    def make_call(cls, function: str, values: Mapping[str, object]) -> Call:
-        # The arrays that set the dtype go first.
-        given = {name: value for name, value in values.items() if name not in _PER_CHANNEL}
-        given |= {name: values[name] for name in _PER_CHANNEL if values.get(name) is not None}
-        return Call(function, given, FLOAT_NAMES, may_be_wide=_PER_CHANNEL)
+    def check_scalars(cls, check: ScalarChecks, arguments: Arguments) -> tuple[Any, ...]:
+        momentum = check.real("momentum", arguments["momentum"])
+        eps = check.real("eps", arguments["eps"])
+        check.require(eps >= 0, "eps must not be negative", arguments["eps"])
+        return momentum, eps, *activations.fused(check, arguments["activation"])
 
     @staticmethod
-    def saves_only_an_array(options: Options) -> bool:
-        return not parameters.may_draw_a_seed(options[-1])
+    def updates(options: Arguments) -> tuple[str, ...]:
+        return RUNNING if options["training"] else ()
 
-    @staticmethod
-    def updates(arguments: Mapping[str, object]) -> tuple[str, ...]:
-        return RUNNING if arguments["training"] else ()
-
-    def _evaluate(self, out: Array | None) -> tuple[Array, object]:
-        """A running array that is shared or strided is updated in a copy, and stored at the end."""
-        call, late = self.call, {}
-        for name, array in self.updated.items():
-            recording.note_update(array)
-            others = [a for n, a in (call.arrays | {"out": out}).items() if n != name]
-            is_shared = any(a is not None and call.may_overlap(array, a) for a in others)
-            is_plain = array is call.arrays[name] and array.flags.c_contiguous
-            if is_shared or not is_plain or call.device is None:
-                late[name] = array
-        for name in late:
-            call.arrays[name] = call.copy(call.arrays[name])
-        result = super()._evaluate(out)
-        for name, array in late.items():
-            call.assign(array, call.arrays[name])
-        return result
-
-    def forward(self, y: Array) -> Array | None:
-        call = self.call
+    def forward(self, y: Array) -> Saved | None:
         if y.size == 0:
             return None
-        arguments = self.problem, call.arrays["x"], _channels(call), y
+        arguments = self.problem, self.call["x"], _channels(self.call), y
         if self.problem.training:
-            return _backend(call).train(*arguments)
-        return _backend(call).normalize(*arguments, saves=self.is_for_pullback)
+            return {"statistics": self.backend.train(*arguments)}
+        return {"statistics": self.backend.normalize(*arguments, saves=self.call.is_pullback)}
 
-    def backward(self, call: Call, saved: Array | None, gradients: list[Array | None]) -> None:
-        backend, x, channels = _backend(call), call.arrays["x"], _channels(call)
+    def backward(self, dy: Array, dx: Array, dweight: Array, dbias: Array) -> None:
+        x, channels, saved = self.call["x"], _channels(self.call), self.call.saved["statistics"]
         if x.size == 0:
-            for gradient in gradients[1:]:
+            for gradient in dweight, dbias:
                 if gradient is not None:
-                    call.fill(gradient, 0)
+                    arrays.fill(gradient, 0)
             return
         if self.problem.training:
             channels = channels._replace(mean=None, variance=None)
-            saved = backend.train(self.problem, x, channels, None) if saved is None else saved
-        backend.backward(self.problem, call.arrays["dy"], x, channels, saved, gradients)
+            saved = self.backend.train(self.problem, x, channels, None) if saved is None else saved
+        self.backend.backward(self.problem, dy, x, channels, saved, [dx, dweight, dbias])
+
+    def chunk_axes(self) -> Mapping[str, Axes]:
+        return dict.fromkeys(["x", "y"], except_along([1], self.call["x"].ndim))
+
+    def across_chunks(self, chunks: Chunks) -> Any:
+        if self.problem.training:
+            return chunked.in_training(self.call, chunks)
+        return chunks.one_by_one()
 
 
-@differentiable(_BatchNorm)
+@runs(_BatchNorm)
 def batch_norm(
     x: Array,
     *,
@@ -187,10 +161,10 @@ def batch_norm(
     >>> mean, variance
     (array([1000.]), array([1.]))
     """
-    arrays = x, weight, bias, running_mean, running_var
-    return _BatchNorm.apply("batch_norm", arrays, (training, momentum, eps, activation), out)
+    return run(batch_norm, locals())
 
 
+@gradient_of(batch_norm)
 def batch_norm_backward(
     dy: Array,
     x: Array,
@@ -216,9 +190,5 @@ def batch_norm_backward(
     >>> ck.batch_norm_backward([[2.0]], [[3.0]], training=False, weight=[5.0], **statistics)
     BatchNormGradients(dx=array([[5.]]), dweight=array([3.]), dbias=None)
     """
-    arrays = x, weight, bias, running_mean, running_var, dy
-    options = training, momentum, eps, activation
-    gradients: BatchNormGradients = _BatchNorm.apply_backward(
-        "batch_norm_backward", arrays, options, None, wrt
-    )
+    gradients: BatchNormGradients = run(batch_norm_backward, locals())
     return gradients

@@ -1,7 +1,7 @@
 """Batch norm on the GPU. `x` must not be empty."""
 
 from cupy_kernels._blocks import dense
-from cupy_kernels._blocks.elementwise.kernels import functor, seed_arguments
+from cupy_kernels._blocks.activations.kernel import functor, seed_arguments
 from cupy_kernels._blocks.reduce import ReduceKernel, ReduceTraits, arrange
 from cupy_kernels._ops.batch_norm.problem import BatchNorm, Channels, count_unit
 from cupy_kernels._runtime.device import device_of

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from cupy_kernels._blocks.activations.problem import Activation
 from cupy_kernels._types import Array
 
+RUNNING = ("running_mean", "running_var")
+
 
 class BatchNorm(NamedTuple):
     """The numbers are already rounded to the compute type."""

@@ -4,8 +4,9 @@ from math import prod
 
 import numpy as np
 
-from cupy_kernels._blocks.activations.problem import Blend, Pass
+from cupy_kernels._blocks.activations.problem import Blend
 from cupy_kernels._blocks.activations.reference import activation
+from cupy_kernels._blocks.passes import Pass
 from cupy_kernels._ops.batch_norm.problem import BatchNorm, Channels, count_unit
 from cupy_kernels._types import Array
 
@@ -77,7 +78,7 @@ def backward(
     x_hat, z, scale = _parts(problem, x, channels if saved is None else Channels(*saved.T))
     dz = dy.astype(np.float64)
     if problem.activation.formula != "identity":
-        activation(problem.activation, Pass.SLOPE, Blend(), z, dz, dz)
+        activation(problem.activation, Pass.GRADIENT, Blend(), z, dz, dz)
     dweight, dbias = _total(dz * x_hat), _total(dz)
     if problem.training:
         dz = dz - (_spread(dbias, x) + x_hat * _spread(dweight, x)) / _count(x)

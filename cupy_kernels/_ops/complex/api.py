@@ -4,58 +4,85 @@
 Gradients are ``dy * conj(f'(z))``: PyTorch's convention, and the real gradient of the pair form.
 """
 
-from typing import SupportsComplex, SupportsFloat, TypeAlias
+from collections.abc import Mapping
+from typing import (
+    ClassVar,
+    SupportsComplex,
+    SupportsFloat,
+    TypeAlias,
+)
 
-from cupy_kernels._blocks import elementwise as cuda
-from cupy_kernels._blocks.activations.problem import ComplexFunction
-from cupy_kernels._core import checks
-from cupy_kernels._core.call import Call
-from cupy_kernels._core.operator import Operator
-from cupy_kernels._core.vjp import differentiable
-from cupy_kernels._ops.complex import reference
+from cupy_kernels._core import arrays
+from cupy_kernels._core.call import Call, Input
+from cupy_kernels._core.chunks import Axes, except_along
+from cupy_kernels._core.functions import gradient_of, run, runs
+from cupy_kernels._core.operator import Arguments, Operator, Result
+from cupy_kernels._core.scalars import ScalarChecks
+from cupy_kernels._ops.complex import cuda, reference
+from cupy_kernels._ops.complex.problem import MOST_WHOLE_POWER, ComplexFunction
 from cupy_kernels._types import Array
 
 Exponent: TypeAlias = SupportsComplex | SupportsFloat
 
-_FORMULAS = {
-    "complex_exp": "exp",
-    "complex_log": "log",
-    "complex_pow": "power",
-    "exp_log_pow": "power",
-}
-
 
 class _Complex(Operator):
-    inputs = ("z",)
+    inputs = {"z": Input()}
+    results = {"y": Result(layout_of="z")}
+    backends = reference, cuda
     works_in_place = True
     takes_complex = True
 
-    def __init__(self, call: Call, p: object = 0) -> None:
-        self.call, self.shape = call, call.arrays["z"].shape
-        if call.dtype.kind != "c" and self.shape[-1:] != (2,):
+    problem: ComplexFunction
+
+    def __init__(self, call: Call) -> None:
+        self.call, self.shapes = call, {"y": (shape := call["z"].shape)}
+        if call.dtype.kind != "c" and shape[-1:] != (2,):
             raise ValueError(
                 f"{call.function}: a real z must hold pairs in a last axis of 2, "
-                f"but has shape {self.shape}"
+                f"but has shape {shape}"
             )
-        name = call.function.removesuffix("_backward")
-        exponent = checks.complex_scalar(call.function, "p", p, call.dtype)
-        self.problem = ComplexFunction(_FORMULAS[name], exponent, wraps=name == "exp_log_pow")
-
-    def _run(self, call: Call, out: Array) -> None:
-        backend = reference if call.device is None else cuda
-        dy = call.as_pairs(call.arrays["dy"]) if "dy" in call.arrays else None
-        backend.complex_function(
-            self.problem, call.as_pairs(call.arrays["z"]), dy, call.as_pairs(out)
-        )
 
     def forward(self, y: Array) -> None:
-        self._run(self.call, y)
+        z, y = map(arrays.as_pairs, (self.call["z"], y))
+        self.backend.complex_function(self.problem, z, None, y)
 
-    def backward(self, call: Call, saved: None, gradients: list[Array | None]) -> None:
-        self._run(call, *gradients)
+    def backward(self, dy: Array, dz: Array) -> None:
+        self.backend.complex_function(self.problem, *map(arrays.as_pairs, (self.call["z"], dy, dz)))
+
+    def chunk_axes(self) -> Mapping[str, Axes]:
+        rank = len(self.shapes["y"])
+        pairs = [] if self.call.dtype.kind == "c" else [rank - 1]
+        return dict.fromkeys(["z", "y"], except_along(pairs, rank))
 
 
-@differentiable(_Complex, keeps_state=False)
+class Exp(_Complex):
+    problem = ComplexFunction("exp")
+
+
+class Log(_Complex):
+    problem = ComplexFunction("log")
+
+
+class Power(_Complex):
+    scalars = ("p",)
+    wraps: ClassVar[bool] = False
+
+    def __init__(self, call: Call) -> None:
+        super().__init__(call)
+        self.problem = ComplexFunction(*call.scalars)
+
+    @classmethod
+    def check_scalars(cls, check: ScalarChecks, arguments: Arguments) -> ComplexFunction:
+        p = check.complex_number("p", arguments["p"])
+        is_whole = p.imag == 0 and p.real.is_integer() and abs(p) <= MOST_WHOLE_POWER
+        return ComplexFunction("whole_power" if is_whole else "power", cls.wraps, p.real, p.imag)
+
+
+class ExpLogPower(Power):
+    wraps = True
+
+
+@runs(Exp)
 def complex_exp(z: Array, *, out: Array | None = None) -> Array:
     """``exp(z)``, for a complex array or a real (..., 2) array of pairs.
 
@@ -65,9 +92,10 @@ def complex_exp(z: Array, *, out: Array | None = None) -> Array:
     >>> ck.complex_exp([[0.0, np.pi / 2]]).round(6)
     array([[0., 1.]])
     """
-    return _Complex.apply("complex_exp", (z,), (), out)
+    return run(complex_exp, locals())
 
 
+@gradient_of(complex_exp)
 def complex_exp_backward(dy: Array, z: Array, *, out: Array | None = None) -> Array:
     """The gradient of `complex_exp`: ``dy * conj(exp(z))``.
 
@@ -77,10 +105,10 @@ def complex_exp_backward(dy: Array, z: Array, *, out: Array | None = None) -> Ar
     >>> ck.complex_exp_backward([2 + 1j], [0j])
     array([2.+1.j])
     """
-    return _Complex.apply_backward("complex_exp_backward", (z, dy), (), out)
+    return run(complex_exp_backward, locals())
 
 
-@differentiable(_Complex, keeps_state=False)
+@runs(Log)
 def complex_log(z: Array, *, out: Array | None = None) -> Array:
     """The principal logarithm, for a complex array or a real (..., 2) array of pairs.
 
@@ -92,9 +120,10 @@ def complex_log(z: Array, *, out: Array | None = None) -> Array:
     >>> ck.complex_log(np.complex64([1e20 + 1e20j]))
     array([46.398277+0.7853982j], dtype=complex64)
     """
-    return _Complex.apply("complex_log", (z,), (), out)
+    return run(complex_log, locals())
 
 
+@gradient_of(complex_log)
 def complex_log_backward(dy: Array, z: Array, *, out: Array | None = None) -> Array:
     """The gradient of `complex_log`: ``dy / conj(z)``, which is NaN at 0.
 
@@ -104,10 +133,10 @@ def complex_log_backward(dy: Array, z: Array, *, out: Array | None = None) -> Ar
     >>> ck.complex_log_backward([1 + 0j], [1 + 1j])
     array([0.5+0.5j])
     """
-    return _Complex.apply_backward("complex_log_backward", (z, dy), (), out)
+    return run(complex_log_backward, locals())
 
 
-@differentiable(_Complex, keeps_state=False)
+@runs(Power)
 def complex_pow(z: Array, p: Exponent, *, out: Array | None = None) -> Array:
     """``z ** p`` on the principal branch.
 
@@ -125,9 +154,10 @@ def complex_pow(z: Array, p: Exponent, *, out: Array | None = None) -> Array:
     >>> ck.complex_pow([1 + 2j, 3 + 1j], 2)
     array([-3.+4.j,  8.+6.j])
     """
-    return _Complex.apply("complex_pow", (z,), (p,), out)
+    return run(complex_pow, locals())
 
 
+@gradient_of(complex_pow)
 def complex_pow_backward(dy: Array, z: Array, p: Exponent, *, out: Array | None = None) -> Array:
     """The gradient of `complex_pow`: ``dy * conj(p * z ** (p - 1))``, and 0 for p = 0.
 
@@ -137,10 +167,10 @@ def complex_pow_backward(dy: Array, z: Array, p: Exponent, *, out: Array | None 
     >>> ck.complex_pow_backward([1 + 0j], [1 + 1j], 2)
     array([2.-2.j])
     """
-    return _Complex.apply_backward("complex_pow_backward", (z, dy), (p,), out)
+    return run(complex_pow_backward, locals())
 
 
-@differentiable(_Complex, keeps_state=False)
+@runs(ExpLogPower)
 def exp_log_pow(z: Array, p: Exponent, *, out: Array | None = None) -> Array:
     """``Log(exp(z)) ** p`` on principal branches, in one pass.
 
@@ -153,9 +183,10 @@ def exp_log_pow(z: Array, p: Exponent, *, out: Array | None = None) -> Array:
     >>> ck.exp_log_pow([1000 + 1j], 2)
     array([999999.+2000.j])
     """
-    return _Complex.apply("exp_log_pow", (z,), (p,), out)
+    return run(exp_log_pow, locals())
 
 
+@gradient_of(exp_log_pow)
 def exp_log_pow_backward(dy: Array, z: Array, p: Exponent, *, out: Array | None = None) -> Array:
     """The gradient of `exp_log_pow`: ``dy * conj(p * w ** (p - 1))``, with w as there.
 
@@ -165,4 +196,4 @@ def exp_log_pow_backward(dy: Array, z: Array, p: Exponent, *, out: Array | None 
     >>> ck.exp_log_pow_backward([1 + 0j], [1000 + 1j], 2)
     array([2000.-2.j])
     """
-    return _Complex.apply_backward("exp_log_pow_backward", (z, dy), (p,), out)
+    return run(exp_log_pow_backward, locals())

@@ -6,7 +6,7 @@ that is the platform's long double, which on Windows and Apple silicon is no wid
 
 import numpy as np
 
-from cupy_kernels._blocks.activations.problem import ComplexFunction
+from cupy_kernels._ops.complex.problem import ComplexFunction
 from cupy_kernels._types import Array
 
 
@@ -94,9 +94,9 @@ def _evaluate(problem: ComplexFunction, z: Array, *, slope: bool) -> Array:
         return _exp(z)
     if problem.formula == "log":
         return _whole_power(z, -1) if slope else np.log(z)
-    if not problem.is_whole_power:
-        return _any_power(z, problem.p, slope=slope)
-    n = int(problem.p.real)
+    if problem.formula == "power":
+        return _any_power(z, complex(problem.p_re, problem.p_im), slope=slope)
+    n = int(problem.p_re)
     if not slope:
         return _whole_power(z, n)
     return _scaled(_whole_power(z, n - 1 if n else 0), n)

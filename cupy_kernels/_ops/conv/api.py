@@ -3,15 +3,17 @@
 from typing import SupportsIndex
 
 from cupy_kernels._core.activations import Fused
-from cupy_kernels._core.operator import Wrt
-from cupy_kernels._core.vjp import differentiable
-from cupy_kernels._core.window import Padding, Sizes
+from cupy_kernels._core.functions import Wrt, gradient_of, run, runs
+from cupy_kernels._core.window import (
+    Padding,
+    Sizes,
+)
 from cupy_kernels._ops.conv.geometry import Algo
 from cupy_kernels._ops.conv.operators import Conv, ConvGradients, ConvTranspose
 from cupy_kernels._types import Array
 
 
-@differentiable(Conv)
+@runs(Conv)
 def conv(
     x: Array,
     w: Array,
@@ -62,10 +64,10 @@ def conv(
     >>> ck.conv([[[1, 2, 3, 4, 5]]], [[[1, 2]]], [-5], flip=True, activation="relu")
     array([[[0., 2., 5., 8.]]])
     """
-    options = stride, padding, dilation, groups, flip, activation, algo, tf32
-    return Conv.apply("conv", (x, w, bias), options, out)
+    return run(conv, locals())
 
 
+@gradient_of(conv)
 def conv_backward(
     dy: Array,
     x: Array,
@@ -92,14 +94,11 @@ def conv_backward(
     >>> ck.conv_backward([[[1, 1]]], [[[1, 2, 3]]], [[[1, 2]]], [0])
     ConvGradients(dx=array([[[1., 3., 2.]]]), dw=array([[[3., 5.]]]), dbias=array([2.]))
     """
-    options = stride, padding, dilation, groups, flip, activation, algo, tf32
-    gradients: ConvGradients = Conv.apply_backward(
-        "conv_backward", (x, w, bias, dy), options, None, wrt
-    )
+    gradients: ConvGradients = run(conv_backward, locals())
     return gradients
 
 
-@differentiable(ConvTranspose)
+@runs(ConvTranspose)
 def conv_transpose(
     x: Array,
     w: Array,
@@ -139,10 +138,10 @@ def conv_transpose(
     >>> ck.conv_transpose([[[1, 10]]], [[[1, 2, 3]]], stride=2)
     array([[[ 1.,  2., 13., 20., 30.]]])
     """
-    options = stride, padding, output_padding, dilation, groups, flip, activation, algo, tf32
-    return ConvTranspose.apply("conv_transpose", (x, w, bias), options, out)
+    return run(conv_transpose, locals())
 
 
+@gradient_of(conv_transpose)
 def conv_transpose_backward(
     dy: Array,
     x: Array,
@@ -168,8 +167,5 @@ def conv_transpose_backward(
     >>> ck.conv_transpose_backward([[[1, 0, 0, 0, 1]]], [[[1, 10]]], [[[1, 2, 3]]], stride=2)
     ConvGradients(dx=array([[[1., 3.]]]), dw=array([[[ 1.,  0., 10.]]]), dbias=None)
     """
-    options = stride, padding, output_padding, dilation, groups, flip, activation, algo, tf32
-    gradients: ConvGradients = ConvTranspose.apply_backward(
-        "conv_transpose_backward", (x, w, bias, dy), options, None, wrt
-    )
+    gradients: ConvGradients = run(conv_transpose_backward, locals())
     return gradients

@@ -1,14 +1,21 @@
 """The gradients of `conv` one by one, each from only the arrays that it depends on."""
 
 from collections.abc import Sequence
-from typing import SupportsIndex
+from typing import (
+    SupportsIndex,
+)
 
-from cupy_kernels._core.window import Padding, Sizes
+from cupy_kernels._core.functions import run, runs
+from cupy_kernels._core.window import (
+    Padding,
+    Sizes,
+)
 from cupy_kernels._ops.conv.geometry import Algo
 from cupy_kernels._ops.conv.operators import BiasGradient, InputGradient, WeightGradient
 from cupy_kernels._types import Array
 
 
+@runs(InputGradient)
 def conv_backward_input(
     dy: Array,
     w: Array,
@@ -31,10 +38,10 @@ def conv_backward_input(
     >>> ck.conv_backward_input([[[1, 10]]], [[[1, 2]]], (1, 1, 5), stride=2)
     array([[[ 1.,  2., 10., 20.,  0.]]])
     """
-    options = x_shape, stride, padding, dilation, groups, flip, algo, tf32
-    return InputGradient.apply("conv_backward_input", (dy, w), options, out)
+    return run(conv_backward_input, locals())
 
 
+@runs(WeightGradient)
 def conv_backward_weight(
     dy: Array,
     x: Array,
@@ -57,10 +64,10 @@ def conv_backward_weight(
     >>> ck.conv_backward_weight([[[1, 10]]], [[[1, 2, 3]]], (1, 1, 2))
     array([[[21., 32.]]])
     """
-    options = w_shape, stride, padding, dilation, groups, flip, algo, tf32
-    return WeightGradient.apply("conv_backward_weight", (dy, x), options, out)
+    return run(conv_backward_weight, locals())
 
 
+@runs(BiasGradient)
 def conv_backward_bias(dy: Array, *, out: Array | None = None) -> Array:
     """The `dbias` of a `conv` with no activation: the sum of each channel of `dy`.
 
@@ -70,4 +77,4 @@ def conv_backward_bias(dy: Array, *, out: Array | None = None) -> Array:
     >>> ck.conv_backward_bias([[[1, 2], [3, 4]]])
     array([3., 7.])
     """
-    return BiasGradient.apply("conv_backward_bias", (dy,), (), out)
+    return run(conv_backward_bias, locals())

@@ -1,17 +1,26 @@
 """The operators behind the convolution functions."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import (
+    Any,
+    NamedTuple,
+)
 
-from cupy_kernels._core import activations as parameters
-from cupy_kernels._core.activations import Fused
-from cupy_kernels._core.call import Call
-from cupy_kernels._core.operator import Operator, Options
-from cupy_kernels._core.window import Padding, Sizes, spatial_shape
+from cupy_kernels._blocks import dense
+from cupy_kernels._blocks.activations import cuda as cuda_activations
+from cupy_kernels._blocks.activations import reference as reference_activations
+from cupy_kernels._blocks.activations.problem import IDENTITY, Activation
+from cupy_kernels._core import activations
+from cupy_kernels._core.call import Call, Input
+from cupy_kernels._core.chunks import Axes, Chunks, along
+from cupy_kernels._core.operator import Arguments, Autocast, Operator, Result, Saved
+from cupy_kernels._core.scalars import ScalarChecks
+from cupy_kernels._core.window import Sizes, spatial_shape
 from cupy_kernels._ops.conv import cuda, geometry, reference
 from cupy_kernels._ops.conv.geometry import Geometry, Settings
-from cupy_kernels._ops.conv.problem import IDENTITY, Epilogue
-from cupy_kernels._types import FLOAT64, Array, compute_dtype
+from cupy_kernels._ops.conv.problem import Epilogue
+from cupy_kernels._types import FLOAT64, Array, Shape, compute_dtype
 
 
 class ConvGradients(NamedTuple):
@@ -22,175 +31,178 @@ class ConvGradients(NamedTuple):
     dbias: Array
 
 
-def _backend(call: Call) -> Any:
-    return reference if call.device is None else cuda
-
-
 class _Layer(Operator):
-    """Its pullback keeps what the activation's slope depends on, which for relu is the result."""
+    """Its pullback keeps what the activation's slope depends on. For relu that is a bit mask."""
 
-    inputs = ("x", "w", "bias")
+    inputs = {"x": Input(), "w": Input(), "bias": Input(is_optional=True)}
+    scalars = ("activation",)
+    saves = "accumulators", "mask", "channels_last_mask"
+    backends = reference, cuda
     gradients_type = ConvGradients
+    autocast = Autocast.LOW_PRECISION
     takes_complex = True
 
-    def __init__(self, call: Call, layer: Geometry, activation: Fused) -> None:
-        self.call, self.layer, self.shape = call, layer, layer.result_shape
-        self.activation = parameters.fused(call, activation)
-        is_defined = call.dtype.kind != "c" or self.activation == IDENTITY
-        call.require(is_defined, f"{call.dtype} takes no activation", activation)
-        bias, channels = call.arrays.get("bias"), layer.y_shape[1]
-        if bias is not None and bias.shape != (channels,):
+    def __init__(self, call: Call, layer: Geometry) -> None:
+        self.call, self.layer, self.shapes = call, layer, {"y": layer.result_shape}
+        self.activation = Activation(*call.scalars)
+        self.activations: Any = reference_activations if call.device is None else cuda_activations
+        if call.dtype.kind == "c" and not self.activation.is_identity:
+            call.require(False, f"{call.dtype} takes no activation", self.activation.formula)
+        if (bias := call["bias"]) is not None and bias.shape != (needed := layer.y_shape[1:2]):
             raise ValueError(
                 f"{call.function}: bias has shape {bias.shape}, "
-                f"but the {channels} output channels need {(channels,)}"
+                f"but the {needed[0]} output channels need {needed}"
             )
 
     @classmethod
-    def make_call(cls, function: str, values: Mapping[str, object]) -> Call:
-        given = {name: v for name, v in values.items() if name != "bias" or v is not None}
-        return super().make_call(function, given)
+    def check_scalars(cls, check: ScalarChecks, arguments: Arguments) -> Activation:
+        return activations.fused(check, arguments["activation"])
 
-    @staticmethod
-    def saves_only_an_array(options: Options) -> bool:
-        *_, activation, _, _ = options
-        return not parameters.may_draw_a_seed(activation)
+    def _convolve(self, activation: Activation, y: Array) -> None:
+        call, layer = self.call, self.layer
+        x, w, y = layer.batch.view(call["x"]), layer.oriented(call["w"]), layer.batch.view(y)
+        self.backend.convolve(layer.problem, x, w, Epilogue(call["bias"], activation), y)
 
-    @staticmethod
-    def keeps_result(arguments: Mapping[str, object]) -> bool:
-        return arguments.get("activation") is not None
-
-    def _convolve(self, call: Call, epilogue: Epilogue, target: Array) -> None:
-        x, w = self.layer.batch.view(call.arrays["x"]), self.layer.oriented(call.arrays["w"])
-        _backend(call).convolve(self.layer.problem, x, w, epilogue, self.layer.batch.view(target))
-
-    def _before_slope(self, call: Call) -> Array:
+    def _accumulators(self) -> Array:
         """An array at which the activation has the right slope."""
-        x, bias = call.arrays["x"], call.arrays.get("bias")
+        call, shape = self.call, self.shapes["y"]
         if self.activation.formula == "relu":
-            self._convolve(call, Epilogue(bias, self.activation), y := call.empty(self.shape, x))
+            self._convolve(self.activation, y := call.empty(shape, call["x"]))
             return y
-        # Rounding the sums would move some of them across a kink.
+        # Rounding would move some of them across a kink.
         unrounded = FLOAT64 if call.device is None else compute_dtype(call.dtype)
-        self._convolve(call, Epilogue(bias), sums := call.empty(self.shape, x, unrounded))
-        return sums
+        self._convolve(IDENTITY, accumulators := call.empty(shape, call["x"], unrounded))
+        return accumulators
 
-    def forward(self, y: Array) -> Array | None:
-        call, activation = self.call, self.activation
+    def forward(self, y: Array) -> Saved | None:
+        activation, is_saving = self.activation, self.call.is_pullback
         if y.size == 0:
             return None
-        keeps_sums = self.is_for_pullback and activation.formula not in ("identity", "relu")
-        if keeps_sums or activation.draws is not None:
-            _backend(call).activate(activation, sums := self._before_slope(call), None, y)
-            return sums
-        self._convolve(call, Epilogue(call.arrays.get("bias"), activation), y)
-        return None if activation == IDENTITY else y
+        is_simple = activation.formula in ("identity", "relu")
+        if activation.seed is not None or (is_saving and not is_simple):
+            self.activations.activate(activation, accumulators := self._accumulators(), None, y)
+            return {"accumulators": accumulators}
+        self._convolve(activation, y)
+        if activation.is_identity or not is_saving:
+            return None
+        is_last = dense.image_order(y)[-1] == 1
+        return {"channels_last_mask" if is_last else "mask": self.activations.relu_mask(y, is_last)}
 
-    def backward(self, call: Call, saved: Array | None, gradients: list[Array | None]) -> None:
-        backend, problem, dy = _backend(call), self.layer.problem, call.arrays["dy"]
-        dx, dw, dbias = (None if a is None or a.size == 0 else a for a in gradients)
-        if self.activation != IDENTITY and dy.size:
-            sums = self._before_slope(call) if saved is None else saved
-            upstream, dy = dy, call.empty(self.shape, sums)
-            backend.activate(self.activation, sums, upstream, dy)
-        x, dy = map(self.layer.batch.view, (call.arrays["x"], dy))
-        if dx is not None:
-            w = self.layer.oriented(call.arrays["w"])
-            backend.convolve(problem.adjoint, dy, w, Epilogue(), self.layer.batch.view(dx))
-        if dw is not None:
-            backend.weight_gradient(problem, dy, x, self.layer.oriented(dw))
-        if dbias is not None:
+    def _through_activation(self, dy: Array) -> Array:
+        accumulators, mask, last_mask = self.call.saved.values()
+        result = self.call.empty(dy.shape, self.call["x"])
+        if mask is not None or last_mask is not None:
+            is_last = mask is None
+            self.activations.relu_gradient(last_mask if is_last else mask, is_last, dy, result)
+        else:
+            accumulators = self._accumulators() if accumulators is None else accumulators
+            self.activations.activate(self.activation, accumulators, dy, result)
+        return result
+
+    def backward(self, dy: Array, dx: Array, dw: Array, dbias: Array) -> None:
+        backend, layer = self.backend, self.layer
+        if not self.activation.is_identity and dy.size:
+            dy = self._through_activation(dy)
+        x, dy = map(layer.batch.view, (self.call["x"], dy))
+        if dx is not None and dx.size:
+            w = layer.oriented(self.call["w"])
+            backend.convolve(layer.problem.adjoint, dy, w, Epilogue(), layer.batch.view(dx))
+        if dw is not None and dw.size:
+            backend.weight_gradient(layer.problem, dy, x, layer.oriented(dw))
+        if dbias is not None and dbias.size:
             backend.bias_gradient(dy, dbias)
+
+    def chunk_axes(self) -> Mapping[str, Axes]:
+        return dict.fromkeys(["x", "y"], self.layer.batch.chunk_axes(self.call["x"].ndim, 0))
 
 
 class Conv(_Layer):
-    def __init__(
-        self,
-        call: Call,
-        stride: Sizes,
-        padding: Padding,
-        dilation: Sizes,
-        groups: int,
-        flip: bool,
-        activation: Fused,
-        algo: str,
-        tf32: bool,
-    ) -> None:
-        x, w = call.arrays["x"].shape, call.arrays["w"].shape
-        settings = Settings(stride, padding, dilation, groups, flip, algo, tf32)
-        super().__init__(call, geometry.plain(call.function, x, w, settings), activation)
+    def __init__(self, call: Call, **settings: Any) -> None:
+        x, w = call["x"].shape, call["w"].shape
+        super().__init__(call, geometry.plain(call.function, x, w, Settings(**settings)))
 
 
 class ConvTranspose(_Layer):
-    def __init__(
-        self,
-        call: Call,
-        stride: Sizes,
-        padding: Padding,
-        output_padding: Sizes,
-        dilation: Sizes,
-        groups: int,
-        flip: bool,
-        activation: Fused,
-        algo: str,
-        tf32: bool,
-    ) -> None:
-        x, w = call.arrays["x"].shape, call.arrays["w"].shape
-        settings = Settings(stride, padding, dilation, groups, flip, algo, tf32)
-        layer = geometry.transposed(call.function, x, w, settings, output_padding)
-        super().__init__(call, layer, activation)
+    def __init__(self, call: Call, output_padding: Sizes, **settings: Any) -> None:
+        x, w = call["x"].shape, call["w"].shape
+        layer = geometry.transposed(call.function, x, w, Settings(**settings), output_padding)
+        super().__init__(call, layer)
 
 
 def _check_dy(call: Call, layer: Geometry, name: str, shape: object) -> None:
-    if (given := call.arrays["dy"].shape) != layer.result_shape:
+    if (given := call["dy"].shape) != layer.result_shape:
         raise ValueError(
             f"{call.function}: dy has shape {given}, "
             f"but with {name} {shape} the result has shape {layer.result_shape}"
         )
 
 
+def _of_chunk(f: Callable[..., Array], x_shape: Shape, dy: Array, **arguments: Any) -> Array:
+    return f(dy, x_shape=(len(dy), *x_shape[1:]), **arguments)
+
+
 class InputGradient(Operator):
-    inputs = ("dy", "w")
+    inputs = {"dy": Input(), "w": Input()}
+    results = {"dx": Result(layout_of="dy")}
+    backends = reference, cuda
     takes_complex = True
 
-    def __init__(self, call: Call, x_shape: object, *settings: Any) -> None:
-        self.call, self.shape = call, geometry.shape_argument(call.function, "x_shape", x_shape)
-        w_shape = call.arrays["w"].shape
-        self.layer = geometry.plain(call.function, self.shape, w_shape, Settings(*settings))
-        _check_dy(call, self.layer, "x_shape", self.shape)
+    def __init__(self, call: Call, x_shape: object, **settings: Any) -> None:
+        shape = geometry.shape_argument(call.function, "x_shape", x_shape)
+        self.layer = geometry.plain(call.function, shape, call["w"].shape, Settings(**settings))
+        self.call, self.shapes = call, {"dx": shape}
+        _check_dy(call, self.layer, "x_shape", shape)
 
     def forward(self, dx: Array) -> None:
-        dy, dx = map(self.layer.batch.view, (self.call.arrays["dy"], dx))
-        w = self.layer.oriented(self.call.arrays["w"])
+        dy, dx = map(self.layer.batch.view, (self.call["dy"], dx))
+        w = self.layer.oriented(self.call["w"])
         if dx.size:
-            _backend(self.call).convolve(self.layer.problem.adjoint, dy, w, Epilogue(), dx)
+            self.backend.convolve(self.layer.problem.adjoint, dy, w, Epilogue(), dx)
+
+    def chunk_axes(self) -> Mapping[str, Axes]:
+        return dict.fromkeys(["dy", "dx"], self.layer.batch.chunk_axes(self.call["dy"].ndim, 0))
+
+    def across_chunks(self, chunks: Chunks) -> Any:
+        if self.layer.batch.is_missing:
+            return chunks.one_by_one()
+        task = chunks.task(partial(_of_chunk, chunks.function, **chunks.options))
+        return chunks.join({index: task(**chunk) for index, chunk in chunks.inputs.items()})
 
 
 class WeightGradient(Operator):
-    inputs = ("dy", "x")
+    inputs = {"x": Input(), "dy": Input()}
+    results = {"dw": Result()}
+    backends = reference, cuda
     takes_complex = True
-    keeps_layout = False
 
-    def __init__(self, call: Call, w_shape: object, *settings: Any) -> None:
-        self.call, self.shape = call, geometry.shape_argument(call.function, "w_shape", w_shape)
-        x_shape = call.arrays["x"].shape
-        self.layer = geometry.plain(call.function, x_shape, self.shape, Settings(*settings))
-        _check_dy(call, self.layer, "w_shape", self.shape)
+    def __init__(self, call: Call, w_shape: object, **settings: Any) -> None:
+        shape = geometry.shape_argument(call.function, "w_shape", w_shape)
+        self.layer = geometry.plain(call.function, call["x"].shape, shape, Settings(**settings))
+        self.call, self.shapes = call, {"dw": shape}
+        _check_dy(call, self.layer, "w_shape", shape)
 
     def forward(self, dw: Array) -> None:
-        dy, x = (self.layer.batch.view(self.call.arrays[name]) for name in self.inputs)
+        dy, x = map(self.layer.batch.view, (self.call["dy"], self.call["x"]))
         if dw.size:
-            _backend(self.call).weight_gradient(self.layer.problem, dy, x, self.layer.oriented(dw))
+            self.backend.weight_gradient(self.layer.problem, dy, x, self.layer.oriented(dw))
+
+    def chunk_axes(self) -> Mapping[str, Axes]:
+        return dict.fromkeys(["x", "dy"], self.layer.batch.chunk_axes(self.call["x"].ndim, 0))
 
 
 class BiasGradient(Operator):
-    inputs = ("dy",)
+    inputs = {"dy": Input()}
+    results = {"dbias": Result()}
+    backends = reference, cuda
     takes_complex = True
-    keeps_layout = False
 
     def __init__(self, call: Call) -> None:
-        spatial_shape(call.function, shape := call.arrays["dy"].shape, "dy")
-        self.call, self.shape = call, shape[1:2]
+        spatial_shape(call.function, shape := call["dy"].shape, "dy")
+        self.call, self.shapes = call, {"dbias": shape[1:2]}
 
     def forward(self, dbias: Array) -> None:
         if dbias.size:
-            _backend(self.call).bias_gradient(self.call.arrays["dy"], dbias)
+            self.backend.bias_gradient(self.call["dy"], dbias)
+
+    def chunk_axes(self) -> Mapping[str, Axes]:
+        return {"dy": along([0], self.call["dy"].ndim)}

@@ -3,11 +3,9 @@
 from math import prod
 from typing import NamedTuple
 
-from cupy_kernels._blocks.activations.problem import Activation
+from cupy_kernels._blocks.activations.problem import IDENTITY, Activation
 from cupy_kernels._blocks.window import Window
 from cupy_kernels._types import Array
-
-IDENTITY = Activation("identity")
 
 
 class Convolution(NamedTuple):

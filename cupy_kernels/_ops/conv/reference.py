@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cupy_kernels._blocks.activations.problem import Activation, Blend, Pass
-from cupy_kernels._blocks.activations.reference import activation
+from cupy_kernels._blocks.activations.reference import activate
 from cupy_kernels._blocks.window import WindowAxis
-from cupy_kernels._ops.conv.problem import IDENTITY, Convolution, Epilogue
+from cupy_kernels._ops.conv.problem import Convolution, Epilogue
 from cupy_kernels._types import Array, Shape
 
 
@@ -76,7 +75,7 @@ def convolve(
     sums = sums.swapaxes(0, 1)
     if epilogue.bias is not None:
         sums += _wide(epilogue.bias).reshape(-1, *[1] * len(problem.axes))
-    if epilogue.activation == IDENTITY:
+    if epilogue.activation.is_identity:
         target[...] = sums
     else:
         activate(epilogue.activation, sums, None, target)
@@ -93,8 +92,3 @@ def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> Non
 def bias_gradient(dy: Array, dbias: Array) -> None:
     # NumPy sums pairwise only along a contiguous axis.
     dbias[...] = _by_channel(dy).reshape(len(dbias), -1).sum(1)
-
-
-def activate(function: Activation, sums: Array, dy: Array | None, out: Array) -> None:
-    """The activation of `sums`, or else `dy` times its slope there."""
-    activation(function, Pass.VALUE if dy is None else Pass.SLOPE, Blend(), sums, dy, out)

@@ -1,37 +1,43 @@
 """Softmax and negative log-likelihood in one."""
 
-from typing import Any, Literal, SupportsIndex, TypeAlias, get_args
+from collections.abc import Mapping
+from typing import (
+    Any,
+    Literal,
+    SupportsIndex,
+    TypeAlias,
+    get_args,
+)
 
 import numpy as np
 
-from cupy_kernels._core import checks
-from cupy_kernels._core.call import Call
-from cupy_kernels._core.operator import Operator, Options
-from cupy_kernels._core.vjp import differentiable
-from cupy_kernels._ops.cross_entropy import cuda, reference
+from cupy_kernels._core import arrays, checks
+from cupy_kernels._core.call import INDICES, Call, Input
+from cupy_kernels._core.chunks import Axes, Chunks, except_along
+from cupy_kernels._core.functions import gradient_of, run, runs
+from cupy_kernels._core.operator import Autocast, Operator, Result, Saved
+from cupy_kernels._ops.cross_entropy import chunked, cuda, reference
 from cupy_kernels._ops.cross_entropy.problem import CrossEntropy
 from cupy_kernels._types import Array
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
 
 
-def _backend(call: Call) -> Any:
-    return reference if call.device is None else cuda
-
-
 class _CrossEntropy(Operator):
-    inputs = ("logits",)
-    states = indices = ("labels",)
-    keeps_layout = False
-    takes_wide_dy = True
+    inputs = {"logits": Input(), "labels": INDICES}
+    results = {"y": Result()}
+    saves = ("statistics",)
+    backends = reference, cuda
+    autocast = Autocast.FLOAT32
+    takes_float32_dy = True
 
     def __init__(self, call: Call, ignore_index: Any, reduction: Reduction) -> None:
-        function, shape = call.function, call.arrays["logits"].shape
+        function, shape = call.function, call["logits"].shape
         if len(shape) < 2:
             raise ValueError(
                 f"{function}: logits must have 2 or more axes (N, C, ...), but has shape {shape}"
             )
-        if (given := call.arrays["labels"].shape) != (needed := shape[:1] + shape[2:]):
+        if (given := call["labels"].shape) != (needed := shape[:1] + shape[2:]):
             raise ValueError(
                 f"{function}: labels has shape {given}, but logits of shape {shape} need {needed}"
             )
@@ -40,31 +46,38 @@ class _CrossEntropy(Operator):
         if not -(2**63) <= int(ignore_index) < 2**63:
             raise ValueError(f"{function}: ignore_index must fit int64, but is {ignore_index}")
         checks.choice(function, "reduction", reduction, get_args(Reduction))
-        self.call, self.shape = call, needed if reduction == "none" else ()
+        self.call, self.shapes = call, {"y": needed if reduction == "none" else ()}
         self.problem = CrossEntropy(shape[1], int(ignore_index), reduction)
 
-    @staticmethod
-    def saves_only_an_array(options: Options) -> bool:
-        return True
-
-    def forward(self, y: Array) -> Array | None:
-        call, logits, labels = self.call, self.call.arrays["logits"], self.call.arrays["labels"]
+    def forward(self, y: Array) -> Saved | None:
+        logits, labels = self.call["logits"], self.call["labels"]
         if labels.size == 0:
-            call.fill(y, np.nan if self.problem.reduction == "mean" else 0)
+            arrays.fill(y, np.nan if self.problem.reduction == "mean" else 0)
             return None
         if logits.size == 0:
             # Every label is ignored or out of range, whatever the logits are.
-            call.fill(logits := call.empty((len(labels), 1, *labels.shape[1:])), 0)
-        return _backend(call).loss(self.problem, logits, labels, y)
+            arrays.fill(logits := self.call.empty((len(labels), 1, *labels.shape[1:])), 0)
+        return {"statistics": self.backend.loss(self.problem, logits, labels, y)}
 
-    def backward(self, call: Call, saved: Array | None, gradients: list[Array | None]) -> None:
-        logits, labels, backend = call.arrays["logits"], call.arrays["labels"], _backend(call)
+    def backward(self, dy: Array, dlogits: Array) -> None:
+        logits, labels = self.call["logits"], self.call["labels"]
         if logits.size:
-            saved = backend.loss(self.problem, logits, labels, None) if saved is None else saved
-            backend.gradient(self.problem, call.arrays["dy"], logits, labels, saved, *gradients)
+            if (statistics := self.call.saved["statistics"]) is None:
+                statistics = self.backend.loss(self.problem, logits, labels, None)
+            self.backend.gradient(self.problem, dy, logits, labels, statistics, dlogits)
+
+    def chunk_axes(self) -> Mapping[str, Axes]:
+        logits = except_along([1], self.call["logits"].ndim)
+        labels = logits[:1] + logits[2:]
+        return {"logits": logits, "labels": labels, "y": labels[: len(self.shapes["y"])]}
+
+    def across_chunks(self, chunks: Chunks) -> Any:
+        if self.problem.reduction == "none":
+            return chunks.one_by_one()
+        return chunked.reduced(self.problem, chunks)
 
 
-@differentiable(_CrossEntropy)
+@runs(_CrossEntropy)
 def cross_entropy(
     logits: Array,
     labels: Array,
@@ -97,9 +110,10 @@ def cross_entropy(
     array([[ 0.5, -0.5],
            [ 0. ,  0. ]])
     """
-    return _CrossEntropy.apply("cross_entropy", (logits, labels), (ignore_index, reduction), out)
+    return run(cross_entropy, locals())
 
 
+@gradient_of(cross_entropy)
 def cross_entropy_backward(
     dy: Array,
     logits: Array,
@@ -119,5 +133,4 @@ def cross_entropy_backward(
     >>> ck.cross_entropy_backward(2, [[0.0, 0.0]], [1])
     array([[ 1., -1.]])
     """
-    function, options = "cross_entropy_backward", (ignore_index, reduction)
-    return _CrossEntropy.apply_backward(function, (logits, labels, dy), options, out)
+    return run(cross_entropy_backward, locals())

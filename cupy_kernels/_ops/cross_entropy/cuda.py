@@ -7,7 +7,6 @@ from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.divisor import Divisor
 from cupy_kernels._blocks.reduce import ReduceKernel, ReduceTraits, arrange
 from cupy_kernels._ops.cross_entropy.problem import CrossEntropy
-from cupy_kernels._runtime import memory
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._types import Array, compute_dtype
 
@@ -31,9 +30,7 @@ def _run(
 ) -> None:
     """Over the logits, with the labels, into the gradient if there is one."""
     logits, labels, out = arrays
-    if not labels.flags.c_contiguous:
-        given, labels = labels, device_of(labels).empty(labels.shape, labels.dtype)
-        memory.assign(labels, given)
+    labels = dense.read(labels)
     # In both orders that this gives, the slices lie in C order, as the labels do.
     order, shape = arrange(logits.shape, {1}, dense.image_order(logits))
     inner = 1 if order[-1] == 1 else prod(logits.shape[2:])

@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from cupy_kernels._blocks.activations.problem import Pass
 from cupy_kernels._ops.cross_entropy.problem import CrossEntropy
-from cupy_kernels._ops.softmax.problem import Softmax
-from cupy_kernels._ops.softmax.reference import softmax
 from cupy_kernels._types import Array
 
 
 def _parts(problem: CrossEntropy, logits: Array, labels: Array) -> tuple[Array, Array, Array]:
     """Log-probabilities (NaN for a label out of range), each label's place, and which count."""
-    softmax(Softmax((1,), is_log=True), Pass.VALUE, logits, None, logs := np.empty(logits.shape))
+    gaps = logits.astype(np.float64)
+    gaps -= gaps.max(1, keepdims=True)
+    logs = gaps - np.log(np.exp(gaps).sum(1, keepdims=True))
     labels = labels[:, None]
     is_inside = (labels >= 0) & (labels < problem.classes)
     places = np.where(is_inside, labels, 0).astype(np.intp)

@@ -1,60 +1,75 @@
 """Dropout (Srivastava et al., 2014) and alpha dropout (Klambauer et al., 2017)."""
 
-from typing import Any, SupportsFloat
+from collections.abc import Mapping
+from typing import (
+    ClassVar,
+    SupportsFloat,
+)
 
-from cupy_kernels._blocks.activations import cuda
-from cupy_kernels._blocks.activations.problem import SELU_LOWEST, Activation
-from cupy_kernels._core import activations as parameters
-from cupy_kernels._core import checks, seeds
+from cupy_kernels._blocks.activations.problem import IDENTITY, SELU_LOWEST, Activation
 from cupy_kernels._core.call import Call
-from cupy_kernels._core.operator import Operator
-from cupy_kernels._core.seeds import Seed
-from cupy_kernels._core.vjp import differentiable
-from cupy_kernels._ops.dropout import reference
+from cupy_kernels._core.chunks import Axes, except_along
+from cupy_kernels._core.functions import gradient_of, run, runs
+from cupy_kernels._core.operator import Arguments, Operator
+from cupy_kernels._core.random import SeedArgument
+from cupy_kernels._core.scalars import ScalarChecks
+from cupy_kernels._ops.dropout import cuda, reference
 from cupy_kernels._types import Array
 
 
-def _scale(formula: str, p: float) -> float:
-    """What keeps the mean, or for alpha dropout the variance. With nothing kept there is none."""
-    if p == 1:
-        return 0.0
-    return (
-        1 / (1 - p) if formula == "dropout" else float((1 - p) * (1 + p * SELU_LOWEST**2)) ** -0.5
-    )
-
-
-class _Dropout(Operator):
-    inputs = ("x",)
+class Dropout(Operator):
+    scalars = "p", "training", "seed"
+    backends = reference, cuda
     works_in_place = True
+    formula: ClassVar[str] = "dropout"
 
-    def __init__(self, call: Call, p: SupportsFloat, training: bool, seed: Seed) -> None:
-        self.call, self.shape = call, call.arrays["x"].shape
-        formula, share = call.function.removesuffix("_backward"), parameters.real(call, "p", p)
-        call.require(0 <= share <= 1, "p must be from 0 to 1", p)
-        drops = checks.flag(call.function, "training", training) and share > 0
-        draws = seeds.draws(call, seed, is_needed=drops)
-        scale = _scale(formula, share)
-        self.problem = Activation(formula, share, scale, draws) if drops else Activation("identity")
+    def __init__(self, call: Call) -> None:
+        self.call, self.shapes = call, {"y": call["x"].shape}
+        self.problem = Activation(*call.scalars)
 
-    def _run(self, problem: Activation, source: Array, target: Any) -> None:
-        (reference if self.call.device is None else cuda).dropout(problem, source, target)
+    @classmethod
+    def check_scalars(cls, check: ScalarChecks, arguments: Arguments) -> Activation:
+        p = check.real("p", arguments["p"])
+        check.require(0 <= p <= 1, "p must be from 0 to 1", arguments["p"])
+        drops = check.flag("training", arguments["training"]) and p > 0
+        draws = check.draws(arguments["seed"], is_needed=drops)
+        if not drops:
+            return IDENTITY
+        return Activation(cls.formula, p, cls.scale(p) if p < 1 else 0.0, *draws)
+
+    @staticmethod
+    def scale(p: float) -> float:
+        """What keeps the mean."""
+        return 1 / (1 - p)
 
     def forward(self, y: Array) -> None:
-        self._run(self.problem, self.call.arrays["x"], y)
+        self.backend.dropout(self.problem, self.call["x"], y)
 
-    def backward(self, call: Call, saved: None, gradients: list[Array | None]) -> None:
+    def backward(self, dy: Array, dx: Array) -> None:
         problem = self.problem
-        problem = problem._replace(formula="dropout_gradient") if problem.draws else problem
-        self._run(problem, call.arrays["dy"], *gradients)
+        problem = problem if problem.is_identity else problem._replace(formula="dropout_gradient")
+        self.backend.dropout(problem, dy, dx)
+
+    def chunk_axes(self) -> Mapping[str, Axes]:
+        return dict.fromkeys(["x", "y"], except_along((), len(self.shapes["y"])))
 
 
-@differentiable(_Dropout, keeps_state=False)
+class AlphaDropout(Dropout):
+    formula = "alpha_dropout"
+
+    @staticmethod
+    def scale(p: float) -> float:
+        """What keeps the variance."""
+        return float(((1 - p) * (1 + p * SELU_LOWEST**2)) ** -0.5)
+
+
+@runs(Dropout)
 def dropout(
     x: Array,
     p: SupportsFloat = 0.5,
     *,
     training: bool = True,
-    seed: Seed = None,
+    seed: SeedArgument = None,
     out: Array | None = None,
 ) -> Array:
     """Set each element to 0 with probability `p`, and divide the others by ``1 - p``.
@@ -78,16 +93,17 @@ def dropout(
     >>> ck.dropout([1.0, 1.0, 1.0, 1.0], seed=0)
     array([0., 2., 2., 2.])
     """
-    return seeds.apply(_Dropout.apply, "dropout", (x,), (p, training, seed), out)
+    return run(dropout, locals())
 
 
+@gradient_of(dropout)
 def dropout_backward(
     dy: Array,
     x: Array,
     p: SupportsFloat = 0.5,
     *,
     training: bool = True,
-    seed: Seed = None,
+    seed: SeedArgument = None,
     out: Array | None = None,
 ) -> Array:
     """The gradient of `dropout`. It needs the same `seed`, and does not read `x`.
@@ -98,18 +114,16 @@ def dropout_backward(
     >>> ck.dropout_backward([3.0, 3.0], [1.0, 1.0], seed=0)
     array([0., 6.])
     """
-    return seeds.apply(
-        _Dropout.apply_backward, "dropout_backward", (x, dy), (p, training, seed), out
-    )
+    return run(dropout_backward, locals())
 
 
-@differentiable(_Dropout, keeps_state=False)
+@runs(AlphaDropout)
 def alpha_dropout(
     x: Array,
     p: SupportsFloat = 0.5,
     *,
     training: bool = True,
-    seed: Seed = None,
+    seed: SeedArgument = None,
     out: Array | None = None,
 ) -> Array:
     """The dropout for `selu`, which keeps a mean of 0 and a variance of 1.
@@ -123,16 +137,17 @@ def alpha_dropout(
     >>> ck.alpha_dropout([1.0, 1.0], seed=0).round(4)
     array([-0.7792,  1.6656])
     """
-    return seeds.apply(_Dropout.apply, "alpha_dropout", (x,), (p, training, seed), out)
+    return run(alpha_dropout, locals())
 
 
+@gradient_of(alpha_dropout)
 def alpha_dropout_backward(
     dy: Array,
     x: Array,
     p: SupportsFloat = 0.5,
     *,
     training: bool = True,
-    seed: Seed = None,
+    seed: SeedArgument = None,
     out: Array | None = None,
 ) -> Array:
     """The gradient of `alpha_dropout`. It needs the same `seed`, and does not read `x`.
@@ -143,6 +158,4 @@ def alpha_dropout_backward(
     >>> ck.alpha_dropout_backward([1.0, 1.0], [1.0, 1.0], seed=0).round(4)
     array([0.    , 0.8864])
     """
-    return seeds.apply(
-        _Dropout.apply_backward, "alpha_dropout_backward", (x, dy), (p, training, seed), out
-    )
+    return run(alpha_dropout_backward, locals())

@@ -8,7 +8,7 @@ from cupy_kernels._types import Array
 
 
 def dropout(problem: Activation, x: Array, out: Array) -> None:
-    formula, p, scale, draws = problem
+    (formula, p, scale, *_), draws = problem, problem.draws
     x = x.astype(np.float64)
     if draws is None:
         out[...] = x

@@ -1,16 +1,24 @@
 """Max, average and adaptive average pooling, over 1, 2 or 3 spatial axes."""
 
-from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Any, SupportsIndex, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import (
+    Any,
+    SupportsIndex,
+    TypeAlias,
+)
 
 from cupy_kernels._core import checks
 from cupy_kernels._core.call import Call
-from cupy_kernels._core.operator import Operator, Options
-from cupy_kernels._core.vjp import differentiable
-from cupy_kernels._core.window import BatchAxis, Padding, Sizes
-from cupy_kernels._ops.pooling import checks as pooling_checks
+from cupy_kernels._core.chunks import Axes
+from cupy_kernels._core.functions import gradient_of, run, runs
+from cupy_kernels._core.operator import Operator, Saved
+from cupy_kernels._core.window import (
+    BatchAxis,
+    Padding,
+    Sizes,
+)
 from cupy_kernels._ops.pooling import cuda, reference
+from cupy_kernels._ops.pooling.checks import adaptive, sliding
 from cupy_kernels._ops.pooling.problem import Kind, Pooling
 from cupy_kernels._types import Array, Shape
 
@@ -18,57 +26,58 @@ OutputSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None]
 
 
 class _Pool(Operator):
-    inputs = ("x",)
+    backends = reference, cuda
 
-    def __init__(self, call: Call, *options: Any) -> None:
-        self.batch = BatchAxis.beside_sizes(call.arrays["x"].shape, options[0])
-        shape = self.batch.added_to(call.arrays["x"].shape)
-        self.call, self.problem = call, self.resolve(call.function, shape, *options)
-        self.shape = self.batch.removed_from((*shape[:2], *(a.outputs for a in self.problem.axes)))
-        self.backend = reference if call.device is None else cuda
+    def __init__(self, call: Call, sizes: object, check: Callable[[Shape], Pooling]) -> None:
+        """`sizes` tell whether x has a batch axis, and `check` takes its shape with one."""
+        self.batch = BatchAxis.beside_sizes(call["x"].shape, sizes)
+        self.call, self.problem = call, check(shape := self.batch.added_to(call["x"].shape))
+        outputs = (axis.outputs for axis in self.problem.axes)
+        self.shapes = {"y": self.batch.removed_from((*shape[:2], *outputs))}
 
-    @staticmethod
-    @abstractmethod
-    def resolve(function: str, shape: Shape, *options: Any) -> Pooling: ...
+    def forward(self, y: Array) -> Saved:
+        keeps_argmax = self.call.is_pullback and self.problem.kind is Kind.MAX
+        x, y = map(self.batch.view, (self.call["x"], y))
+        return {"argmax": self.backend.pool(self.problem, x, y, keeps_argmax) if y.size else None}
 
-    def forward(self, y: Array) -> Array | None:
-        keeps_argmax = self.is_for_pullback and self.problem.kind is Kind.MAX
-        x, y = map(self.batch.view, (self.call.arrays["x"], y))
-        return self.backend.pool(self.problem, x, y, keeps_argmax) if y.size else None
-
-    def backward(self, call: Call, saved: Array | None, gradients: list[Array | None]) -> None:
-        x, dy, dx = map(self.batch.view, (call.arrays["x"], call.arrays["dy"], *gradients))
+    def backward(self, dy: Array, dx: Array) -> None:
+        x, dy, dx = map(self.batch.view, (self.call["x"], dy, dx))
         if x.size == 0:
             return
-        if saved is None and self.problem.kind is Kind.MAX:
-            saved = self.backend.pool(self.problem, x, None, True)
-        self.backend.pool_backward(self.problem, dy, saved, dx)
+        if (argmax := self.call.saved.get("argmax")) is None and self.problem.kind is Kind.MAX:
+            argmax = self.backend.pool(self.problem, x, None, True)
+        self.backend.pool_backward(self.problem, dy, argmax, dx)
+
+    def chunk_axes(self) -> Mapping[str, Axes]:
+        return dict.fromkeys(["x", "y"], self.batch.chunk_axes(self.call["x"].ndim, 0, 1))
 
 
 class _Max(_Pool):
-    @staticmethod
-    def resolve(function: str, shape: Shape, *options: Any) -> Pooling:
-        return Pooling(Kind.MAX, pooling_checks.sliding(function, shape, *options))
+    saves = ("argmax",)
 
-    @staticmethod
-    def saves_only_an_array(options: Options) -> bool:
-        return True
+    def __init__(self, call: Call, **options: Any) -> None:
+        def check(shape: Shape) -> Pooling:
+            return Pooling(Kind.MAX, sliding(call.function, shape, **options))
+
+        super().__init__(call, options["window"], check)
 
 
 class _Mean(_Pool):
-    @staticmethod
-    def resolve(function: str, shape: Shape, *options: Any) -> Pooling:
-        axes = pooling_checks.sliding(function, shape, *options[:-1])
-        return Pooling(Kind.MEAN, axes, checks.flag(function, "count_include_pad", options[-1]))
+    def __init__(self, call: Call, count_include_pad: bool, **options: Any) -> None:
+        def check(shape: Shape) -> Pooling:
+            axes = sliding(call.function, shape, **options)
+            counts_padding = checks.flag(call.function, "count_include_pad", count_include_pad)
+            return Pooling(Kind.MEAN, axes, counts_padding)
+
+        super().__init__(call, options["window"], check)
 
 
 class _AdaptiveMean(_Pool):
-    @staticmethod
-    def resolve(function: str, shape: Shape, *options: Any) -> Pooling:
-        return pooling_checks.adaptive(function, shape, *options)
+    def __init__(self, call: Call, output_size: OutputSize) -> None:
+        super().__init__(call, output_size, lambda x: adaptive(call.function, x, output_size))
 
 
-@differentiable(_Max)
+@runs(_Max)
 def max_pool(
     x: Array,
     window: Sizes,
@@ -102,9 +111,10 @@ def max_pool(
     >>> ck.max_pool([[[1.0, 3.0, 2.0, 0.0, -1.0]]], 2, ceil_mode=True)
     array([[[ 3.,  2., -1.]]])
     """
-    return _Max.apply("max_pool", (x,), (window, stride, padding, dilation, ceil_mode), out)
+    return run(max_pool, locals())
 
 
+@gradient_of(max_pool)
 def max_pool_backward(
     dy: Array,
     x: Array,
@@ -126,11 +136,10 @@ def max_pool_backward(
     >>> ck.max_pool_backward([[[1.0, 1.0]]], [[[1.0, 3.0, 2.0]]], 2, stride=1)
     array([[[0., 2., 0.]]])
     """
-    options = window, stride, padding, dilation, ceil_mode
-    return _Max.apply_backward("max_pool_backward", (x, dy), options, out)
+    return run(max_pool_backward, locals())
 
 
-@differentiable(_Mean, keeps_state=False)
+@runs(_Mean)
 def avg_pool(
     x: Array,
     window: Sizes,
@@ -158,10 +167,10 @@ def avg_pool(
     >>> ck.avg_pool([[[2.0, 4.0, 6.0]]], 2, padding=1, count_include_pad=False)
     array([[[2., 5.]]])
     """
-    options = window, stride, padding, dilation, ceil_mode, count_include_pad
-    return _Mean.apply("avg_pool", (x,), options, out)
+    return run(avg_pool, locals())
 
 
+@gradient_of(avg_pool)
 def avg_pool_backward(
     dy: Array,
     x: Array,
@@ -182,11 +191,10 @@ def avg_pool_backward(
     >>> ck.avg_pool_backward([[[2.0, 4.0]]], [[[0.0, 0.0, 0.0]]], 2, stride=1)
     array([[[1., 3., 2.]]])
     """
-    options = window, stride, padding, dilation, ceil_mode, count_include_pad
-    return _Mean.apply_backward("avg_pool_backward", (x, dy), options, out)
+    return run(avg_pool_backward, locals())
 
 
-@differentiable(_AdaptiveMean, keeps_state=False)
+@runs(_AdaptiveMean)
 def adaptive_avg_pool(x: Array, output_size: OutputSize, *, out: Array | None = None) -> Array:
     """Means of windows that are sized to give `output_size` results.
 
@@ -208,9 +216,10 @@ def adaptive_avg_pool(x: Array, output_size: OutputSize, *, out: Array | None = 
     >>> ck.adaptive_avg_pool([[[1.0, 2.0, 3.0, 4.0, 5.0]]], 3)
     array([[[1.5, 3. , 4.5]]])
     """
-    return _AdaptiveMean.apply("adaptive_avg_pool", (x,), (output_size,), out)
+    return run(adaptive_avg_pool, locals())
 
 
+@gradient_of(adaptive_avg_pool)
 def adaptive_avg_pool_backward(
     dy: Array, x: Array, output_size: OutputSize, *, out: Array | None = None
 ) -> Array:
@@ -222,4 +231,4 @@ def adaptive_avg_pool_backward(
     >>> ck.adaptive_avg_pool_backward([[[6.0]]], [[[0.0, 0.0, 0.0]]], 1)
     array([[[2., 2., 2.]]])
     """
-    return _AdaptiveMean.apply_backward("adaptive_avg_pool_backward", (x, dy), (output_size,), out)
+    return run(adaptive_avg_pool_backward, locals())

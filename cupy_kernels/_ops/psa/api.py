@@ -1,16 +1,22 @@
 """Point-wise spatial attention (PSANet; Zhao et al., ECCV 2018)."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple, SupportsFloat, SupportsIndex, TypeAlias
+from typing import (
+    Literal,
+    NamedTuple,
+    SupportsFloat,
+    SupportsIndex,
+    TypeAlias,
+)
 
-from cupy_kernels._core import checks
-from cupy_kernels._core.call import Call
-from cupy_kernels._core.layout import last_axes_merge
-from cupy_kernels._core.operator import Operator, Wrt
-from cupy_kernels._core.vjp import differentiable
+from cupy_kernels._core import arrays, checks
+from cupy_kernels._core.call import Call, Input
+from cupy_kernels._core.chunks import Axes, along
+from cupy_kernels._core.functions import Wrt, gradient_of, run, runs
+from cupy_kernels._core.operator import Autocast, Operator, Result, Saved
 from cupy_kernels._ops.psa import checks as psa_checks
 from cupy_kernels._ops.psa import cuda, reference
-from cupy_kernels._ops.psa.problem import Psa
+from cupy_kernels._ops.psa.problem import Kept, Psa
 from cupy_kernels._types import Array
 
 MaskSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
@@ -24,14 +30,18 @@ class PsaGradients(NamedTuple):
     dattention: Array
 
 
-def _backend(call: Call) -> Any:
-    return reference if call.device is None else cuda
+def _last_axes_merge(array: Array) -> bool:
+    (height, width), (row_stride, col_stride) = array.shape[-2:], array.strides[-2:]
+    return bool(height <= 1 or width <= 1 or row_stride == width * col_stride)
 
 
 class _Psa(Operator):
-    inputs = ("x", "attention")
+    inputs = {"x": Input(), "attention": Input()}
+    saves = "y", "weights"
+    backends = reference, cuda
     gradients_type = PsaGradients
-    can_write = staticmethod(last_axes_merge)
+    autocast = Autocast.LOW_PRECISION
+    can_write = staticmethod(_last_axes_merge)
 
     def __init__(
         self,
@@ -43,11 +53,11 @@ class _Psa(Operator):
         compact: bool,
         tf32: bool,
     ) -> None:
-        name, x, attention = call.function, call.arrays["x"], call.arrays["attention"]
+        name, x, attention = call.function, call["x"], call["attention"]
         compact = checks.flag(name, "compact", compact)
         window = psa_checks.window_of(name, attention, mask_size, compact)
         psa_checks.check_features(name, x, attention)
-        self.call, self.shape = call, x.shape
+        self.call, self.shapes = call, {"y": x.shape}
         self.problem = Psa(
             window,
             psa_checks.distributes(name, mode),
@@ -56,37 +66,46 @@ class _Psa(Operator):
             checks.flag(name, "tf32", tf32),
         )
 
-    @staticmethod
-    def keeps_result(arguments: Mapping[str, object]) -> bool:
-        return True
+    def forward(self, y: Array) -> Saved | None:
+        call = self.call
+        kept = self.backend.psa(self.problem, call["x"], call["attention"], y)
+        if kept is None or not call.is_pullback:
+            return None
+        # Only a softmax's gradient reads the result, which the caller is free to change.
+        return {"y": arrays.copy(y) if self.problem.softmax else None, "weights": kept.weights}
 
-    def forward(self, y: Array) -> object:
-        arrays = self.call.arrays
-        return _backend(self.call).psa(self.problem, arrays["x"], arrays["attention"], y)
+    def backward(self, dy: Array, dx: Array | None, dattention: Array | None) -> None:
+        x, (y, weights) = self.call["x"], self.call.saved.values()
+        kept = None if y is None and weights is None else Kept(x if y is None else y, weights)
+        self.backend.psa_backward(self.problem, dy, x, self.call["attention"], kept, dx, dattention)
 
-    def backward(self, call: Call, saved: Any, gradients: list[Array | None]) -> None:
-        dy, x, attention = call.arrays["dy"], call.arrays["x"], call.arrays["attention"]
-        _backend(call).psa_backward(self.problem, dy, x, attention, saved, *gradients)
+    def chunk_axes(self) -> Mapping[str, Axes]:
+        return dict.fromkeys(["x", "attention", "y"], along([0], 4))
 
 
 class _PsaMask(Operator):
-    inputs = ("attention",)
-    can_write = staticmethod(last_axes_merge)
+    inputs = {"attention": Input()}
+    results = {"y": Result(layout_of="attention")}
+    backends = reference, cuda
+    can_write = staticmethod(_last_axes_merge)
 
     def __init__(self, call: Call, mask_size: MaskSize, mode: Mode) -> None:
-        attention = call.arrays["attention"]
+        attention = call["attention"]
         window = psa_checks.window_of(call.function, attention, mask_size, compact=False)
-        self.call, self.shape = call, (len(attention), window.pixels, window.height, window.width)
-        self.problem = Psa(window, psa_checks.distributes(call.function, mode))
+        self.shapes = {"y": (len(attention), window.pixels, window.height, window.width)}
+        self.call, self.problem = call, Psa(window, psa_checks.distributes(call.function, mode))
 
     def forward(self, y: Array) -> None:
-        _backend(self.call).psa_mask(self.problem, self.call.arrays["attention"], y)
+        self.backend.psa_mask(self.problem, self.call["attention"], y)
 
-    def backward(self, call: Call, saved: None, gradients: list[Array | None]) -> None:
-        _backend(call).psa_mask_backward(self.problem, call.arrays["dy"], *gradients)
+    def backward(self, dy: Array, dattention: Array) -> None:
+        self.backend.psa_mask_backward(self.problem, dy, dattention)
+
+    def chunk_axes(self) -> Mapping[str, Axes]:
+        return dict.fromkeys(["attention", "y"], along([0], 4))
 
 
-@differentiable(_Psa)
+@runs(_Psa)
 def psa(
     x: Array,
     attention: Array,
@@ -139,10 +158,10 @@ def psa(
     >>> ck.psa(x, attention)
     array([[[[3., 2.]]]])
     """
-    options = mask_size, mode, softmax, normalization_factor, compact, tf32
-    return _Psa.apply("psa", (x, attention), options, out)
+    return run(psa, locals())
 
 
+@gradient_of(psa)
 def psa_backward(
     dy: Array,
     x: Array,
@@ -180,14 +199,11 @@ def psa_backward(
     >>> dx.ravel(), dattention[0, :, 0, 0]
     (array([0.5, 0.5]), array([ 0., -1.,  1.]))
     """
-    options = mask_size, mode, softmax, normalization_factor, compact, tf32
-    gradients: PsaGradients = _Psa.apply_backward(
-        "psa_backward", (x, attention, dy), options, None, wrt
-    )
+    gradients: PsaGradients = run(psa_backward, locals())
     return gradients
 
 
-@differentiable(_PsaMask, keeps_state=False)
+@runs(_PsaMask)
 def psa_mask(
     attention: Array,
     mask_size: MaskSize = None,
@@ -221,9 +237,10 @@ def psa_mask(
     array([[2., 4.],
            [3., 5.]])
     """
-    return _PsaMask.apply("psa_mask", (attention,), (mask_size, mode), out)
+    return run(psa_mask, locals())
 
 
+@gradient_of(psa_mask)
 def psa_mask_backward(
     dy: Array,
     attention: Array,
@@ -256,4 +273,4 @@ def psa_mask_backward(
            [1., 1.],
            [1., 0.]])
     """
-    return _PsaMask.apply_backward("psa_mask_backward", (attention, dy), (mask_size, mode), out)
+    return run(psa_mask_backward, locals())

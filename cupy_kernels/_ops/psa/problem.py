@@ -57,6 +57,17 @@ class Psa(NamedTuple):
     tf32: bool = False
 
 
+class Kept(NamedTuple):
+    """What the GPU's forward pass leaves for the backward pass.
+
+    `weights` are the dense path's matrix, unless that was made in blocks, or else the windowed
+    path's two softmax statistics for each pixel. Without a softmax, `y` is never read.
+    """
+
+    y: Array
+    weights: Array | None
+
+
 def flat(array: Array) -> Array:
     """(N, C, H, W) with its pixels numbered row by row."""
     images, channels, height, width = array.shape

@@ -1,13 +1,13 @@
 """The fused operator."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from cupy_kernels._core import checks
-from cupy_kernels._core.call import Call
-from cupy_kernels._core.operator import Options, Wrt
-from cupy_kernels._core.vjp import differentiable
+from cupy_kernels._core import arrays, checks
+from cupy_kernels._core.call import INDICES, Call, Input
+from cupy_kernels._core.functions import Wrt, gradient_of, run, runs
+from cupy_kernels._core.operator import Autocast, Saved
 from cupy_kernels._ops.rank.problem import MAX_ROW_LENGTH, RankAttention
-from cupy_kernels._ops.rank.table import TableOperator, backend_of
+from cupy_kernels._ops.rank.table import TableOperator
 from cupy_kernels._types import Array
 
 
@@ -19,8 +19,10 @@ class RankAttentionGradients(NamedTuple):
 
 
 class _RankAttention(TableOperator):
-    inputs = ("x", "param")
+    inputs = {"x": Input(), "param": Input(), "rank_offset": INDICES}
+    saves = ("index",)
     gradients_type = RankAttentionGradients
+    autocast = Autocast.LOW_PRECISION
 
     def __init__(self, call: Call, check: bool, tf32: bool) -> None:
         super().__init__(call, check)
@@ -32,36 +34,30 @@ class _RankAttention(TableOperator):
             )
         tf32 = checks.flag(call.function, "tf32", tf32)
         self.problem = RankAttention(self.rows, self.ranks, features, outputs, tf32)
-        self.shape = self.rows, outputs
+        self.shapes = {"y": (self.rows, outputs)}
         self.has_terms = self.rows * features * outputs > 0
 
-    @staticmethod
-    def saves_only_an_array(options: Options) -> bool:
-        return True
-
-    def forward(self, y: Array) -> object:
+    def forward(self, y: Array) -> Saved | None:
         call = self.call
-        arrays = call.arrays["x"], self.checked_table(call), call.arrays["param"]
+        inputs = call["x"], self.checked_table(), call["param"]
         if not self.has_terms:
-            call.fill(y, 0)
+            arrays.fill(y, 0)
             return None
-        return backend_of(call).rank_attention(
-            self.problem, *arrays, y, keeps_index=self.is_for_pullback
-        )
+        index = self.backend.rank_attention(self.problem, *inputs, y, keeps_index=call.is_pullback)
+        return {"index": index}
 
-    def backward(self, call: Call, saved: Any, gradients: list[Array | None]) -> None:
-        # Whatever saved an index has checked the table.
-        table = self.checked_table(call) if saved is None else call.arrays["rank_offset"]
+    def backward(self, dy: Array, dx: Array | None, dparam: Array | None) -> None:
+        call = self.call
+        inputs = dy, call["x"], self.checked_table(), call["param"], call.saved["index"]
         if self.has_terms:
-            arrays = call.arrays["dy"], call.arrays["x"], table, call.arrays["param"]
-            backend_of(call).rank_attention_backward(self.problem, *arrays, saved, *gradients)
+            self.backend.rank_attention_backward(self.problem, *inputs, dx, dparam)
             return
-        for gradient in gradients:
+        for gradient in dx, dparam:
             if gradient is not None:
-                call.fill(gradient, 0)
+                arrays.fill(gradient, 0)
 
 
-@differentiable(_RankAttention)
+@runs(_RankAttention)
 def rank_attention(
     x: Array,
     rank_offset: Array,
@@ -105,9 +101,10 @@ def rank_attention(
     >>> ck.rank_attention([[1.0], [2.0]], table, [[1.0], [10.0], [100.0], [1000.0]]).ravel()
     array([  21., 2100.])
     """
-    return _RankAttention.apply("rank_attention", (x, param, rank_offset), (check, tf32), out)
+    return run(rank_attention, locals())
 
 
+@gradient_of(rank_attention)
 def rank_attention_backward(
     dy: Array,
     x: Array,
@@ -143,7 +140,5 @@ def rank_attention_backward(
     >>> dx.ravel(), dparam.ravel()
     (array([40.]), array([0., 0., 0., 3.]))
     """
-    gradients: RankAttentionGradients = _RankAttention.apply_backward(
-        "rank_attention_backward", (x, param, rank_offset, dy), (check, tf32), None, wrt
-    )
+    gradients: RankAttentionGradients = run(rank_attention_backward, locals())
     return gradients

@@ -2,59 +2,65 @@
 
 from typing import ClassVar
 
-from cupy_kernels._core import checks
-from cupy_kernels._core.call import Call
-from cupy_kernels._core.vjp import differentiable
-from cupy_kernels._ops.rank.table import TableOperator, backend_of
+from cupy_kernels._core import arrays, checks
+from cupy_kernels._core.call import INDICES, Call, Input
+from cupy_kernels._core.functions import gradient_of, run, runs
+from cupy_kernels._ops.rank.table import TableOperator
 from cupy_kernels._types import Array
 
 
 class _BuildingBlock(TableOperator):
     by_block: ClassVar[bool] = True
 
-    def expand(self, call: Call, source: Array, result: Array) -> None:
-        table = self.checked_table(call)
+    def expand(self, source: Array, result: Array) -> None:
+        table = self.checked_table()
         if result.size:
-            backend_of(call).expand(source, table, result, by_block=self.by_block)
+            self.backend.expand(source, table, result, by_block=self.by_block)
 
-    def merge(self, call: Call, expanded: Array, result: Array) -> None:
-        table = self.checked_table(call)
+    def merge(self, expanded: Array, result: Array) -> None:
+        table = self.checked_table()
         if expanded.size:
-            backend_of(call).merge(expanded, table, result, by_block=self.by_block)
+            self.backend.merge(expanded, table, result, by_block=self.by_block)
         else:
-            call.fill(result, 0)
-
-    def forward(self, y: Array) -> None:
-        self.expand(self.call, self.call.arrays[self.inputs[0]], y)
-
-    def backward(self, call: Call, saved: None, gradients: list[Array | None]) -> None:
-        self.merge(call, call.arrays["dy"], *gradients)
+            arrays.fill(result, 0)
 
 
 class _ExpandInput(_BuildingBlock):
-    inputs = ("x",)
+    inputs = {"x": Input(), "rank_offset": INDICES}
     by_block = False
 
     def __init__(self, call: Call, check: bool) -> None:
         super().__init__(call, check)
-        self.shape = self.rows, self.ranks * self.features_of_x()
+        self.shapes = {"y": (self.rows, self.ranks * self.features_of_x())}
+
+    def forward(self, y: Array) -> None:
+        self.expand(self.call["x"], y)
+
+    def backward(self, dy: Array, dx: Array) -> None:
+        self.merge(dy, dx)
 
 
 class _ExpandParam(_BuildingBlock):
-    inputs = ("param",)
+    inputs = {"param": Input(), "rank_offset": INDICES}
 
     def __init__(self, call: Call, check: bool) -> None:
         super().__init__(call, check)
         features, outputs = self.block_shape()
-        self.shape = self.rows * self.ranks * features, outputs
+        self.shapes = {"y": (self.rows * self.ranks * features, outputs)}
+
+    def forward(self, y: Array) -> None:
+        self.expand(self.call["param"], y)
+
+    def backward(self, dy: Array, dparam: Array) -> None:
+        self.merge(dy, dparam)
 
 
 class _MergeParamGrad(_BuildingBlock):
-    inputs = ("expanded_grad",)
+    inputs = {"expanded_grad": Input(), "rank_offset": INDICES}
 
     def __init__(self, call: Call, check: bool) -> None:
         super().__init__(call, check)
-        expanded, slots = call.arrays["expanded_grad"], self.rows * self.ranks
+        expanded, slots = call["expanded_grad"], self.rows * self.ranks
         checks.rank(call.function, "expanded_grad", expanded, ("n*R*D", "O"))
         features = len(expanded) // slots if slots else 0
         if features * slots != len(expanded):
@@ -62,13 +68,13 @@ class _MergeParamGrad(_BuildingBlock):
                 f"{call.function}: expanded_grad has {len(expanded)} rows, but must have "
                 f"the same number for each of the {slots} slots of rank_offset"
             )
-        self.shape = self.ranks**2 * features, expanded.shape[1]
+        self.shapes = {"y": (self.ranks**2 * features, expanded.shape[1])}
 
     def forward(self, y: Array) -> None:
-        self.merge(self.call, self.call.arrays["expanded_grad"], y)
+        self.merge(self.call["expanded_grad"], y)
 
 
-@differentiable(_ExpandInput)
+@runs(_ExpandInput)
 def rank_expand_input(
     x: Array, rank_offset: Array, *, check: bool = True, out: Array | None = None
 ) -> Array:
@@ -83,9 +89,10 @@ def rank_expand_input(
     array([[1., 2., 3., 4.],
            [0., 0., 1., 2.]])
     """
-    return _ExpandInput.apply("rank_expand_input", (x, rank_offset), (check,), out)
+    return run(rank_expand_input, locals())
 
 
+@gradient_of(rank_expand_input)
 def rank_expand_input_backward(
     dy: Array, x: Array, rank_offset: Array, *, check: bool = True, out: Array | None = None
 ) -> Array:
@@ -98,11 +105,10 @@ def rank_expand_input_backward(
     >>> ck.rank_expand_input_backward([[1, 2], [4, 8]], [[0], [0]], table).ravel()
     array([9., 2.])
     """
-    arrays = x, rank_offset, dy
-    return _ExpandInput.apply_backward("rank_expand_input_backward", arrays, (check,), out)
+    return run(rank_expand_input_backward, locals())
 
 
-@differentiable(_ExpandParam)
+@runs(_ExpandParam)
 def rank_expand_param(
     param: Array, rank_offset: Array, *, check: bool = True, out: Array | None = None
 ) -> Array:
@@ -118,9 +124,10 @@ def rank_expand_param(
     >>> ck.rank_expand_param([[10], [20], [30], [40]], table).ravel()
     array([10., 20.,  0., 30.])
     """
-    return _ExpandParam.apply("rank_expand_param", (param, rank_offset), (check,), out)
+    return run(rank_expand_param, locals())
 
 
+@gradient_of(rank_expand_param)
 def rank_expand_param_backward(
     dy: Array, param: Array, rank_offset: Array, *, check: bool = True, out: Array | None = None
 ) -> Array:
@@ -132,10 +139,10 @@ def rank_expand_param_backward(
     >>> ck.rank_expand_param_backward([[5], [6]], np.zeros((1, 1, 1, 1)), [[1, 1, 0], [1, 1, 0]])
     array([[[[11.]]]])
     """
-    arrays = param, rank_offset, dy
-    return _ExpandParam.apply_backward("rank_expand_param_backward", arrays, (check,), out)
+    return run(rank_expand_param_backward, locals())
 
 
+@runs(_MergeParamGrad)
 def rank_merge_param_grad(
     expanded_grad: Array, rank_offset: Array, *, check: bool = True, out: Array | None = None
 ) -> Array:
@@ -161,5 +168,4 @@ def rank_merge_param_grad(
     >>> ck.rank_merge_param_grad([[1], [2], [4], [8]], table).ravel()
     array([1., 2., 8., 0.])
     """
-    arrays = expanded_grad, rank_offset
-    return _MergeParamGrad.apply("rank_merge_param_grad", arrays, (check,), out)
+    return run(rank_merge_param_grad, locals())

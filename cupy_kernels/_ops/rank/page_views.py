@@ -3,15 +3,18 @@
 from typing import SupportsIndex
 
 from cupy_kernels._core import checks
-from cupy_kernels._core.call import Call
-from cupy_kernels._core.operator import Operator
-from cupy_kernels._ops.rank.table import backend_of, check_table_size
+from cupy_kernels._core.call import INDICES, Call
+from cupy_kernels._core.functions import run, runs
+from cupy_kernels._core.operator import Operator, Result
+from cupy_kernels._ops.rank import cuda, reference
+from cupy_kernels._ops.rank.table import check_table_size
 from cupy_kernels._types import INT32, Array
 
 
 class _MakeTable(Operator):
-    inputs = indices = ("page_view", "rank")
-    keeps_layout = False
+    inputs = {"page_view": INDICES, "rank": INDICES}
+    results = {"y": Result(dtype=INT32)}
+    backends = reference, cuda
 
     def __init__(self, call: Call, max_rank: int) -> None:
         function, (page_view, rank) = call.function, call.arrays.values()
@@ -25,8 +28,7 @@ class _MakeTable(Operator):
         if max_rank < 1:
             raise ValueError(f"{function}: max_rank must be at least 1, not {max_rank}")
         check_table_size(function, len(rank), int(max_rank))
-        call.dtype = INT32
-        self.call, self.shape = call, (len(rank), 2 * int(max_rank) + 1)
+        self.call, self.shapes = call, {"y": (len(rank), 2 * int(max_rank) + 1)}
 
     @staticmethod
     def can_write(array: Array) -> bool:
@@ -34,9 +36,10 @@ class _MakeTable(Operator):
 
     def forward(self, y: Array) -> None:
         if y.size:
-            backend_of(self.call).make_table(*self.call.arrays.values(), y)
+            self.backend.make_table(*self.call.arrays.values(), y)
 
 
+@runs(_MakeTable)
 def make_rank_offset(
     page_view: Array, rank: Array, max_rank: SupportsIndex = 3, *, out: Array | None = None
 ) -> Array:
@@ -68,4 +71,4 @@ def make_rank_offset(
            [-1, -1, -1, -1, -1, -1, -1],
            [ 3, -1, -1, -1, -1,  3,  3]], dtype=int32)
     """
-    return _MakeTable.apply("make_rank_offset", (page_view, rank), (max_rank,), out)
+    return run(make_rank_offset, locals())

@@ -1,17 +1,11 @@
 """What the operators that take a rank table share."""
 
-from typing import Any, ClassVar
-
 from cupy_kernels._core import checks
 from cupy_kernels._core.call import Call
-from cupy_kernels._core.operator import Operator
+from cupy_kernels._core.operator import Operator, Result
 from cupy_kernels._ops.rank import cuda, reference
 from cupy_kernels._ops.rank.problem import MAX_RANKS, MAX_SLOTS
 from cupy_kernels._types import Array
-
-
-def backend_of(call: Call) -> Any:
-    return reference if call.device is None else cuda
 
 
 def check_table_size(function: str, rows: int, ranks: int) -> None:
@@ -23,33 +17,34 @@ def check_table_size(function: str, rows: int, ranks: int) -> None:
 
 
 class TableOperator(Operator):
-    """Knows the table's size, and checks its values at most once."""
+    """Knows the table's size, and checks its values at most once.
 
-    states: ClassVar[tuple[str, ...]] = ("rank_offset",)
-    indices: ClassVar[tuple[str, ...]] = ("rank_offset",)
-    keeps_layout = False
+    A row may refer to any other, so Dask cuts nothing.
+    """
+
+    results = {"y": Result()}
+    backends = reference, cuda
 
     def __init__(self, call: Call, check: bool) -> None:
-        shape = call.arrays["rank_offset"].shape
+        shape = call["rank_offset"].shape
         if len(shape) != 2 or shape[1] < 3 or shape[1] % 2 == 0:
             raise ValueError(
                 f"{call.function}: rank_offset must have shape (n, 2R + 1) with R >= 1, not {shape}"
             )
         self.call, self.rows, self.ranks = call, shape[0], shape[1] // 2
         check_table_size(call.function, self.rows, self.ranks)
-        self.checks_table = checks.flag(call.function, "check", check)
+        # A pullback's forward pass has checked the table.
+        is_checked = call.is_pullback and call["dy"] is not None
+        self.checks_table = checks.flag(call.function, "check", check) and not is_checked
 
-    def prepare_pullback(self) -> None:
-        self.checks_table = False
-
-    def checked_table(self, call: Call) -> Array:
-        table = call.arrays["rank_offset"]
+    def checked_table(self) -> Array:
+        table = self.call["rank_offset"]
         if self.checks_table and self.rows:
-            backend_of(call).check_table(call.function, table)
+            self.backend.check_table(self.call.function, table)
         return table
 
     def features_of_x(self) -> int:
-        function, x = self.call.function, self.call.arrays["x"]
+        function, x = self.call.function, self.call["x"]
         checks.rank(function, "x", x, ("n", "D"))
         if len(x) != self.rows:
             raise ValueError(f"{function}: x has {len(x)} rows, but rank_offset has {self.rows}")
@@ -57,7 +52,7 @@ class TableOperator(Operator):
 
     def block_shape(self, features: int | None = None) -> tuple[int, int]:
         """D and O, from `param`. D must be `features`, if that is given."""
-        shape, ranks = self.call.arrays["param"].shape, self.ranks
+        shape, ranks = self.call["param"].shape, self.ranks
         if len(shape) in (2, 4):
             d = shape[2] if len(shape) == 4 else shape[0] // ranks**2
             if features in (None, d) and shape[:-1] in ((ranks**2 * d,), (ranks, ranks, d)):

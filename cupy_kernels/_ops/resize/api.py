@@ -1,11 +1,16 @@
 """Resizing of images."""
 
-from typing import Literal, TypeAlias
+from collections.abc import Mapping
+from typing import (
+    Literal,
+    TypeAlias,
+)
 
 from cupy_kernels._core import checks
 from cupy_kernels._core.call import Call
+from cupy_kernels._core.chunks import Axes
+from cupy_kernels._core.functions import gradient_of, run, runs
 from cupy_kernels._core.operator import Operator
-from cupy_kernels._core.vjp import differentiable
 from cupy_kernels._core.window import MOST_CELLS, BatchAxis, Sizes, nonempty_spatial_shape
 from cupy_kernels._ops.resize import cuda, reference
 from cupy_kernels._ops.resize.problem import Resize, ResizeAxis
@@ -24,17 +29,15 @@ def _axis(inputs: int, outputs: int, is_linear: bool, aligns_corners: bool) -> R
 
 
 class _Resize(Operator):
-    inputs = ("x",)
+    backends = reference, cuda
 
     def __init__(self, call: Call, size: Sizes, mode: Mode, align_corners: bool) -> None:
-        self.batch = BatchAxis.beside_sizes(call.arrays["x"].shape, size)
-        function, shape = call.function, self.batch.added_to(call.arrays["x"].shape)
+        self.batch = BatchAxis.beside_sizes(call["x"].shape, size)
+        function, shape = call.function, self.batch.added_to(call["x"].shape)
         is_linear = checks.choice(function, "mode", mode, ("bilinear", "nearest")) == "bilinear"
         aligns = checks.flag(function, "align_corners", align_corners)
         if is_linear:
-            checks.rank(
-                function, "x", call.arrays["x"], ("N", "C", "H", "W")[self.batch.is_missing :]
-            )
+            checks.rank(function, "x", call["x"], ("N", "C", "H", "W")[self.batch.is_missing :])
         elif aligns:
             raise ValueError(f"{function}: align_corners must be False with mode 'nearest'")
         inputs = nonempty_spatial_shape(function, shape)
@@ -42,22 +45,22 @@ class _Resize(Operator):
         pairs = list(zip(inputs, outputs, strict=True))
         if any(a * b > MOST_CELLS for a, b in pairs):
             raise ValueError(f"{function}: {inputs} times {outputs} must not exceed {MOST_CELLS}")
-        self.call, self.shape = call, self.batch.removed_from((*shape[:2], *outputs))
+        self.call, self.shapes = call, {"y": self.batch.removed_from((*shape[:2], *outputs))}
         self.problem = Resize(tuple(_axis(a, b, is_linear, aligns) for a, b in pairs), is_linear)
 
-    def _run(self, source: Array, target: Array, is_backward: bool) -> None:
-        if target.size:
-            backend = reference if self.call.device is None else cuda
-            backend.resize(self.problem, *map(self.batch.view, (source, target)), is_backward)
-
     def forward(self, y: Array) -> None:
-        self._run(self.call.arrays["x"], y, is_backward=False)
+        if y.size:
+            self.backend.resize(self.problem, *map(self.batch.view, (self.call["x"], y)), False)
 
-    def backward(self, call: Call, saved: None, gradients: list[Array | None]) -> None:
-        self._run(call.arrays["dy"], gradients[0], is_backward=True)
+    def backward(self, dy: Array, dx: Array) -> None:
+        if dx.size:
+            self.backend.resize(self.problem, *map(self.batch.view, (dy, dx)), True)
+
+    def chunk_axes(self) -> Mapping[str, Axes]:
+        return dict.fromkeys(["x", "y"], self.batch.chunk_axes(self.call["x"].ndim, 0, 1))
 
 
-@differentiable(_Resize, keeps_state=False)
+@runs(_Resize)
 def resize(
     x: Array,
     size: Sizes,
@@ -87,9 +90,10 @@ def resize(
     >>> ck.resize([[[[0, 4]]]], (1, 4))
     array([[[[0., 1., 3., 4.]]]])
     """
-    return _Resize.apply("resize", (x,), (size, mode, align_corners), out)
+    return run(resize, locals())
 
 
+@gradient_of(resize)
 def resize_backward(
     dy: Array,
     x: Array,
@@ -107,4 +111,4 @@ def resize_backward(
     >>> ck.resize_backward([[[[0, 1, 0, 0]]]], [[[[0, 4]]]], (1, 4))
     array([[[[0.75, 0.25]]]])
     """
-    return _Resize.apply_backward("resize_backward", (x, dy), (size, mode, align_corners), out)
+    return run(resize_backward, locals())

@@ -1,13 +1,18 @@
 """Softmax and log-softmax."""
 
-from collections.abc import Sequence
-from typing import ClassVar, SupportsIndex, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import (
+    ClassVar,
+    SupportsIndex,
+    TypeAlias,
+)
 
-from cupy_kernels._blocks.activations.problem import Pass
+from cupy_kernels._blocks.passes import Pass
 from cupy_kernels._core import checks
 from cupy_kernels._core.call import Call
-from cupy_kernels._core.operator import Operator
-from cupy_kernels._core.vjp import differentiable
+from cupy_kernels._core.chunks import Axes, except_along
+from cupy_kernels._core.functions import gradient_of, run, runs
+from cupy_kernels._core.operator import Autocast, Operator
 from cupy_kernels._ops.softmax import cuda, reference
 from cupy_kernels._ops.softmax.problem import Softmax
 from cupy_kernels._types import Array
@@ -16,43 +21,34 @@ Axis: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 
 
 class _Softmax(Operator):
-    inputs: ClassVar[tuple[str, ...]] = ("x",)
+    backends = reference, cuda
+    autocast = Autocast.FLOAT32
     works_in_place = True
-    gradient_pass = Pass.SLOPE
+    is_log: ClassVar[bool] = False
 
     def __init__(self, call: Call, axis: Axis) -> None:
-        self.call, self.shape = call, call.arrays[self.inputs[0]].shape
-        axes = checks.axes(call.function, "axis", axis, len(self.shape))
-        self.problem = Softmax(axes, is_log=call.function.startswith("log_"))
-
-    def _run(self, call: Call, stage: Pass, out: Array) -> None:
-        backend = reference if call.device is None else cuda
-        if out.size:
-            x, dy = call.arrays[self.inputs[0]], call.arrays.get("dy")
-            backend.softmax(self.problem, stage, x, dy, out)
+        self.call, self.shapes = call, {"y": call["x"].shape}
+        axes = checks.axes(call.function, "axis", axis, call["x"].ndim)
+        self.problem = Softmax(axes, self.is_log)
 
     def forward(self, y: Array) -> None:
-        self._run(self.call, Pass.VALUE, y)
+        if y.size:
+            self.backend.softmax(self.problem, Pass.VALUE, self.call["x"], None, y)
 
-    def backward(self, call: Call, saved: None, gradients: list[Array | None]) -> None:
-        self._run(call, self.gradient_pass, *gradients)
+    def backward(self, dy: Array, dx: Array) -> None:
+        stage = Pass.GRADIENT_AT_OUTPUT if self.call.is_at_output else Pass.GRADIENT
+        if dx.size:
+            self.backend.softmax(self.problem, stage, self.call["x"], dy, dx)
 
-
-class _FromOutput(_Softmax):
-    inputs = ("y",)
-    gradient_pass = Pass.SLOPE_AT_OUTPUT
-
-
-def _gradient(
-    function: str, dy: Array, x: Array | None, y: Array | None, axis: Axis, out: Array | None
-) -> Array:
-    checks.one_of_x_and_y(function, x, y)
-    if y is None:
-        return _Softmax.apply_backward(function, (x, dy), (axis,), out)
-    return _FromOutput.apply_backward(function, (y, dy), (axis,), out)
+    def chunk_axes(self) -> Mapping[str, Axes]:
+        return dict.fromkeys(["x", "y"], except_along(self.problem.axes, self.call["x"].ndim))
 
 
-@differentiable(_Softmax, keeps_state=False)
+class _LogSoftmax(_Softmax):
+    is_log = True
+
+
+@runs(_Softmax)
 def softmax(x: Array, axis: Axis = -1, *, out: Array | None = None) -> Array:
     """``exp(x) / sum(exp(x))`` over each slice, without overflow.
 
@@ -73,9 +69,10 @@ def softmax(x: Array, axis: Axis = -1, *, out: Array | None = None) -> Array:
     array([[0.5  , 0.5  , 0.   ],
            [0.09 , 0.245, 0.665]])
     """
-    return _Softmax.apply("softmax", (x,), (axis,), out)
+    return run(softmax, locals())
 
 
+@gradient_of(softmax)
 def softmax_backward(
     dy: Array,
     x: Array | None = None,
@@ -94,10 +91,10 @@ def softmax_backward(
     >>> ck.softmax_backward([1.0, 0.0], y=[0.25, 0.75])
     array([ 0.1875, -0.1875])
     """
-    return _gradient("softmax_backward", dy, x, y, axis, out)
+    return run(softmax_backward, locals())
 
 
-@differentiable(_Softmax, keeps_state=False)
+@runs(_LogSoftmax)
 def log_softmax(x: Array, axis: Axis = -1, *, out: Array | None = None) -> Array:
     """``x - log(sum(exp(x)))`` over each slice, without underflow. The arguments are `softmax`'s.
 
@@ -107,9 +104,10 @@ def log_softmax(x: Array, axis: Axis = -1, *, out: Array | None = None) -> Array
     >>> ck.log_softmax([1.0, 2.0, 3000.0])
     array([-2999., -2998.,     0.])
     """
-    return _Softmax.apply("log_softmax", (x,), (axis,), out)
+    return run(log_softmax, locals())
 
 
+@gradient_of(log_softmax)
 def log_softmax_backward(
     dy: Array,
     x: Array | None = None,
@@ -128,4 +126,4 @@ def log_softmax_backward(
     >>> ck.log_softmax_backward([1.0, 0.0], [5.0, 5.0])
     array([ 0.5, -0.5])
     """
-    return _gradient("log_softmax_backward", dy, x, y, axis, out)
+    return run(log_softmax_backward, locals())

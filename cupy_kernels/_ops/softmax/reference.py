@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from cupy_kernels._blocks.activations.problem import Pass
+from cupy_kernels._blocks.passes import Pass
 from cupy_kernels._ops.softmax.problem import Softmax
 from cupy_kernels._types import Array
 
 
 def softmax(problem: Softmax, stage: Pass, x: Array, dy: Array | None, out: Array) -> None:
-    """The value or the gradient. `x` is the forward pass's result for `Pass.SLOPE_AT_OUTPUT`."""
+    """The value or the gradient. `x` is the forward pass's result for `Pass.GRADIENT_AT_OUTPUT`."""
 
     def total(terms: Array) -> Array:
         return terms.sum(problem.axes, keepdims=True)
 
     x = x.astype(np.float64)
-    if stage is Pass.SLOPE_AT_OUTPUT:
+    if stage is Pass.GRADIENT_AT_OUTPUT:
         y = x
     else:
         gaps = x - x.max(problem.axes, keepdims=True)

@@ -1,5 +1,5 @@
-// A random function of channels-last images, or with kSlope its gradient. activation.cu would run
-// Philox once for each element.
+// A random function of channels-last images, or its gradient. activation.cu would run Philox
+// once for each element.
 //
 // A thread takes a pack of channels at four neighbouring pixels, which share a block of Philox in
 // each channel. Requires dense arrays, aligned packs, and a multiple of four for the pixels of an
@@ -8,14 +8,15 @@
 #include "common/pack.cuh"
 #include "common/philox.cuh"
 #include "common/virtual_block.cuh"
-#include "dropout/functors.cuh"
+#include "common/elementwise/dropout.cuh"
 
 namespace ck {
 
-template <class Function, class T, class Index, int kWidth, bool kSlope>
+template <class Function, class T, class Index, int kWidth, bool kGradient>
 CK_KERNEL random_channels_last(const T* x, const T* dy, T* out, const uint64* seed_pointer,
                                int64 count, Divisor packs, Divisor quads, Compute<T> first,
-                               Compute<T> second, uint64 seed, int64 first_block, VirtualBlock vblock) {
+                               Compute<T> second, uint64 seed, int64 first_block,
+                               VirtualBlock vblock) {
   if (global_thread(vblock) >= count) return;
   const auto quad = divide(Index(global_thread(vblock)), packs);
   const auto image = divide(quad.quotient, quads);
@@ -27,7 +28,7 @@ CK_KERNEL random_channels_last(const T* x, const T* dy, T* out, const uint64* se
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     pixels[i] = load_vector<Pack<T, kWidth>>(x + start + i * channels);
-    if constexpr (kSlope) upstream[i] = load_vector<Pack<T, kWidth>>(dy + start + i * channels);
+    if constexpr (kGradient) upstream[i] = load_vector<Pack<T, kWidth>>(dy + start + i * channels);
   }
 #pragma unroll
   for (int c = 0; c < kWidth; ++c) {
@@ -38,7 +39,7 @@ CK_KERNEL random_channels_last(const T* x, const T* dy, T* out, const uint64* se
       Function f{{first, second}};
       f.draw(unit_interval(drawn.words[i]));
       T& value = pixels[i].values[c];
-      if constexpr (kSlope) {
+      if constexpr (kGradient) {
         value = narrow<T>(gradient(f, widen(value), widen(upstream[i].values[c])));
       } else {
         value = narrow<T>(f.value(widen(value)));

@@ -1,56 +1,92 @@
-// The body of every elementwise kernel: out = f(x, dy, out).
+// The body of every elementwise kernel, for any number of operands of any float types.
 //
-// A thread takes kUnroll packs, a block's width apart, and loads them all before it computes.
-// Each element is read once and written once, so `out` may be the very same view as an input.
-// Requires a block for every blockDim.x * kUnroll whole packs, and at least one block.
+// A thread takes kUnroll vectors, a block's width apart, and loads them all before it computes.
+// Each element is read once and written once, so an output may be the very same view as an input.
+// Requires a block for every blockDim.x * kUnroll whole vectors, and at least one block.
 #pragma once
-#include "common/elementwise/walk.cuh"
+#include "common/elementwise/iterator.cuh"
 
 namespace ck {
 
-// `apply(cursor, x, dy, old)` is given one pack's real numbers, and leaves the results in `x`.
-template <class At, int kUnroll, bool kReadsDy, bool kReadsOut, class T, class Apply>
-CK_DEVICE void map_packs(const T* x, const T* dy, T* out, const Walk& walk, int first, int packs,
-                         Apply apply) {
-  if (first >= packs) return;
-  typename At::Stored stored[kUnroll][3] = {};
+// The array that is operand kIndex of the iteration.
+template <int kIndex, bool kReads, bool kWrites, class T> struct MapOperand {
+  T* data;
+};
+
+template <int kIndex, bool kIsUsed = true, class T>
+CK_DEVICE MapOperand<kIndex, kIsUsed, false, T> input(const T* data) {
+  return {const_cast<T*>(data)};
+}
+
+template <int kIndex, bool kIsAlsoRead = false, class T>
+CK_DEVICE MapOperand<kIndex, kIsAlsoRead, true, T> output(T* data) {
+  return {data};
+}
+
+// A thread's vectors of one operand, and the one that it is working on in the compute type.
+template <class At, int kUnroll, class Operand> struct MapRegisters;
+
+template <class At, int kUnroll, int kIndex, bool kReads, bool kWrites, class T>
+struct MapRegisters<At, kUnroll, MapOperand<kIndex, kReads, kWrites, T>> {
+  T* data;
+  Pack<T, At::kReals> loaded[kUnroll] = {};
+  Compute<T> values[At::kReals] = {};
+
+  CK_DEVICE void load(const At& at, int k) {
+    if constexpr (kReads) loaded[k] = at.template load<kIndex>(data);
+  }
+
+  CK_DEVICE Compute<T>* widened(int k) {
+#pragma unroll
+    for (int i = 0; i < At::kReals; ++i) values[i] = widen(loaded[k].values[i]);
+    return values;
+  }
+
+  CK_DEVICE void store(const At& at, bool is_inside) const {
+    if constexpr (kWrites) {
+      Pack<T, At::kReals> result;
+#pragma unroll
+      for (int i = 0; i < At::kReals; ++i) result.values[i] = narrow<T>(values[i]);
+      if (is_inside) at.template store<kIndex>(data, result);
+    }
+  }
+};
+
+template <class At, int kUnroll, int kOperands, int kRank, class Apply, class... Registers>
+CK_DEVICE void map_vectors(const Iteration<kOperands, kRank>& iteration, int first, int vectors,
+                           Apply apply, Registers... registers) {
+  if (first >= vectors) return;
 #pragma unroll
   for (int k = 0; k < kUnroll; ++k) {
-    // Past the end a thread loads its first pack again, so that no load is conditional.
-    const int pack = first + k * blockDim.x;
-    const At at{walk, (pack < packs ? pack : first) * At::kElements};
-    if (kReadsOut) stored[k][kOut] = at.load(kOut, out);
-    if (kReadsDy) stored[k][kDy] = at.load(kDy, dy);
-    stored[k][kX] = at.load(kX, x);
+    // Past the end a thread loads its first vector again, so that no load is conditional.
+    const int vector = first + k * blockDim.x;
+    const At at{iteration, (vector < vectors ? vector : first) * At::kElements};
+    (registers.load(at, k), ...);
   }
 #pragma unroll
   for (int k = 0; k < kUnroll; ++k) {
-    const int pack = first + k * blockDim.x;
-    const At at{walk, (pack < packs ? pack : first) * At::kElements};
-    Compute<T> values[3][At::kReals];
-#pragma unroll
-    for (int i = 0; i < 3 * At::kReals; ++i) {
-      values[i % 3][i / 3] = widen(stored[k][i % 3].values[i / 3]);
-    }
-    apply(at, values[kX], values[kDy], values[kOut]);
-    typename At::Stored result;
-#pragma unroll
-    for (int i = 0; i < At::kReals; ++i) result.values[i] = narrow<T>(values[kX][i]);
-    if (pack < packs) at.store(out, result);
+    const int vector = first + k * blockDim.x;
+    const At at{iteration, (vector < vectors ? vector : first) * At::kElements};
+    apply(at, registers.widened(k)...);
+    (registers.store(at, vector < vectors), ...);
   }
 }
 
-template <int kParts, int kWidth, int kUnroll, int kRank, int kPacked, bool kReadsDy,
-          bool kReadsOut, class T, class Apply>
-CK_DEVICE void map_elements(const T* x, const T* dy, T* out, const Walk& walk, Apply apply) {
-  const int packs = unsigned(walk.elements) / kWidth;
+// `apply(iterator, values...)` gets one vector of each operand, and overwrites the outputs'.
+template <int kParts, int kWidth, int kUnroll, int kContiguous, int kOperands, int kRank,
+          class Apply, class... Operands>
+CK_DEVICE void map_elements(const Iteration<kOperands, kRank>& iteration, Apply apply,
+                            Operands... operands) {
+  using Wide = Iterator<kOperands, kParts, kWidth, kRank, kContiguous>;
+  using Narrow = Iterator<kOperands, kParts, 1, kRank, kContiguous>;
+  const int vectors = unsigned(iteration.elements) / kWidth;
   const int first = blockIdx.x * blockDim.x * kUnroll + threadIdx.x;
-  map_packs<Cursor<T, kParts, kWidth, kRank, kPacked>, kUnroll, kReadsDy, kReadsOut>(
-      x, dy, out, walk, first, packs, apply);
-  // The first block also takes the elements after the last whole pack, one to a thread.
+  map_vectors<Wide, kUnroll>(iteration, first, vectors, apply,
+                             MapRegisters<Wide, kUnroll, Operands>{operands.data}...);
+  // The first block also takes the tail, one element to a thread.
   if (kWidth > 1 && blockIdx.x == 0) {
-    map_packs<Cursor<T, kParts, 1, kRank, kPacked>, 1, kReadsDy, kReadsOut>(
-        x, dy, out, walk, packs * kWidth + threadIdx.x, walk.elements, apply);
+    map_vectors<Narrow, 1>(iteration, vectors * kWidth + threadIdx.x, iteration.elements, apply,
+                           MapRegisters<Narrow, 1, Operands>{operands.data}...);
   }
 }
 

@@ -1,6 +1,5 @@
 """Convolution on the GPU. Targets must not be empty, and must overlap nothing."""
 
-from cupy_kernels._ops.conv.cuda.activation import activate
 from cupy_kernels._ops.conv.cuda.complex import bias_gradient, convolve, weight_gradient
 
-__all__ = ["activate", "bias_gradient", "convolve", "weight_gradient"]
+__all__ = ["bias_gradient", "convolve", "weight_gradient"]

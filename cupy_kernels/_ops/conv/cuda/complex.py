@@ -6,10 +6,9 @@ Each function here takes real arrays too, and hands them straight on.
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cupy_kernels._blocks import dense, elementwise
-from cupy_kernels._blocks.activations.problem import Blend, Pass
+from cupy_kernels._blocks import dense
 from cupy_kernels._ops.conv.cuda import passes
-from cupy_kernels._ops.conv.problem import IDENTITY, Convolution, Epilogue
+from cupy_kernels._ops.conv.problem import Convolution, Epilogue
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.memory import split_elements
 from cupy_kernels._types import Array, compute_dtype
@@ -86,7 +85,7 @@ def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> Non
     dense.copy(corners[0][0], re)
     dense.copy(corners[1][0], im, sign)
     for corner, scale, part in (corners[1][1], 1, re), (corners[0][1], -sign, im):
-        elementwise.activation(IDENTITY, Pass.VALUE, Blend(scale, 1), corner, None, part)
+        dense.add(corner, part, scale)
 
 
 def bias_gradient(dy: Array, dbias: Array) -> None:

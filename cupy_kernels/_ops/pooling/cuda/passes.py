@@ -10,7 +10,8 @@ from cupy_kernels._ops.pooling.cuda.params import THREADS, PoolPass, tap_type
 from cupy_kernels._ops.pooling.cuda.plan import plan
 from cupy_kernels._ops.pooling.problem import Kind, Pooling
 from cupy_kernels._runtime.device import Device, device_of
-from cupy_kernels._runtime.kernel import Kernel, Launch
+from cupy_kernels._runtime.kernel import Kernel
+from cupy_kernels._runtime.launch import Launch
 from cupy_kernels._types import Array
 
 

@@ -16,7 +16,8 @@ from cupy_kernels._blocks.warp_tile import (
 )
 from cupy_kernels._ops.psa.problem import Psa
 from cupy_kernels._runtime.device import Device
-from cupy_kernels._runtime.kernel import Kernel, Launch
+from cupy_kernels._runtime.kernel import Kernel
+from cupy_kernels._runtime.launch import Launch
 from cupy_kernels._types import Array, DType, compute_dtype
 
 # A matrix with too few targets to give each SM this many blocks is made by clusters.

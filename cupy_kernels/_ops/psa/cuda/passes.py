@@ -6,26 +6,17 @@ Batched `cupy.matmul` takes only row-major operands, so the small ones are trans
 is. The functions write into their last arguments, whose last two axes merge without a copy.
 """
 
-from typing import NamedTuple
-
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.divisor import round_up
 from cupy_kernels._blocks.matrix_copy import copy
 from cupy_kernels._ops.psa.cuda import kernels, split_k
 from cupy_kernels._ops.psa.cuda.plan import CHANNEL_ALIGNMENT, Chunk, DensePlan, make_plan
-from cupy_kernels._ops.psa.problem import Psa, flat
+from cupy_kernels._ops.psa.problem import Kept, Psa, flat
 from cupy_kernels._runtime import memory
 from cupy_kernels._runtime.device import Device, device_of
 from cupy_kernels._types import Array, compute_dtype
 
 _ALL = slice(None)
-
-
-class Saved(NamedTuple):
-    """What the forward pass leaves for the backward pass. Weights in parts are made again."""
-
-    y: Array
-    weights: Array | None
 
 
 class _DensePass:
@@ -88,9 +79,9 @@ def psa_mask_backward(problem: Psa, dy: Array, dattention: Array) -> None:
         kernels.fold(device_of(dy), problem, gradient, None, None, dattention, 0)
 
 
-def psa(problem: Psa, x: Array, attention: Array, y: Array) -> Saved:
+def psa(problem: Psa, x: Array, attention: Array, y: Array) -> Kept:
     if x.size == 0:
-        return Saved(y, None)
+        return Kept(y, None)
     work = _DensePass(problem, x)
     plan, channels = work.plan, x.shape[1]
     features = flat(x)
@@ -109,7 +100,7 @@ def psa(problem: Psa, x: Array, attention: Array, y: Array) -> Saved:
         work.multiply(work.select(features, chunk.images), weights, out)
     if not is_direct:
         copy(work.device, product, result)
-    return Saved(y, buffer if work.is_whole else None)
+    return Kept(y, buffer if work.is_whole else None)
 
 
 class _FeatureGradient:
@@ -170,7 +161,7 @@ def psa_backward(
     dy: Array,
     x: Array,
     attention: Array,
-    saved: Saved | None,
+    saved: Kept | None,
     dx: Array | None,
     dattention: Array | None,
 ) -> None:

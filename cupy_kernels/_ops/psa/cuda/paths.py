@@ -4,7 +4,7 @@ from typing import Any
 
 from cupy_kernels._ops.psa.cuda import passes, windowed
 from cupy_kernels._ops.psa.cuda.windowed import plan
-from cupy_kernels._ops.psa.problem import Psa
+from cupy_kernels._ops.psa.problem import Kept, Psa
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._types import Array
 
@@ -17,7 +17,7 @@ def path_of(problem: Psa, x: Array) -> Any:
     return windowed if is_faster else passes
 
 
-def psa(problem: Psa, x: Array, attention: Array, y: Array) -> object:
+def psa(problem: Psa, x: Array, attention: Array, y: Array) -> Any:
     return path_of(problem, x).psa(problem, x, attention, y)
 
 
@@ -26,7 +26,7 @@ def psa_backward(
     dy: Array,
     x: Array,
     attention: Array,
-    saved: object,
+    saved: Kept | None,
     dx: Array | None,
     dattention: Array | None,
 ) -> None:

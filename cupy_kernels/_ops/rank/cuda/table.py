@@ -92,4 +92,4 @@ def check_table(function: str, cells: Array) -> None:
     kernel = Kernel("rank/check.cu", "rank_find_bad_row", THREADS, Index=cells.dtype)
     bad_rows = table.empty_ints(blocks)
     kernel.bind(table.device, blocks, THREADS, INT32.itemsize, layout=table.layout)(cells, bad_rows)
-    recording.run_on_host(partial(_raise_first, function), bad_rows, cells)
+    recording.perform(partial(_raise_first, function), bad_rows, cells)

@@ -15,7 +15,8 @@ from cupy_kernels._ops.psa.cuda.kernels import AttentionStrides, MaskGeometry
 from cupy_kernels._ops.psa.cuda.windowed.plan import HaloAxis, HaloTiling, TileRange
 from cupy_kernels._ops.psa.problem import Psa
 from cupy_kernels._runtime.device import Device, device_of
-from cupy_kernels._runtime.kernel import Kernel, Launch
+from cupy_kernels._runtime.kernel import Kernel
+from cupy_kernels._runtime.launch import Launch
 from cupy_kernels._types import FLOAT64, Array, DType
 
 THREADS = 256

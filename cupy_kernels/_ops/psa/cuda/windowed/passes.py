@@ -8,34 +8,25 @@ So every tile writes results of its own, and nothing is added up across tiles. E
 batched GEMM, or one for each chunk of the tiles. The functions require a non-empty `x`.
 """
 
-from typing import NamedTuple
-
 from cupy_kernels._blocks import dense
 from cupy_kernels._ops.psa.cuda import split_k
 from cupy_kernels._ops.psa.cuda.windowed import kernels
 from cupy_kernels._ops.psa.cuda.windowed.plan import HaloTiling, make_plan
-from cupy_kernels._ops.psa.problem import Psa
+from cupy_kernels._ops.psa.problem import Kept, Psa
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._types import FLOAT64, Array
-
-
-class Saved(NamedTuple):
-    """What the forward pass leaves for the backward pass: two numbers a pixel, for a softmax."""
-
-    y: Array
-    shares: Array | None
 
 
 class _WindowedPass:
     """The steps of both passes. They take contiguous features, and attention of any strides."""
 
-    def __init__(self, problem: Psa, x: Array, attention: Array, saved: Saved | None) -> None:
+    def __init__(self, problem: Psa, x: Array, attention: Array, saved: Kept | None) -> None:
         self.problem, self.attention, self.device = problem, attention, device_of(x)
         self.images, self.channels = x.shape[:2]
         self.plan = plan = make_plan(problem, x.dtype, self.images, self.channels)
         self.patches = self.empty(plan.tiles_per_chunk * self.channels * plan.split.padded_k)
         self.matrices = self.empty(plan.tiles_per_chunk * plan.split.padded_k * plan.tile_pixels)
-        self.stats = saved.shares if saved else None
+        self.stats = saved.weights if saved else None
         if problem.softmax and not saved:
             self.stats = self.empty(self.images, problem.window.pixels, 2)
             kernels.find_softmax_stats(problem, attention, self.stats)
@@ -86,7 +77,7 @@ class _WindowedPass:
                 tiling, products, margins, stats, written, weighted=to_targets, scale=scale
             )
 
-    def find_deltas(self, x: Array, dy: Array, saved: Saved | None) -> Array:
+    def find_deltas(self, x: Array, dy: Array, saved: Kept | None) -> Array:
         y = dense.read(saved.y) if saved else self.device.empty(x.shape, x.dtype)
         if not saved:
             self.attend(x, y, to_targets=True)
@@ -114,10 +105,10 @@ class _WindowedPass:
             )
 
 
-def psa(problem: Psa, x: Array, attention: Array, y: Array) -> Saved:
+def psa(problem: Psa, x: Array, attention: Array, y: Array) -> Kept:
     work = _WindowedPass(problem, x, attention, None)
     work.attend(dense.read(x), y, to_targets=True)
-    return Saved(y, work.stats)
+    return Kept(y, work.stats)
 
 
 def psa_backward(
@@ -125,7 +116,7 @@ def psa_backward(
     dy: Array,
     x: Array,
     attention: Array,
-    saved: Saved | None,
+    saved: Kept | None,
     dx: Array | None,
     dattention: Array | None,
 ) -> None:

@@ -1,13 +1,14 @@
-"""The host's side of kernels_cu/common/elementwise/walk.cuh.
+"""The host's side of kernels_cu/common/elementwise/iterator.cuh.
 
 Everything here is a pure function of shapes, strides and alignments.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from math import prod
 from typing import NamedTuple
 
-from cupy_kernels._blocks.grid import Grid
+from cupy_kernels._blocks.divisor import Divisor
 from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._types import Shape
 
@@ -15,36 +16,37 @@ from cupy_kernels._types import Shape
 RANKS = (1, 2, 3, 6)
 # Kernels number a launch's elements, and their offsets from its starts, in 32 bits.
 MOST_ELEMENTS = 2**30
+_ONE = Divisor.of(1)
 
 
 class Operand(NamedTuple):
-    """Strides and `start` count real numbers. `phase` is the address's place in its pack."""
+    """Strides and `start` count real numbers. `misalignment` is within a vector."""
 
     strides: tuple[int, ...]
-    part_stride: int = 1
-    phase: int = 0
+    imag_offset: int = 1
+    misalignment: int = 0
     start: int = 0
 
 
-class Axis(NamedTuple):
-    grid: Grid
+class IterationAxis(NamedTuple):
+    size: Divisor
     strides: tuple[int, ...]
 
 
-class Walk(NamedTuple):
+class Iteration(NamedTuple):
     elements: int
     starts: tuple[int, ...]
-    part_strides: tuple[int, ...]
-    axes: tuple[Axis, ...]
+    imag_offsets: tuple[int, ...]
+    axes: tuple[IterationAxis, ...]
 
 
 class Piece(NamedTuple):
-    """One launch. Bit i of `packed` stands for operand i."""
+    """One launch. Bit i of `contiguous` stands for operand i."""
 
-    walk: Walk
+    iteration: Iteration
     width: int
     rank: int
-    packed: int
+    contiguous: int
 
 
 class _Run(NamedTuple):
@@ -79,7 +81,7 @@ def _in_output_order(
 def _split(
     runs: list[_Run], starts: tuple[int, ...]
 ) -> Iterator[tuple[list[_Run], tuple[int, ...]]]:
-    """Halve axes until each part has few enough of them, and lies close enough together."""
+    """Halve axes until each piece has few enough of them, and lies close enough together."""
     spans = [(run.size - 1) * max(map(abs, run.strides)) for run in runs]
     if len(runs) <= RANKS[-1] and sum(spans) < MOST_ELEMENTS:
         yield runs, starts
@@ -88,14 +90,14 @@ def _split(
     axis = len(runs) - 1 if len(runs) > RANKS[-1] else spans.index(max(spans))
     run = runs[axis]
     middle = run.size // 2
-    # Whole numbers of packs keep the second half aligned.
+    # Whole numbers of vectors keep the second half aligned.
     middle -= middle % PACK_BYTES if middle > PACK_BYTES else 0
     for first, size in ((0, middle), (middle, run.size - middle)):
         half = [_Run(size, run.strides)] if size > 1 else []
         yield from _split([*runs[:axis], *half, *runs[axis + 1 :]], _moved(starts, run, first))
 
 
-def _packed(
+def _contiguous(
     runs: list[_Run], starts: Sequence[int], operands: Sequence[Operand], parts: int, width: int
 ) -> int:
     dense = [parts * prod(run.size for run in runs[:axis]) for axis in range(len(runs))]
@@ -103,27 +105,28 @@ def _packed(
         1 << i
         for i, operand in enumerate(operands)
         if [run.strides[i] for run in runs] == dense
-        and operand.part_stride == 1
-        and (operand.phase + starts[i]) % (parts * width) == 0
+        and operand.imag_offset == 1
+        and (operand.misalignment + starts[i]) % (parts * width) == 0
     )
 
 
-def pieces(shape: Shape, operands: Sequence[Operand], parts: int, itemsize: int) -> Iterator[Piece]:
-    """The launches that cover a non-empty `shape`. Operands are the output, x, dy and the draws.
+def pieces(
+    shape: Shape, operands: Sequence[Operand], outputs: int, parts: int, widest: int
+) -> Iterator[Piece]:
+    """The launches that cover a non-empty `shape`. The first `outputs` operands are written.
 
-    An element is `parts` real numbers of `itemsize` bytes.
+    An element is `parts` real numbers, and a vector at most `widest` elements.
     """
+    unit_axis = IterationAxis(_ONE, (0,) * len(operands))
+    imag_offsets = tuple([operand.imag_offset for operand in operands])
+    everything, written = 2 ** len(operands) - 1, 2**outputs - 1
     for runs, starts in _split(*_in_output_order(shape, operands)):
-        width = PACK_BYTES // (parts * itemsize)
-        packed = _packed(runs, starts, operands, parts, width)
-        is_all_packed = packed == 2 ** len(operands) - 1
-        if not (is_all_packed or (packed & 1 and runs and runs[0].size >= width)):
-            width, packed = 1, _packed(runs, starts, operands, parts, 1)
-        padded = runs + [_Run(1, (0,) * len(operands))] * (RANKS[-1] - len(runs))
-        walk = Walk(
-            prod(run.size for run in runs),
-            starts,
-            tuple(operand.part_stride for operand in operands),
-            tuple(Axis(Grid.of(1, run.size), run.strides) for run in padded),
-        )
-        yield Piece(walk, width, next(rank for rank in RANKS if rank >= len(runs)), packed)
+        width, bits = widest, _contiguous(runs, starts, operands, parts, widest)
+        has_vectors = bits & written == written and runs and runs[0].size >= width
+        if bits != everything and not has_vectors:
+            width, bits = 1, _contiguous(runs, starts, operands, parts, 1)
+        axes = [IterationAxis(Divisor.of(run.size), run.strides) for run in runs]
+        rank = RANKS[bisect_left(RANKS, len(runs))]
+        axes += [unit_axis] * (rank - len(runs))
+        iteration = Iteration(prod([run.size for run in runs]), starts, imag_offsets, tuple(axes))
+        yield Piece(iteration, width, rank, bits)

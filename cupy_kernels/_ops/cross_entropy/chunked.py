@@ -1,16 +1,14 @@
-"""A mean or a sum of losses over several blocks. Half types are widened until the end."""
+"""A mean or a sum of losses over Dask's chunks. Half types are widened until the end."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
-from dask.delayed import delayed
 
+from cupy_kernels._core.chunks import Chunks, widened
+from cupy_kernels._ops.cross_entropy.problem import CrossEntropy
 from cupy_kernels._types import Array
-from cupy_kernels.dask._blocks import from_task, summed, widened
-from cupy_kernels.dask._job import Job
-from cupy_kernels.dask._splits import Split
 
 
 def _count(labels: Array, ignore_index: int) -> Array:
@@ -36,15 +34,15 @@ def _gradient(f: Callable[..., Array], dy: Any, count: Any, logits: Array, label
     return f(dy if np.isscalar(dy) else dy.astype(dtype), logits, labels)
 
 
-def reduced(job: Job, split: Split) -> Any:
-    blocks, ignored = split.blocks(job), int(job.options["ignore_index"])
-    f, count = partial(job.f, ignore_index=ignored, reduction="sum"), 1
-    if job.options["reduction"] == "mean":
-        count = summed(delayed(_count)(block["labels"], ignored) for block in blocks.values())
-    if not job.is_backward:
-        total = summed(delayed(partial(_loss, f))(**block) for block in blocks.values())
-        return from_task(delayed(_mean)(total, count), (), job.results.dtype, job.meta)
-    gradient = delayed(partial(_gradient, f))
-    number = {"dy": job.options["dy"]} if "dy" in job.options else {}
-    tasks = {index: gradient(count=count, **number, **block) for index, block in blocks.items()}
-    return split.join(job, tasks, job.results, "logits")
+def reduced(problem: CrossEntropy, chunks: Chunks) -> Any:
+    inputs, ignored = chunks.inputs, problem.ignore_index
+    f, count = partial(chunks.function, ignore_index=ignored, reduction="sum"), 1
+    if problem.reduction == "mean":
+        counts = (chunks.task(_count)(chunk["labels"], ignored) for chunk in inputs.values())
+        count = chunks.sum(counts)
+    if chunks.function is chunks.forward:
+        total = chunks.sum(chunks.task(partial(_loss, f))(**chunk) for chunk in inputs.values())
+        return chunks.join({(): chunks.task(_mean)(total, count)})
+    gradient = chunks.task(partial(_gradient, f))
+    number = {"dy": chunks.options["dy"]} if "dy" in chunks.options else {}
+    return chunks.join({i: gradient(count=count, **number, **c) for i, c in inputs.items()})

@@ -1,27 +1,18 @@
-"""Cutting arrays into matching blocks, and putting results together again."""
+"""Cutting arrays into matching chunks, and putting results together again."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import prod
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
 from dask.delayed import delayed
 
-from cupy_kernels._types import FLOAT32, Array, DType, Shape
-
-Index: TypeAlias = tuple[int, ...]
-# For each axis of an array, the axis of the grid that cuts it, or None where it is whole.
-Axes: TypeAlias = tuple[int | None, ...]
-Task: TypeAlias = Any
+from cupy_kernels._core.chunks import Axes, ChunkIndex, Task, widened
+from cupy_kernels._types import Array, DType, Shape
 
 # Partial sums that one task adds.
 FAN_IN = 8
-
-
-def widened(chunk: Array) -> Array:
-    """A half type as float32, for results that are not yet final."""
-    return chunk.astype(FLOAT32) if chunk.dtype.kind in "fV" and chunk.itemsize == 2 else chunk
 
 
 def _add(*terms: Array) -> Array:
@@ -57,31 +48,31 @@ class Grid(NamedTuple):
     chunks: tuple[Shape, ...]
 
     @classmethod
-    def of(cls, array: Any, split: Collection[int]) -> "Grid":
-        kept = (filter(None, sizes) if a in split else () for a, sizes in enumerate(array.chunks))
+    def of(cls, array: Any, axes: Axes) -> "Grid":
+        kept = (filter(None, sizes) if a in axes else () for a, sizes in enumerate(array.chunks))
         return cls(tuple(tuple(s) or (size,) for s, size in zip(kept, array.shape, strict=True)))
 
     @property
-    def indices(self) -> list[Index]:
+    def indices(self) -> list[ChunkIndex]:
         return list(np.ndindex(*map(len, self.chunks)))
 
-    def start(self, index: Index, shape: Shape) -> int:
-        """The C-order index of a block's first element, if only the first axis is cut."""
+    def start(self, index: ChunkIndex, shape: Shape) -> int:
+        """The C-order index of a chunk's first element, if only the first axis is cut."""
         return sum(self.chunks[0][: index[0]]) * prod(shape[1:]) if shape else 0
 
     def _chunks_of(self, shape: Shape, axes: Axes) -> tuple[Shape, ...]:
         pairs = zip(shape, axes, strict=True)
         return tuple((size,) if axis is None else self.chunks[axis] for size, axis in pairs)
 
-    def cut(self, array: Any, axes: Axes) -> dict[Index, Task]:
+    def cut(self, array: Any, axes: Axes) -> dict[ChunkIndex, Task]:
         chunks = self._chunks_of(array.shape, axes)
         # Dask does not rechunk all empty arrays.
         array = array.rechunk(chunks) if array.size else da.zeros_like(array, chunks=chunks)
         blocks = array.to_delayed(optimize_graph=False)
         return {i: blocks[tuple(0 if a is None else i[a] for a in axes)] for i in self.indices}
 
-    def join(self, tasks: Mapping[Index, Task], like: Array, axes: Axes, meta: Array) -> Any:
-        """An array that no axis of the grid cuts is the sum of all the blocks' results."""
+    def join(self, tasks: Mapping[ChunkIndex, Task], like: Array, axes: Axes, meta: Array) -> Any:
+        """An array that no axis of the grid cuts is the sum of all the chunks' results."""
         if all(axis is None for axis in axes):
             task = summed(tasks.values()) if len(tasks) > 1 else next(iter(tasks.values()))
             return from_task(task, like.shape, like.dtype, meta)

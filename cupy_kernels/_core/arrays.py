@@ -1,0 +1,88 @@
+"""What the core does to arrays, for NumPy and CuPy alike. A GPU array's device must be current."""
+
+from typing import Any
+
+import numpy as np
+
+from cupy_kernels._blocks import dense
+from cupy_kernels._runtime import extent, memory
+from cupy_kernels._runtime.device import Device, device_of, is_device_array
+from cupy_kernels._types import Array, DType, Shape, compute_dtype
+
+
+def place_of(array: Array) -> Device | None:
+    """None is the host."""
+    return device_of(array) if is_device_array(array) else None
+
+
+def placeholder(shape: Shape, dtype: DType) -> Array:
+    """An array that takes no memory."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+def empty(device: Device | None, shape: Shape, dtype: DType, like: Array | None = None) -> Array:
+    """A dense array whose axes lie in memory in the same order as those of `like`."""
+    allocate: Any = np.empty if device is None else device.empty
+    order = None if like is None else extent.result_order(like.shape, like.strides, like.itemsize)
+    if order is None:
+        return allocate(shape, dtype)
+    return extent.allocate_in_order(allocate, shape, dtype, order)
+
+
+def assign(dest: Array, source: Array) -> None:
+    if is_device_array(dest):
+        dense.copy(source, dest)
+    else:
+        dest[...] = source
+
+
+def add_to(dest: Array, source: Array) -> None:
+    if not is_device_array(dest):
+        dest += source
+    elif extent.is_aligned(dest):
+        dense.add(as_pairs(source), as_pairs(dest))
+    else:
+        add_to(total := copy(dest), source)
+        assign(dest, total)
+
+
+def fill(dest: Array, value: float) -> None:
+    if is_device_array(dest):
+        memory.fill(dest, value)
+    else:
+        dest[...] = value
+
+
+def copy(array: Array) -> Array:
+    assign(result := empty(place_of(array), array.shape, array.dtype, array), array)
+    return result
+
+
+def converted(array: Array, dtype: DType) -> Array:
+    return memory.convert(array, dtype) if is_device_array(array) else array.astype(dtype)
+
+
+def as_pairs(array: Array) -> Array:
+    """A complex array's memory as real numbers, in a last axis of 2. A real array as it is."""
+    if array.dtype.kind != "c":
+        return array
+    real = compute_dtype(array.dtype)
+    return (
+        memory.split_elements(array, real)
+        if is_device_array(array)
+        else array[..., None].view(real)
+    )
+
+
+def may_overlap(a: Array, b: Array) -> bool:
+    return extent.may_overlap(a, b) if is_device_array(a) else np.may_share_memory(a, b)
+
+
+def overlaps_itself(array: Array) -> bool:
+    """Whether two indices may name the same bytes, as in a broadcast view."""
+    covered = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < covered:
+            return bool(array.size)
+        covered += stride * (size - 1)
+    return False

@@ -1,0 +1,177 @@
+"""The public functions, each tied to the operator that it runs.
+
+@runs(Resize)
+def resize(x, size, *, out=None):
+    return run(resize, locals())
+
+@gradient_of(resize)
+def resize_backward(dy, x, size, *, out=None):
+    return run(resize_backward, locals())
+"""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from cupy_kernels._core.arrays import placeholder
+from cupy_kernels._core.operator import Arguments, Operator
+from cupy_kernels._core.options import picker
+from cupy_kernels._core.routes import Backward, Forward, Route
+
+Wrt: TypeAlias = str | Iterable[str] | None
+_Public = TypeVar("_Public", bound=Callable[..., Any])
+
+
+class Function(ABC):
+    """A public function: a `ForwardFunction` or a `GradientFunction`."""
+
+    forward: "ForwardFunction"
+    output_names: Sequence[str]
+
+    def __init__(self, f: Callable[..., Any], operator: type[Operator]) -> None:
+        self.f, self.name, self.operator = f, f.__name__, operator
+        self.signature = inspect.signature(f)
+        parameters = self.signature.parameters.values()
+        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self._positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+        self._names = frozenset(self.signature.parameters)
+
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """All the arguments of a call by name. `inspect` is slow, and so only words the errors."""
+        given = dict(zip(self._positional, args, strict=False), **kwargs)
+        arguments = self._defaults | given
+        if len(given) != len(args) + len(kwargs) or arguments.keys() != self._names:
+            try:
+                self.signature.bind(*args, **kwargs)
+            except TypeError as error:
+                raise TypeError(f"{self.name}: {error}") from None
+        return arguments
+
+    @abstractmethod
+    def request(self, arguments: Arguments) -> tuple[Route, tuple[Any, ...], tuple[Any, ...]]:
+        """The route that a call takes, and the arrays and settings that it gives to that."""
+
+    @abstractmethod
+    def returned(self, outputs: Sequence[Any]) -> Any:
+        """What the function returns, from its route's outputs."""
+
+
+class ForwardFunction(Function):
+    def __init__(self, f: Callable[..., Any], operator: type[Operator]) -> None:
+        super().__init__(f, operator)
+        self.forward, self.output_names = self, list(operator.results)
+        self.gradient: GradientFunction | None = None
+        taken = {*operator.inputs, *operator.scalars, operator.out_name}
+        self.option_names = tuple(name for name in self.signature.parameters if name not in taken)
+        self.options_of = picker(self.option_names)
+        self.arrays_of = picker([*operator.inputs, operator.out_name])
+        self.route = Forward(self.name, operator, self.option_names)
+        self.saving_route = Forward(self.name, operator, self.option_names, is_pullback=True)
+
+    def request(self, arguments: Arguments) -> tuple[Route, tuple[Any, ...], tuple[Any, ...]]:
+        values = self.arrays_of(arguments)
+        if self.operator.results_type is not None:
+            count, out = len(self.operator.results), values[-1]
+            if out is not None and not (isinstance(out, tuple) and len(out) == count):
+                raise TypeError(f"{self.name}: out must be a tuple of {count} arrays or Nones")
+            values = values[:-1] + (out or (None,) * count)
+        return self.route, values, self.options_of(arguments)
+
+    def returned(self, outputs: Sequence[Any]) -> Any:
+        kind = self.operator.results_type
+        return outputs[0] if kind is None else kind._make(outputs[: len(kind._fields)])
+
+
+class GradientFunction(Function):
+    """It takes the results' gradients, then the arguments of `forward`.
+
+    If it also takes the result, that may stand in for the first input.
+    """
+
+    def __init__(self, f: Callable[..., Any], forward: ForwardFunction) -> None:
+        super().__init__(f, operator := forward.operator)
+        self.forward, names = forward, forward.option_names
+        self.route = Backward(self.name, operator, names)
+        self.pullback_route = Backward(self.name, operator, names, is_pullback=True)
+        self._at_output = Backward(self.name, operator, names, is_at_output=True)
+        self._arrays_of = picker(list(self.route.inputs))
+        self._input, self._result = next(iter(operator.inputs)), next(iter(operator.results))
+        self._takes_result = self._result in self._names
+        self._nothing_saved = (None,) * len(operator.saves)
+        self.output_names = [f"d{name}" for name in self.route.differentiable]
+        self._no_destinations = (None,) * len(self.route.differentiable)
+
+    def destinations(self, out: object) -> tuple[object, ...]:
+        if out is None:
+            return self._no_destinations
+        if self.operator.gradients_type is not None:
+            raise ValueError(f"{self.name}: out takes one array, but a tuple is returned")
+        return (out,)
+
+    def request(self, arguments: Arguments) -> tuple[Route, tuple[Any, ...], tuple[Any, ...]]:
+        route, values, wrt = self.route, self._arrays_of(arguments), arguments.get("wrt")
+        if self._takes_result:
+            if ((result := arguments[self._result]) is None) == (values[0] is None):
+                raise TypeError(
+                    f"{self.name}: takes {self._input} or {self._result}=, "
+                    f"but got {'neither' if result is None else 'both'}"
+                )
+            if result is not None:
+                route, values = self._at_output, (result, *values[1:])
+        values += self._nothing_saved + self.destinations(arguments.get("out"))
+        wanted = None if wrt is None else route.wanted(wrt)
+        return route, values, (*self.forward.options_of(arguments), wanted, ())
+
+    def returned(self, outputs: Sequence[Any]) -> Any:
+        kind = self.operator.gradients_type
+        return outputs[0] if kind is None else kind._make(outputs)
+
+
+FUNCTIONS: dict[Callable[..., Any], Function] = {}
+
+
+def runs(operator: type[Operator]) -> Callable[[_Public], _Public]:
+    def register(f: _Public) -> _Public:
+        FUNCTIONS[f] = ForwardFunction(f, operator)
+        return f
+
+    return register
+
+
+def gradient_of(forward: Callable[..., Any]) -> Callable[[_Public], _Public]:
+    def register(f: _Public) -> _Public:
+        function = FUNCTIONS[forward].forward
+        FUNCTIONS[f] = function.gradient = GradientFunction(f, function)
+        return f
+
+    return register
+
+
+def run(f: Callable[..., Any], arguments: Arguments) -> Any:
+    """The body of every public function."""
+    function = FUNCTIONS[f]
+    route, values, settings = function.request(arguments)
+    return function.returned(route(values, settings, arguments)[0])
+
+
+def find(f: Any) -> Function | None:
+    return FUNCTIONS.get(f) if inspect.isfunction(f) else None
+
+
+def describe(function: Function, arguments: Arguments) -> tuple[Operator, Any]:
+    """A checked call's operator, and placeholders for what it returns. Nothing is computed."""
+    route, values, settings = function.request(arguments)
+    settings = route.plain(settings)
+    operator = route.check(values, settings, route.checked_scalars(values, arguments))
+    outputs = route.outputs(operator, values, settings).values()
+    return operator, function.returned([o and placeholder(o.shape, o.dtype) for o in outputs])
+
+
+def differentiable(caller: str, f: Any) -> tuple[ForwardFunction, GradientFunction]:
+    function = find(f)
+    if not isinstance(function, ForwardFunction) or function.gradient is None:
+        raise TypeError(
+            f"{caller}: f must be a cupy_kernels function that has a _backward, not {f!r}"
+        )
+    return function, function.gradient

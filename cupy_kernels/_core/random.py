@@ -1,0 +1,34 @@
+"""Where a call's random numbers come from, unless its arguments say."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple, SupportsIndex, TypeAlias
+
+from cupy_kernels._types import Array
+
+SeedArgument: TypeAlias = SupportsIndex | Array | None
+
+
+class Source(NamedTuple):
+    """`seed` serves a call that has none. Its first element takes random number `start`."""
+
+    seed: int | None = None
+    start: int = 0
+
+
+source = ContextVar("source", default=Source())  # noqa: B039
+
+
+def fresh_seed() -> int:
+    return secrets.randbits(64)
+
+
+@contextmanager
+def drawing_from(seed: int | None, start: int = 0) -> Iterator[None]:
+    token = source.set(Source(seed, start))
+    try:
+        yield
+    finally:
+        source.reset(token)
