@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import count, cycle, repeat
 from typing import Any, TypeAlias
 
 import cupy
@@ -114,6 +115,37 @@ def _host_probes() -> Iterator[Probe]:
     return (Probe(name, "float32", "host", partial(build, call)) for name, call in calls.items())
 
 
+def _changing_probes() -> Iterator[Probe]:
+    """Calls whose arguments change, each beside the same call with fixed ones."""
+
+    def scalar() -> tuple[Work, Work]:
+        dest, src = (_normal((512, 2), DTYPES[0]) for _ in range(2))
+        alphas, fixed = count(0.5, 2**-20), repeat(0.5)
+        return (
+            lambda: ck.add_tensor(dest, src, alpha=next(alphas)),
+            lambda: ck.add_tensor(dest, src, alpha=next(fixed)),
+        )
+
+    def option() -> tuple[Work, Work]:
+        x, w = (_normal(shape, DTYPES[0]) for shape in [(1, 16, 8, 8), (16, 16, 3, 3)])
+        return partial(ck.conv, x, w, padding=np.int64(1)), partial(ck.conv, x, w, padding=1)
+
+    def shape(function: Callable[[Array], Array]) -> tuple[Work, Work]:
+        # Far more shapes than any cache holds.
+        x = _normal((4096, 64), DTYPES[0])
+        views = cycle([x[:rows] for rows in range(len(x), 1, -1)])
+        return lambda: function(next(views)), partial(function, x)
+
+    pairs = {
+        "add_tensor with a new alpha": scalar,
+        "conv with padding=np.int64(1)": option,
+        "relu with a new shape": partial(shape, ck.relu),
+        "softmax with a new shape": partial(shape, ck.softmax),
+    }
+    for name, pair in pairs.items():
+        yield Probe(name, "float32", "changing", partial(lambda make: {"forward": make()}, pair))
+
+
 def _inputs(size: int, dtype: Any) -> list[Any]:
     return [torch.randn(size, dtype=dtype, device="cuda")]
 
@@ -142,3 +174,4 @@ def cases() -> Iterator[Case | Probe]:
         yield from _copy_probes(dtype)
     yield from _complex_probes()
     yield from _host_probes()
+    yield from _changing_probes()
