@@ -17,9 +17,9 @@ class Taps(Instance):
     is_backward: bool
 
     @classmethod
-    def of(cls, axis: WindowAxis, outputs: int, is_backward: bool) -> "Taps":
-        """For a tile of as many cells as go with that many of the window's outputs."""
-        tile = outputs * axis.stride if is_backward else outputs
+    def of(cls, axis: WindowAxis, windows: int, is_backward: bool) -> "Taps":
+        """For a tile of that many windows. Backward, each has a stride's worth of dx."""
+        tile = windows * axis.stride if is_backward else windows
         return cls(axis.window, axis.stride, axis.dilation, axis.low, tile, is_backward)
 
     @property
@@ -28,7 +28,7 @@ class Taps(Instance):
 
     @property
     def reads(self) -> int:
-        """About how many source cells a tile needs."""
+        """About how many inputs a tile spans, with its halo."""
         span = (self.window - 1) * self.dilation + 1
         extra = ceil_div(span, self.stride) - 1 if self.is_backward else span - self.stride
         return self.step + max(extra, 0)

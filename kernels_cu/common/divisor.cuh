@@ -1,4 +1,5 @@
-// Division by multiplication, for indices of 32 or 64 bits. _blocks/divisor.py works out the fields.
+// Fast divmod by a magic multiplier, for indices of 32 or 64 bits. _blocks/divisor.py is the host's
+// side.
 #pragma once
 #include "common/types.cuh"
 
@@ -11,6 +12,7 @@ struct Divisor {
   int shift;
 };
 
+// An index as an unsigned number, whose overflow is defined.
 CK_DEVICE unsigned wrapping(int value) { return value; }
 CK_DEVICE uint64 wrapping(int64 value) { return value; }
 
@@ -32,7 +34,7 @@ template <class Index> CK_DEVICE Division<Index> divide(Index index, const Divis
   return {quotient, index - quotient * Index(by.value)};
 }
 
-// Takes the fastest digit off an index.
+// Returns index % base, and leaves index / base: the coordinate of the fastest mode, and the rest.
 template <class Index> CK_DEVICE Index take_digit(Index& index, const Divisor& base) {
   const Division<Index> division = divide(index, base);
   index = division.quotient;

@@ -1,4 +1,4 @@
-// Up to 16 bytes of elements that move in one access.
+// Vectorized access. A pack is up to 16 bytes of elements that move in one load or store.
 #pragma once
 #include "common/types.cuh"
 
@@ -29,7 +29,7 @@ template <class Stored> CK_DEVICE Stored load_vector(const void* address) {
   return pack;
 }
 
-// Streaming is for data that will not be used again before the cache has to let it go.
+// Streaming (evict-first) is for data that will not be used again while it could stay in L2.
 template <bool kStreams = false, class Stored>
 CK_DEVICE void store_vector(void* address, const Stored& pack) {
   Words<sizeof(Stored)> words;
@@ -41,8 +41,8 @@ CK_DEVICE void store_vector(void* address, const Stored& pack) {
   }
 }
 
-// A pack as a load leaves it. Where a Pack is chosen by a condition, the compiler takes its small
-// elements apart, and waits for the load to do so.
+// A pack that stays in 32-bit words. After a predicated load of a Pack, the compiler unpacks its
+// 16-bit elements at once, and so stalls on the load.
 template <class T, int kCount> struct RawPack {
   static constexpr int kBytes = sizeof(T) * kCount, kWords = (kBytes + 3) / 4;
   unsigned words[kWords];

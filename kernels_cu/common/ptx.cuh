@@ -1,4 +1,4 @@
-// Inline PTX, other than that of hopper/, and whatever else only a GPU compiler understands.
+// Inline PTX, other than that of gemm/sm90/, and whatever else only a GPU compiler understands.
 // tests/emulator/cuda.h holds a host twin of each function.
 #pragma once
 
@@ -23,8 +23,8 @@ template <class T> CK_DEVICE T* shared_pointer(unsigned address) {
   return static_cast<T*>(__cvta_shared_to_generic(address));
 }
 
-// These hide where a value came from. The compiler would otherwise repeat parts of an address at
-// each use, or work out 32 of them ahead of a loop and spill them.
+// Optimization barriers for one value. The compiler would otherwise rematerialize an address at
+// each use, or hoist 32 of them out of a loop and spill them.
 template <class T> CK_DEVICE T* opaque(T* global) {
   asm("" : "+l"(global));
   __builtin_assume(__isGlobal(global));
@@ -36,7 +36,7 @@ CK_DEVICE unsigned opaque(unsigned value) {
   return value;
 }
 
-// Unlike a shift, this leaves the word whole for whatever made it, and costs no instruction.
+// The low or high 16 bits. Unlike a shift, this costs no instruction and does not split the load.
 CK_DEVICE unsigned short half_of(unsigned word, bool is_high) {
   unsigned short low, high;
   asm("mov.b32 {%0, %1}, %2;" : "=h"(low), "=h"(high) : "r"(word));
@@ -122,7 +122,7 @@ constexpr bool kHasCpAsync = false;
 constexpr bool kHasTensorCores = false;
 #endif
 
-// Starts a copy of 4, 8 or 16 aligned bytes that passes through no register.
+// Starts a copy of 4, 8 or 16 aligned bytes to shared memory, bypassing registers.
 template <int kBytes> CK_DEVICE void cp_async(void* shared, const void* global) {
   const unsigned to = shared_address(shared);
   if constexpr (kBytes == 16) {
@@ -172,31 +172,31 @@ template <bool kTranspose> CK_DEVICE void ldmatrix(unsigned (&words)[4], const v
   }
 }
 
-// A warp adds the product of 16 rows and 8 columns, each 8 words deep, to its sums. The words hold
-// two float16, two bfloat16 or one TF32. The sums are truncated, not rounded.
+// mma.sync: d += A x B for M = 16, N = 8 and 32 bytes of K. A word holds two float16, two bfloat16
+// or one TF32. The additions truncate rather than round.
 #define CK_MMA(name, kind)                                                                     \
-  template <class Word> CK_DEVICE void name(float* sums, const Word* a, const Word* b) {       \
+  template <class Word> CK_DEVICE void name(float* d, const Word* a, const Word* b) {          \
     asm("mma.sync.aligned." kind ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"  \
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                           \
+        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                       \
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));                   \
   }
 CK_MMA(mma_float16, "m16n8k16.row.col.f32.f16.f16")
 CK_MMA(mma_bfloat16, "m16n8k16.row.col.f32.bf16.bf16")
 CK_MMA(mma_tf32, "m16n8k8.row.col.f32.tf32.tf32")
 
-// The same for one float64 in each two words, with rounded sums.
-template <class Word> CK_DEVICE void mma_float64(double* sums, const Word* a, const Word* b) {
+// The same for one float64 in each two words, with rounded additions.
+template <class Word> CK_DEVICE void mma_float64(double* d, const Word* a, const Word* b) {
   const auto number = [](const Word* words) { return __hiloint2double(words[1], words[0]); };
 #if __CUDA_ARCH__ >= 900
   asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64"
       " {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
-      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+      : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3])
       : "d"(number(a)), "d"(number(a + 2)), "d"(number(b)));
 #else
 #pragma unroll
   for (int i = 0; i < 4; i += 2) {
     asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
-        : "+d"(sums[i]), "+d"(sums[i + 1])
+        : "+d"(d[i]), "+d"(d[i + 1])
         : "d"(number(a + i)), "d"(number(b)));
   }
 #endif
@@ -214,7 +214,7 @@ template <class Value> CK_DEVICE auto word_for() {
   }
 }
 
-// These move 2 to 16 aligned bytes, and make their line the first to leave the L2 cache.
+// These move 2 to 16 aligned bytes, with the evict-first cache policy.
 template <class Value> CK_DEVICE Value load_streaming(const Value* address) {
   const auto word = __ldcs(reinterpret_cast<const decltype(word_for<Value>())*>(address));
   Value value;
@@ -228,7 +228,7 @@ template <class Value> CK_DEVICE void store_streaming(Value* address, Value valu
   __stcs(reinterpret_cast<decltype(word)*>(address), word);
 }
 
-// Whoever loads the new count also sees what was written before it was added to.
+// Release and acquire: whoever loads the new count also sees the writes that came before the add.
 CK_DEVICE void red_add_release(int* counter, int amount) {
   asm volatile("red.release.gpu.add.s32 [%0], %1;" ::"l"(counter), "r"(amount) : "memory");
 }
@@ -240,7 +240,7 @@ CK_DEVICE int ld_acquire(const int* counter) {
 }
 
 // Clusters need sm_90. A block may touch another's shared memory once that one has started, so
-// every thread announces its start, and later waits for the others'.
+// every thread arrives at the cluster barrier on entry, and waits before its first remote access.
 CK_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;"); }
 CK_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
@@ -248,7 +248,7 @@ CK_DEVICE void cluster_sync() {
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
-// The same place in the shared memory of the cluster's block number `rank`.
+// Distributed shared memory: the same address in the cluster's block number `rank`.
 template <class T> CK_DEVICE T* map_shared_rank(T* shared, int rank) {
   asm("mapa.u64 %0, %0, %1;" : "+l"(shared) : "r"(rank));
   return shared;

@@ -1,8 +1,8 @@
-// One axis of a window that is known at compile time, and a thread's tile of results along it.
+// One axis of a window that is known at compile time, and of a thread's tile of outputs.
 //
-// The target is the array that is written, and the source the one that is read: y and x in the
-// forward pass, dx and dy in the backward one. Tiles step through both by whole cells, so which
-// source cell feeds which target cell, through which tap, is the same for every thread.
+// The input is the array that is read and the output the one that is written: x and y forward, dy
+// and dx backward. Tiles step through both by whole pixels, so which input feeds which output,
+// through which tap, is the same for every thread.
 #pragma once
 #include "common/types.cuh"
 
@@ -10,48 +10,48 @@ namespace ck {
 
 CK_DEVICE constexpr int floor_div(int a, int b) { return a / b - (a % b < 0); }
 
-// Cells are counted from the tile's corner. Backward, a tile must be whole strides.
-template <int kTaps, int kStride, int kDilation, int kPad, int kCells, bool kBackward> struct Taps {
-  static constexpr int kWindow = kTaps, kTile = kCells, kReach = (kWindow - 1) * kDilation;
-  // The source cells that a tile needs, and how far they lie from those of the next.
+// Positions are relative to the tile's origin. Backward, a tile must be a multiple of the stride.
+template <int kTaps, int kStride, int kDilation, int kPad, int kOutputs, bool kBackward>
+struct Taps {
+  static constexpr int kWindow = kTaps, kTile = kOutputs, kReach = (kWindow - 1) * kDilation;
+  // The first and the last input that a tile reads, and the step to those of the next tile.
   static constexpr int kFirst = kBackward ? -floor_div(kReach - kPad, kStride) : -kPad;
   static constexpr int kLast =
       kBackward ? (kTile - 1 + kPad) / kStride : (kTile - 1) * kStride - kPad + kReach;
   static constexpr int kStep = kBackward ? kTile / kStride : kTile * kStride;
 
-  // The tap that joins two cells, or -1.
-  static CK_DEVICE constexpr int tap(int target, int source) {
-    const int gap = kPad + (kBackward ? target - source * kStride : source - target * kStride);
+  // The tap through which an output reads an input, or -1.
+  static CK_DEVICE constexpr int tap(int out, int in) {
+    const int gap = kPad + (kBackward ? out - in * kStride : in - out * kStride);
     return gap >= 0 && gap <= kReach && gap % kDilation == 0 ? gap / kDilation : -1;
   }
 
-  // The source cell that a tap joins to a target cell. Backward, not every tap has one.
-  static CK_DEVICE constexpr int source(int target, int tap) {
-    const int shift = tap * kDilation - kPad;
-    return kBackward ? (target - shift) / kStride : target * kStride + shift;
+  // The input that an output reads through tap k. Backward, not every tap has one.
+  static CK_DEVICE constexpr int input(int out, int k) {
+    const int shift = k * kDilation - kPad;
+    return kBackward ? (out - shift) / kStride : out * kStride + shift;
   }
 
-  static CK_DEVICE constexpr bool has_source(int target, int k) {
-    return tap(target, source(target, k)) == k;
-  }
+  static CK_DEVICE constexpr bool has_input(int out, int k) { return tap(out, input(out, k)) == k; }
 
-  // Whether the tile needs any source cell from `first` up to `stop`. Dilation leaves wide gaps.
+  // Whether the tile reads any input from `first` up to `stop`. Dilation leaves wide gaps.
   static CK_DEVICE constexpr bool reads_any(int first, int stop) {
     for (int n = 0; n < kTile * kWindow; ++n) {
-      const int cell = source(n / kWindow, n % kWindow);
-      if (first <= cell && cell < stop && has_source(n / kWindow, n % kWindow)) return true;
+      const int in = input(n / kWindow, n % kWindow);
+      if (first <= in && in < stop && has_input(n / kWindow, n % kWindow)) return true;
     }
     return false;
   }
 
-  // How many of an output's taps lie before a cell.
-  template <class Index> static CK_DEVICE int taps_before(Index output, Index cell) {
-    const Index gap = min(max(cell + kPad - output * kStride, Index(0)), Index(kReach + 1));
+  // In whole-image positions: how many taps of a window lie before `position` of x.
+  template <class Index> static CK_DEVICE int taps_before(Index window, Index position) {
+    const Index gap = min(max(position + kPad - window * kStride, Index(0)), Index(kReach + 1));
     return (unsigned(gap) + kDilation - 1) / kDilation;
   }
 
-  template <class Index> static CK_DEVICE int first_tap(Index output) {
-    return kPad ? taps_before(output, Index(0)) : 0;
+  // A window's first tap that is not in the low padding.
+  template <class Index> static CK_DEVICE int first_tap(Index window) {
+    return kPad ? taps_before(window, Index(0)) : 0;
   }
 };
 

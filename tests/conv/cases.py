@@ -5,74 +5,88 @@ from dataclasses import replace
 import cupy_kernels as ck
 from cupy_kernels._blocks.gemm.math_mode import MathMode
 from cupy_kernels._blocks.gemm.sm80 import Sm80Config
+from cupy_kernels._blocks.gemm.sm90_heuristics import TILES
 from cupy_kernels._blocks.taps import Taps
-from cupy_kernels._ops.conv.cuda.hopper.choice import Least
-from cupy_kernels._ops.conv.cuda.hopper.tilings import TILES
-from cupy_kernels._ops.conv.cuda.roles import Layouts
-from cupy_kernels._ops.conv.cuda.units import Unit
+from cupy_kernels._ops.conv.cuda.depthwise.heuristics import ThreadTile
+from cupy_kernels._ops.conv.cuda.sm80 import Im2colLayouts
+from cupy_kernels._ops.conv.cuda.sm90.choice import Thresholds
 from tests.hardening.case import Case
 from tests.support.calls import RRELU, normals, with_gradients
 from tests.support.cases import BF16, F16, F32, F64, FUSED_RANDOM, LAST, LONG_INDICES, forced
 from tests.support.templates import FLAG, LONG, OFFSETS, SHORT
 
-HOPPER_GEMM = "conv/hopper_gemm.cu", "conv_hopper_gemm"
+SM90_GEMM = "conv/sm90/implicit_gemm.cu", "conv_implicit_gemm_sm90"
 
 
-def unit(is_backward, channels, is_channels_last, cells):
+def thread_tile(is_backward, channels, is_channels_last, pack):
     axes = (Taps(3, 2, 1, 1, tile, is_backward) for tile in (2, 4))
-    return Unit(*axes, *channels, is_channels_last, cells, cells)
+    return ThreadTile(*axes, *channels, is_channels_last, pack, pack)
 
 
-ENDINGS = [(F16, F16, "Gelu"), (BF16, F32, "Identity"), (F32, F32, "Relu"), (F64, F64, "Selu")]
-PRODUCTS = [
+EPILOGUES = [(F16, F16, "Gelu"), (BF16, F32, "Identity"), (F32, F32, "Relu"), (F64, F64, "Selu")]
+SM80_GEMMS = [
     (
         t,
         out,
         index,
-        Sm80Config(t, method, 64, 64, 128 // t.itemsize, 32, 32, 3),
-        Layouts(*lay),
+        Sm80Config(t, math, 64, 64, 128 // t.itemsize, 32, 32, 3),
+        Im2colLayouts(*lay),
         function,
     )
-    for (t, out, function), index, method, lay in [
-        (ENDINGS[0], SHORT, MathMode.TENSOR_OP, (True, True, False, False, 4)),
-        (ENDINGS[1], LONG, MathMode.TENSOR_OP, (False, False, True, True, 4)),
-        (ENDINGS[2], SHORT, MathMode.TF32X3, (False, True, False, True, 1)),
-        (ENDINGS[2], SHORT, MathMode.TENSOR_OP, (True, False, False, False, 1)),
-        (ENDINGS[2], SHORT, MathMode.SIMT, (True, False, False, False, 1)),
-        (ENDINGS[3], LONG, MathMode.TENSOR_OP, (True, True, True, True, 2)),
+    for (t, out, function), index, math, lay in [
+        (EPILOGUES[0], SHORT, MathMode.TENSOR_OP, (True, True, False, False, 4)),
+        (EPILOGUES[1], LONG, MathMode.TENSOR_OP, (False, False, True, True, 4)),
+        (EPILOGUES[2], SHORT, MathMode.TF32X3, (False, True, False, True, 1)),
+        (EPILOGUES[2], SHORT, MathMode.TENSOR_OP, (True, False, False, False, 1)),
+        (EPILOGUES[2], SHORT, MathMode.SIMT, (True, False, False, False, 1)),
+        (EPILOGUES[3], LONG, MathMode.TENSOR_OP, (True, True, True, True, 2)),
     ]
 ]
-# A unit's groups, sources and targets, whether it is channels-last, and the cells in its packs.
-UNITS = [((1, 1, 1), False, 4), ((4, 1, 1), True, 1), ((1, 1, 3), False, 2), ((1, 2, 2), True, 1)]
+# A thread tile's groups, inputs and outputs, whether it is channels-last, and its pixel packs.
+THREAD_TILES = [
+    ((1, 1, 1), False, 4),
+    ((4, 1, 1), True, 1),
+    ((1, 1, 3), False, 2),
+    ((1, 2, 2), True, 1),
+]
 
 TEMPLATES = {
-    ("conv/implicit_gemm.cu", "conv_implicit_gemm"): {"T Out Index Config L Function": PRODUCTS},
-    ("conv/depthwise.cu", "conv_depthwise"): {
-        "T Out Function Index U kTransposed kSingle": [
-            (*ENDINGS[i], OFFSETS[i % 2], unit(i > 1, *UNITS[i]), i > 1, i < 2) for i in range(4)
-        ]
+    ("conv/sm80/implicit_gemm.cu", "conv_implicit_gemm_sm80"): {
+        "T Out Index Config Layouts Function": SM80_GEMMS
     },
-    ("conv/depthwise_weights.cu", "conv_depthwise_weights"): {
-        "T Index U kSets kRagged": [
-            (ENDINGS[i][0], OFFSETS[i % 2], unit(False, *UNITS[i]), 32 ** (i % 2), i > 1)
+    ("conv/depthwise/fprop_dgrad.cu", "conv_depthwise"): {
+        "T Out Function Index Tile kTransposed kLoopFree": [
+            (*EPILOGUES[i], OFFSETS[i % 2], thread_tile(i > 1, *THREAD_TILES[i]), i > 1, i < 2)
             for i in range(4)
         ]
     },
-    ("conv/direct.cu", "conv_direct"): {"T Out Function": ENDINGS, "kTransposed": FLAG},
-    ("conv/direct.cu", "conv_direct_weights"): {"T": [F16, F64]},
+    ("conv/depthwise/wgrad.cu", "conv_depthwise_wgrad"): {
+        "T Index Tile kWeightTiles kRagged": [
+            (
+                EPILOGUES[i][0],
+                OFFSETS[i % 2],
+                thread_tile(False, *THREAD_TILES[i]),
+                32 ** (i % 2),
+                i > 1,
+            )
+            for i in range(4)
+        ]
+    },
+    ("conv/direct.cu", "conv_direct"): {"T Out Function": EPILOGUES, "kTransposed": FLAG},
+    ("conv/direct.cu", "conv_direct_wgrad"): {"T": [F16, F64]},
     ("conv/pack.cu", "conv_pack"): {
-        "T kPixels kSplits": [(F16, 8, False), (F64, 1, False), (F32, 4, True)],
+        "T kPixels k3xTF32": [(F16, 8, False), (F64, 1, False), (F32, 4, True)],
         "Index": OFFSETS,
     },
-    ("conv/pack_planes.cu", "conv_pack_planes"): {
-        "Index kLanes kSplits": [(SHORT, 1, True), (LONG, 8, False)]
+    ("conv/sm90/pack_planes.cu", "conv_pack_planes"): {
+        "Index kLanes k3xTF32": [(SHORT, 1, True), (LONG, 8, False)]
     },
-    ("conv/sum_parts.cu", "conv_sum_parts"): {
-        "T Out Function": ENDINGS,
-        "Index kTeam kWhole": [(SHORT, 1, True), (LONG, 16, False)],
+    ("common/gemm/split_k_reduce.cu", "split_k_reduce"): {
+        "T Out Function": EPILOGUES,
+        "Index kLanes kVectorStore": [(SHORT, 1, True), (LONG, 16, False)],
     },
     # test_registers.py compiles each of its tiles.
-    HOPPER_GEMM: None,
+    SM90_GEMM: None,
 }
 
 
@@ -88,8 +102,8 @@ def conv_transpose(x, w, dtype=F32, layout="contiguous", **options):
 def one_tile(number, tile):
     shapes = {"dy": (2, 64, 9, 20 + number), "w": (64, 128, 3, 3)}
     options = {"x_shape": (2, 128, 9, 20 + number), "padding": 1}
-    case = Case(ck.conv_backward_input, shapes, options, F32 if tile.cols < 64 else F16, LAST)
-    return replace(case, limits={"_ops.conv.cuda.hopper.tilings.TILES": [tile]})
+    case = Case(ck.conv_backward_input, shapes, options, F32 if tile.n < 64 else F16, LAST)
+    return replace(case, limits={"_blocks.gemm.sm90_heuristics.TILES": [tile]})
 
 
 USUAL = [
@@ -119,12 +133,13 @@ WIDE_CONV = [
 ]
 HOPPER = forced(
     dict.fromkeys(
-        ["_ops.conv.cuda.hopper.choice.WHOLE", "_ops.conv.cuda.hopper.choice.SPLIT"], Least(0, 0, 0)
+        [f"_ops.conv.cuda.sm90.choice.{math}_THRESHOLDS" for math in ("TENSOR_OP", "TF32X3")],
+        Thresholds(0, 0, 0),
     ),
     *WIDE_CONV,
     *(one_tile(*numbered) for numbered in enumerate(TILES)),
     conv((2, 64, 4, 5, 6), (64, 64, 2, 3, 3), BF16, LAST, padding=1, activation="relu"),
-    # More tiles than blocks, and planes that are read where they lie.
+    # More tiles than blocks, and NCHW images that TMA loads in place.
     conv((18, 64, 56, 56), (64, 64, 1, 1), F16),
 )
 WORKLOAD = [

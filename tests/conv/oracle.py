@@ -187,7 +187,7 @@ def check(backend, layer, x, w, dy, bias=None, **options):
 
 
 def check_tiny_operands(backend, layer, algo="auto"):
-    """3xTF32's low parts of these are subnormal, and so are a few of the operands themselves."""
+    """3xTF32's small parts of these are subnormal, and so are a few of the operands themselves."""
     x, w, dy = layer.arrays(np.random.default_rng(0), np.dtype(np.float32))
     for scales in (
         (1e-35, 1, 1),

@@ -14,7 +14,7 @@ RANDOM = "rrelu", {"training": True, "seed": 5}
 PLANE = Axis(5, 3, 1, 1, 1), Axis(8, 3, 1, 1, 1)
 LAYERS = {
     "gemm": (ck.conv, Layer(PLANE, 8, 12), "auto"),
-    "parts": (ck.conv, Layer((Axis(4, 3),), 1024, 8), "auto"),
+    "split-K": (ck.conv, Layer((Axis(4, 3),), 1024, 8), "auto"),
     "depthwise": (ck.conv, Layer(PLANE, 1, 1, 4), "auto"),
     "direct": (ck.conv, Layer(PLANE, 2, 3), "direct"),
     "gaps": (ck.conv_transpose, Layer((Axis(11, 2, 3),), 12, 8), "auto"),

@@ -1,4 +1,4 @@
-// Barriers in shared memory, the copy engine with the driver's part in it, stmatrix and wgmma.
+// mbarriers, TMA with the driver's tensor maps, stmatrix and wgmma.
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
@@ -7,13 +7,13 @@
 
 namespace {
 
-struct Rounds {
+struct MBarrierState {
   int16_t pending;
-  uint8_t arrivals, parity;
+  uint8_t arrivals, phase;
   int32_t bytes;
 
   void settle() {
-    if (pending == 0 && bytes == 0) pending = arrivals, parity ^= 1;
+    if (pending == 0 && bytes == 0) pending = arrivals, phase ^= 1;
   }
 };
 
@@ -33,8 +33,8 @@ constexpr int kFloat32 = 7, kTf32 = 11, kInvalidValue = 1;
 
 int itemsize(int kind) { return kind == kFloat32 || kind == kTf32 ? 4 : 2; }
 
-// Where the byte that belongs at this address of shared memory lies.
-char* shuffled(unsigned at) { return ck::shared_pointer<char>(at ^ (at >> 3 & 0x70)); }
+// An address of shared memory under the 128-byte swizzle.
+char* swizzled(unsigned at) { return ck::shared_pointer<char>(at ^ (at >> 3 & 0x70)); }
 
 bool describe(Map& map, int kind, int rank, const char* start, const uint64_t* sizes,
               const uint64_t* strides, const uint32_t* steps) {
@@ -76,13 +76,13 @@ float number(emulator::Kind kind, unsigned bits) {
   return __uint_as_float(kind == emulator::Kind::kTf32 ? bits & 0xffffe000 : bits << 16);
 }
 
-float element(emulator::Kind kind, uint64_t descriptor, bool depth_last, int line, int term) {
+float element(emulator::Kind kind, uint64_t descriptor, bool k_major, int mn, int k) {
   const auto field = [&](int shift) { return unsigned(descriptor >> shift & 0x3fff) * 16; };
   const int size = kind == emulator::Kind::kTf32 ? 4 : 2;
-  const int row = depth_last ? line : term, col = depth_last ? term : line % 64;
-  const unsigned square = field(0) + (depth_last ? 0 : line / 64 * field(16));
+  const int row = k_major ? mn : k, col = k_major ? k : mn % 64;
+  const unsigned square = field(0) + (k_major ? 0 : mn / 64 * field(16));
   unsigned bits = 0;
-  std::memcpy(&bits, shuffled(square + row / 8 * field(32) + row % 8 * 128 + col * size), size);
+  std::memcpy(&bits, swizzled(square + row / 8 * field(32) + row % 8 * 128 + col * size), size);
   return number(kind, bits);
 }
 
@@ -110,22 +110,22 @@ extern "C" int cuTensorMapEncodeIm2col(Map* map, int kind, int rank, const char*
   return is_valid && width * itemsize(kind) == 128 ? 0 : kInvalidValue;
 }
 
-void emulator::set_up_barrier(void* barrier, int arrivals) {
-  *static_cast<Rounds*>(barrier) = {int16_t(arrivals), uint8_t(arrivals), 0, 0};
+void emulator::mbarrier_init(void* barrier, int arrivals) {
+  *static_cast<MBarrierState*>(barrier) = {int16_t(arrivals), uint8_t(arrivals), 0, 0};
 }
 
-void emulator::arrive(void* barrier, int promised_bytes) {
-  Rounds& rounds = *static_cast<Rounds*>(barrier);
-  rounds.bytes += promised_bytes;
-  --rounds.pending;
-  rounds.settle();
+void emulator::mbarrier_arrive_and_expect_tx(void* barrier, int bytes) {
+  MBarrierState& state = *static_cast<MBarrierState*>(barrier);
+  state.bytes += bytes;
+  --state.pending;
+  state.settle();
 }
 
-bool emulator::has_ended(const void* barrier, unsigned parity) {
-  return static_cast<const Rounds*>(barrier)->parity != parity;
+bool emulator::has_completed(const void* barrier, unsigned phase) {
+  return static_cast<const MBarrierState*>(barrier)->phase != phase;
 }
 
-void emulator::copy_box(void* shared, const void* description, void* barrier, const int* corner,
+void emulator::tma_load(void* shared, const void* description, void* barrier, const int* corner,
                         const int* offsets) {
   const Map& map = *static_cast<const Map*>(description);
   unsigned address = ck::shared_address(shared);
@@ -138,45 +138,46 @@ void emulator::copy_box(void* shared, const void* description, void* barrier, co
       at[i] += offsets[i - 1] & (map.rank == 4 ? 255 : 31);
     }
     for (int byte = 0; byte < 128; byte += itemsize(map.kind), ++at[0]) {
-      copy_element(shuffled(address + 128 * row + byte), map, at);
+      copy_element(swizzled(address + 128 * row + byte), map, at);
     }
     offsets ? next_window(first, map) : void(++first[map.axis]);
   }
-  Rounds& rounds = *static_cast<Rounds*>(barrier);
-  rounds.bytes -= 128 * map.height;
-  rounds.settle();
+  MBarrierState& state = *static_cast<MBarrierState*>(barrier);
+  state.bytes -= 128 * map.height;
+  state.settle();
 }
 
 void emulator::stmatrix(void* row, const unsigned* words, bool transposes) {
   const auto* rows = exchange_in_warp(reinterpret_cast<uintptr_t>(row), __LINE__);
   for (int n = 0; n < 8; ++n) {
     const int i = threadIdx.x % 32 / 4, j = threadIdx.x % 4 * 2 + n % 2;
-    const uintptr_t line = rows[n / 2 * 8 + (transposes ? j : i)];
-    if (line % 16) __builtin_trap();
-    reinterpret_cast<uint16_t*>(line)[transposes ? i : j] = words[n / 2] >> n % 2 * 16;
+    const uintptr_t address = rows[n / 2 * 8 + (transposes ? j : i)];
+    if (address % 16) __builtin_trap();
+    reinterpret_cast<uint16_t*>(address)[transposes ? i : j] = words[n / 2] >> n % 2 * 16;
   }
 }
 
 // One lane does its whole warp's 16 rows, so that each operand is read once.
-void emulator::multiply_in_warpgroup(const Product& own) {
+void emulator::wgmma(const Wgmma& own) {
   const auto* posted = exchange_in_warp(reinterpret_cast<uintptr_t>(&own), __LINE__);
-  const auto of = [&](int lane) { return reinterpret_cast<const Product*>(posted[lane]); };
-  const int depth = own.kind == Kind::kTf32 ? 8 : 16, top = threadIdx.x / 32 % 4 * 16;
+  const auto of = [&](int lane) { return reinterpret_cast<const Wgmma*>(posted[lane]); };
+  const int k_size = own.kind == Kind::kTf32 ? 8 : 16, top = threadIdx.x / 32 % 4 * 16;
   if (threadIdx.x % 32 == 0) {
-    double left[16][16], right[16];
-    for (int n = 0; n < 16 * depth; ++n) {
-      const int row = n / depth, k = n % depth;
-      left[row][k] = own.held ? number(own.kind, of(row % 8 * 4 + k % 4)->held[row / 8 + k / 4 * 2])
-                              : element(own.kind, own.left, own.left_depth_last, top + row, k);
+    double a[16][16], b[16];
+    for (int n = 0; n < 16 * k_size; ++n) {
+      const int row = n / k_size, k = n % k_size;
+      a[row][k] = own.a_fragment
+                      ? number(own.kind, of(row % 8 * 4 + k % 4)->a_fragment[row / 8 + k / 4 * 2])
+                      : element(own.kind, own.a, own.a_k_major, top + row, k);
     }
-    for (int col = 0; col < own.cols; ++col) {
-      for (int k = 0; k < depth; ++k) {
-        right[k] = element(own.kind, own.right, own.right_depth_last, col, k);
+    for (int col = 0; col < own.n; ++col) {
+      for (int k = 0; k < k_size; ++k) {
+        b[k] = element(own.kind, own.b, own.b_k_major, col, k);
       }
       for (int row = 0; row < 16; ++row) {
-        float& total = of(row % 8 * 4 + col % 8 / 2)->sums[col / 8 * 4 + row / 8 * 2 + col % 2];
-        double sum = own.adds ? total : 0;
-        for (int k = 0; k < depth; ++k) sum += left[row][k] * right[k];
+        float& total = of(row % 8 * 4 + col % 8 / 2)->d[col / 8 * 4 + row / 8 * 2 + col % 2];
+        double sum = own.accumulates ? total : 0;
+        for (int k = 0; k < k_size; ++k) sum += a[row][k] * b[k];
         total = __builtin_isinf(float(sum)) ? sum : toward_zero(sum);
       }
     }

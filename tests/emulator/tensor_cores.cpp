@@ -17,22 +17,22 @@ void emulator::ldmatrix(unsigned* words, const void* row, bool transposes) {
 }
 
 void emulator::multiply_in_warp(float* sums, const float* a, const float* b, int parts) {
-  // Two of each, since the first lane reaches the next mma before the last has left this one.
-  static float left[2][16][16], right[2][8][16];
+  // Two of each, since the first lane reaches the next mma before the last has a_tiles this one.
+  static float a_tiles[2][16][16], b_tiles[2][8][16];
   static bool turns[32];
   const int lane = threadIdx.x % 32, group = lane / 4, member = lane % 4;
   const bool turn = turns[lane];
   for (int i = 0; i < parts; ++i) {
-    const auto depth = [&](int half) { return (member + 4 * half) * parts + i; };
+    const auto k_of = [&](int half) { return (member + 4 * half) * parts + i; };
     for (int word = 0; word < 4; ++word) {
-      left[turn][group + word % 2 * 8][depth(word / 2)] = a[word * parts + i];
+      a_tiles[turn][group + word % 2 * 8][k_of(word / 2)] = a[word * parts + i];
     }
-    for (int word = 0; word < 2; ++word) right[turn][group][depth(word)] = b[word * parts + i];
+    for (int word = 0; word < 2; ++word) b_tiles[turn][group][k_of(word)] = b[word * parts + i];
   }
   exchange_in_warp(0, __LINE__);
   turns[lane] = !turn;
   for (int i = 0; i < 4; ++i) {
-    const float *row = left[turn][group + i / 2 * 8], *col = right[turn][2 * member + i % 2];
+    const float *row = a_tiles[turn][group + i / 2 * 8], *col = b_tiles[turn][2 * member + i % 2];
     double sum = sums[i];
     for (int k = 0; k < 8 * parts; ++k) sum += double(row[k]) * col[k];
     sums[i] = __builtin_isinf(float(sum)) ? sum : toward_zero(sum);
@@ -40,16 +40,16 @@ void emulator::multiply_in_warp(float* sums, const float* a, const float* b, int
 }
 
 void emulator::multiply_in_warp(double* sums, const double* a, double b) {
-  static double left[2][16][4], right[2][8][4];
+  static double a_tiles[2][16][4], b_tiles[2][8][4];
   static bool turns[32];
   const int lane = threadIdx.x % 32, group = lane / 4, member = lane % 4;
   const bool turn = turns[lane];
-  for (int half = 0; half < 2; ++half) left[turn][group + 8 * half][member] = a[half];
-  right[turn][group][member] = b;
+  for (int half = 0; half < 2; ++half) a_tiles[turn][group + 8 * half][member] = a[half];
+  b_tiles[turn][group][member] = b;
   exchange_in_warp(0, __LINE__);
   turns[lane] = !turn;
   for (int i = 0; i < 4; ++i) {
-    const double *row = left[turn][group + i / 2 * 8], *col = right[turn][2 * member + i % 2];
+    const double *row = a_tiles[turn][group + i / 2 * 8], *col = b_tiles[turn][2 * member + i % 2];
     for (int k = 0; k < 4; ++k) sums[i] = __builtin_fma(row[k], col[k], sums[i]);
   }
 }

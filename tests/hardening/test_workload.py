@@ -39,7 +39,7 @@ def test_every_kernel_and_each_of_its_paths_is_reached():
     assert values["ColumnMap", "kMode"] == set(ReduceMode) - {ReduceMode.COMBINE}
     assert values["BandMap", "kMode"] == {ReduceMode.IN_SHARED, ReduceMode.IN_CLUSTER}
     assert values["Sm80Config", "math"] == set(MathMode)
-    assert values["RingTiling", "math"] == {MathMode.TENSOR_OP, MathMode.TF32X3}
+    assert values["Sm90Config", "math"] == {MathMode.TENSOR_OP, MathMode.TF32X3}
     assert values["pool_any_window", "kPool"] == set(PoolMode)
     assert values["pool_unrolled", "kPool"] == set(PoolMode) - {PoolMode.ADAPTIVE_MEAN}
 
@@ -49,7 +49,7 @@ def test_plans_keep_to_what_an_older_card_has(arch):
     """Binding a kernel checks its shared memory."""
     values = values_on(arch)
     assert ReduceMode.IN_CLUSTER not in values["softmax", "kMode"] | values["batch_norm", "kMode"]
-    assert ("conv_hopper_gemm", "file") not in values
+    assert ("conv_implicit_gemm_sm90", "file") not in values
     assert values["Sm80Config", "math"] == {
         75: {MathMode.SIMT},
         80: set(MathMode),

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from cupy_kernels._blocks.gemm.math_mode import MathMode
 from cupy_kernels._runtime.signature import Instance
-from cupy_kernels._types import DType
+from cupy_kernels._types import DType, compute_dtype
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,12 @@ class Sm80Config(Instance):
     @property
     def pipeline_bytes(self) -> int:
         return self.stages * (self.m + self.n) * self.k * self.dtype.itemsize
+
+    @property
+    def shared_bytes(self) -> int:
+        """For the pipeline, or the Sm80Epilogue that reuses its memory."""
+        staged = max(self.m * (self.n + 8), self.n * (self.m + 4))
+        return max(self.pipeline_bytes, staged * compute_dtype(self.dtype).itemsize + 8 * self.m)
 
     def within(self, shared_bytes: int) -> "Sm80Config":
         """With fewer stages, if those are needed to fit."""

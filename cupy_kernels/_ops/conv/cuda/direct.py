@@ -4,66 +4,67 @@ from math import prod
 from typing import NamedTuple
 
 from cupy_kernels._blocks.divisor import Divisor, ceil_div
-from cupy_kernels._ops.conv.cuda import relayout
+from cupy_kernels._blocks.gemm import split_k
+from cupy_kernels._ops.conv.cuda import partials
 from cupy_kernels._ops.conv.cuda.activation import epilogue_template, epilogue_values
-from cupy_kernels._ops.conv.cuda.geometry import Slide
-from cupy_kernels._ops.conv.cuda.partials import PartShape
-from cupy_kernels._ops.conv.cuda.views import THREADS, Strides, View
+from cupy_kernels._ops.conv.cuda.axis import ConvAxis
+from cupy_kernels._ops.conv.cuda.partials import SliceShape
+from cupy_kernels._ops.conv.cuda.views import THREADS, View, ViewStrides
 from cupy_kernels._ops.conv.problem import Convolution, Epilogue
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._types import Array, Shape
 
-# Enough to fill a multiprocessor several times, and the fewest pixels that are worth one.
+# wgrad aims at this many warps for each SM, and gives each at least this many pixels.
 WARPS = 256
-LEAST_PART = 1024
+MIN_SLICE_K = 1024
 
 
-class Extents(NamedTuple):
+class ViewShape(NamedTuple):
     size: int
-    axes: list[Divisor]
+    extents: list[Divisor]
 
     @classmethod
-    def of(cls, shape: Shape) -> "Extents":
+    def of(cls, shape: Shape) -> "ViewShape":
         return cls(prod(shape), list(map(Divisor.of, shape)))
 
 
-class Direct(NamedTuple):
-    slides: list[Slide]
-    targets: Extents
-    weights: Extents
-    source_strides: Strides
-    target_strides: Strides
-    weight_strides: Strides
+class DirectParams(NamedTuple):
+    axes: list[ConvAxis]
+    output_shape: ViewShape
+    weight_shape: ViewShape
+    input_strides: ViewStrides
+    output_strides: ViewStrides
+    weight_strides: ViewStrides
 
     @classmethod
-    def of(cls, problem: Convolution, source: View, target: View, weights: View) -> "Direct":
+    def of(cls, problem: Convolution, input: View, output: View, weights: View) -> "DirectParams":
         return cls(
-            [Slide.of(axis, problem.is_transposed) for axis in problem.axes],
-            Extents.of(target.shape),
-            Extents.of(weights.shape),
-            source.strides,
-            target.strides,
-            weights.strides,
+            [ConvAxis.of(axis, problem.is_transposed) for axis in problem.axes],
+            ViewShape.of(output.shape),
+            ViewShape.of(weights.shape),
+            input.kernel_strides,
+            output.kernel_strides,
+            weights.kernel_strides,
         )
 
 
 def convolve(
-    problem: Convolution, source: Array, w: Array, epilogue: Epilogue, target: Array
+    problem: Convolution, input: Array, w: Array, epilogue: Epilogue, output: Array
 ) -> bool:
-    images = (View.of_images(array, problem.groups) for array in (source, target))
+    images = (View.of_images(array, problem.groups) for array in (input, output))
     weights = View.of_weights(w, problem.groups, problem.is_transposed)
-    template = epilogue_template(epilogue, source.dtype, target.dtype)
+    template = epilogue_template(epilogue, input.dtype, output.dtype)
     kernel = Kernel(
         "conv/direct.cu", "conv_direct", THREADS, **template, kTransposed=problem.is_transposed
     )
     kernel.bind(
-        device_of(target),
-        ceil_div(target.size, THREADS),
+        device_of(output),
+        ceil_div(output.size, THREADS),
         THREADS,
-        direct=Direct.of(problem, next(images), next(images), weights),
+        params=DirectParams.of(problem, next(images), next(images), weights),
         **epilogue_values(epilogue),
-    )(source, w, epilogue.bias, target)
+    )(input, w, epilogue.bias, output)
     return True
 
 
@@ -71,17 +72,17 @@ def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> boo
     device, outputs = device_of(dw), View.of_images(dy, problem.groups)
     outputs = outputs._replace(shape=(len(dy), 1, 1, *outputs.shape[3:]))
     pixels, weights = prod(outputs.shape), View.of_weights(dw, problem.groups)
-    parts = max(1, min(WARPS * device.sm_count // dw.size, pixels // LEAST_PART))
-    partials = relayout.partial_sums(weights, parts)
-    unpadded = partials._replace(shape=weights.shape)
-    Kernel("conv/direct.cu", "conv_direct_weights", THREADS, T=dw.dtype).bind(
+    slices = max(1, min(WARPS * device.sm_count // dw.size, pixels // MIN_SLICE_K))
+    workspace = split_k.empty_workspace(weights.matrices, slices)
+    unpadded = weights.view_of(workspace)._replace(shape=weights.shape)
+    Kernel("conv/direct.cu", "conv_direct_wgrad", THREADS, T=dw.dtype).bind(
         device,
-        ceil_div(32 * parts * dw.size, THREADS),
+        ceil_div(32 * slices * dw.size, THREADS),
         THREADS,
-        direct=Direct.of(problem, View.of_images(x, problem.groups), outputs, unpadded),
-        parts=parts,
-        part_length=ceil_div(pixels, parts),
-        part_shape=PartShape.of(partials, weights),
-    )(x, dy, partials.array)
-    relayout.sum_parts(partials, Epilogue(), weights)
+        params=DirectParams.of(problem, View.of_images(x, problem.groups), outputs, unpadded),
+        slices=slices,
+        slice_k=ceil_div(pixels, slices),
+        slice_shape=SliceShape.of(workspace, weights),
+    )(x, dy, workspace.array)
+    partials.reduce(workspace, Epilogue(), weights)
     return True

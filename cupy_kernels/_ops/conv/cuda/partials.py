@@ -1,14 +1,34 @@
-"""The host's side of kernels_cu/conv/partials.cuh."""
+"""Split-K partial sums of a convolution's result, whose spatial axes must merge into one."""
 
 from typing import NamedTuple
 
+from cupy_kernels._blocks.gemm import split_k
+from cupy_kernels._blocks.gemm.matrices import Matrices
 from cupy_kernels._ops.conv.cuda.views import View
+from cupy_kernels._ops.conv.problem import Epilogue
 
 
-class PartShape(NamedTuple):
+class SliceShape(NamedTuple):
+    """See kernels_cu/conv/partials.cuh."""
+
     size: int
     channels: int
 
     @classmethod
-    def of(cls, partials: View, weights: View) -> "PartShape":
-        return cls(partials.array.shape[1], weights.channels)
+    def of(cls, workspace: Matrices, weights: View) -> "SliceShape":
+        return cls(workspace.array.shape[1], weights.channels)
+
+
+def reduce(workspace: Matrices | None, epilogue: Epilogue, out: View) -> None:
+    bias_strides = 0, out.channels, 0, 1
+    split_k.reduce(workspace, out.matrices, epilogue.activation, epilogue.bias, bias_strides)
+
+
+def fill(epilogue: Epilogue, out: View) -> None:
+    """Write activation(bias), the result of a pixel that no tap reaches."""
+    if out.is_channels_last:
+        reduce(None, epilogue, out)
+        return
+    # Transposed, so that vector stores run along the pixels.
+    bias_strides = 0, out.channels, 1, 0
+    split_k.reduce(None, out.matrices.transposed, epilogue.activation, epilogue.bias, bias_strides)

@@ -1,57 +1,70 @@
-"""Images and weights as six axes: two outer ones, the channels in a group, and three of cells."""
+"""Images and weights as six axes: two outer ones, the channels of a group, and three spatial."""
 
 from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
+from cupy_kernels._blocks.gemm.matrices import Matrices
 from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._types import Array, Shape
 
 THREADS = 128
 
 
-class Strides(NamedTuple):
+class ViewStrides(NamedTuple):
     outer: Shape
-    cells: Shape
+    spatial: Shape
 
 
 class View(NamedTuple):
-    """`array` only says where the first element is. Strides count elements."""
+    """Strides count elements from `array`'s first."""
 
     array: Array
     shape: Shape
-    steps: Shape
+    strides: Shape
 
     @classmethod
     def of(cls, array: Array, groups: int, grouped_axis: int) -> "View":
-        shape, steps = list(array.shape), [stride // array.itemsize for stride in array.strides]
-        shape[2:2], steps[2:2] = [1] * (5 - array.ndim), [0] * (5 - array.ndim)
+        """An axis of one element gets the stride 0, which passes every alignment check."""
+        shape, strides = list(array.shape), [stride // array.itemsize for stride in array.strides]
+        shape[2:2], strides[2:2] = [1] * (5 - array.ndim), [0] * (5 - array.ndim)
         in_group = shape[grouped_axis] // groups
         shape[grouped_axis : grouped_axis + 1] = groups, in_group
-        steps.insert(grouped_axis, in_group * steps[grouped_axis])
-        telling = (step * (size > 1) for size, step in zip(shape, steps, strict=True))
-        return cls(array, tuple(shape), tuple(telling))
+        strides.insert(grouped_axis, in_group * strides[grouped_axis])
+        used = (stride * (size > 1) for size, stride in zip(shape, strides, strict=True))
+        return cls(array, tuple(shape), tuple(used))
 
     @classmethod
     def of_images(cls, array: Array, groups: int) -> "View":
-        """(image, group, channel, cells...)."""
+        """(image, group, channel, depth, height, width)."""
         return cls.of(array, groups, 1)
 
     @classmethod
     def of_weights(cls, array: Array, groups: int, is_transposed: bool = False) -> "View":
-        """(group, the target's channel, the source's channel, taps...)."""
+        """(group, output channel, input channel, taps...)."""
         view = cls.of(array, groups, 0)
         return view.swapped(1, 2) if is_transposed else view
 
-    def permuted(self, order: Sequence[int]) -> "View":
-        shape, steps = (tuple(items[axis] for axis in order) for items in self[1:])
-        return View(self.array, shape, steps)
-
     def swapped(self, a: int, b: int) -> "View":
-        return self.permuted([{a: b, b: a}.get(axis, axis) for axis in range(6)])
+        order = [{a: b, b: a}.get(axis, axis) for axis in range(6)]
+        return View(self.array, *(tuple(items[axis] for axis in order) for items in self[1:]))
 
     def with_channels(self, channels: int) -> "View":
         return self._replace(shape=(*self.shape[:2], channels, *self.shape[3:]))
+
+    @property
+    def matrices(self) -> Matrices:
+        """As matrices of pixels by channels. Requires that the spatial axes merge."""
+        shape = *self.shape[:2], self.pixels, self.channels
+        strides = *self.strides[:2], self.pixel_stride or 0, self.strides[2]
+        return Matrices(self.array, shape, strides)
+
+    def view_of(self, packed: Matrices) -> "View":
+        """A packed form of `matrices`, with this view's axes."""
+        spatial = self.shape[3:]
+        strides = (packed.cols * prod(spatial[axis + 1 :]) for axis in range(3))
+        shape = *self.shape[:2], packed.cols, *spatial
+        return View(packed.array, shape, (*packed.strides[:2], 1, *strides))
 
     @property
     def channels(self) -> int:
@@ -67,40 +80,41 @@ class View(NamedTuple):
         return int(PACK_BYTES // self.array.itemsize)
 
     @property
-    def strides(self) -> Strides:
-        return Strides(self.steps[:3], self.steps[3:])
+    def kernel_strides(self) -> ViewStrides:
+        return ViewStrides(self.strides[:3], self.strides[3:])
 
     @property
-    def reach(self) -> int:
-        """The furthest that two elements lie apart."""
-        return sum(abs(step) * size for size, step in zip(*self[1:], strict=True))
+    def span(self) -> int:
+        """A bound on the distance between two elements."""
+        return sum(abs(stride) * size for size, stride in zip(*self[1:], strict=True))
 
     @property
-    def pixel_step(self) -> int | None:
-        """The stride of the cells as one axis, if they can be seen so."""
+    def pixel_stride(self) -> int | None:
+        """The stride of the spatial axes merged into one, or None if they do not merge."""
         axes = [axis for axis in (3, 4, 5) if self.shape[axis] > 1]
-        step = self.steps[axes[-1]] if axes else 0
-        merges = all(self.steps[a] == step * prod(self.shape[a + 1 :]) for a in axes)
-        return step if merges else None
+        stride = self.strides[axes[-1]] if axes else 0
+        merges = all(self.strides[a] == stride * prod(self.shape[a + 1 :]) for a in axes)
+        return stride if merges else None
 
     def _is_aligned(self, width: int, numbers: Sequence[int]) -> bool:
         start = self.array.data.ptr // self.array.itemsize
         return not any(number % width for number in (start, *numbers))
 
     def has_channel_packs(self, width: int) -> bool:
-        others = self.steps[:2] + self.steps[3:]
-        return self.steps[2] == 1 and self._is_aligned(width, (self.channels, *others))
+        """Whether it can be accessed in aligned vectors of `width` channels."""
+        others = self.strides[:2] + self.strides[3:]
+        return self.strides[2] == 1 and self._is_aligned(width, (self.channels, *others))
 
     def has_pixel_packs(self, width: int) -> bool:
-        return self.pixel_step == 1 and self._is_aligned(width, (self.pixels, *self.steps[:3]))
+        return self.pixel_stride == 1 and self._is_aligned(width, (self.pixels, *self.strides[:3]))
 
-    def is_packed(self, takes_pixels: bool) -> bool:
-        """Whether it is whole packs of channels, or of pixels if those will do."""
+    def is_packed(self, allows_pixel_packs: bool) -> bool:
+        """Whether a GEMM can load it in 16-byte packs as it is."""
         pack = self.pack
-        return self.has_channel_packs(pack) or (takes_pixels and self.has_pixel_packs(pack))
+        return self.has_channel_packs(pack) or (allows_pixel_packs and self.has_pixel_packs(pack))
 
     @property
     def is_channels_last(self) -> bool:
         """Whether channels are nearer to each other than pixels are."""
-        cells = [abs(step) for step in self.steps[3:] if step]
-        return self.channels > 1 and all(abs(self.steps[2]) < step for step in cells)
+        spatial = [abs(stride) for stride in self.strides[3:] if stride]
+        return self.channels > 1 and all(abs(self.strides[2]) < stride for stride in spatial)

@@ -1,11 +1,11 @@
-// Inline PTX for sm_90a: warpgroups, barriers and the copy engine.
+// Inline PTX for sm_90a: warpgroups, mbarriers and TMA.
 // tests/emulator/hopper.h holds a host twin of each function.
 #pragma once
 #include "common/types.cuh"
 
 namespace ck {
 
-// The driver's description of an array, for the copy engine. See _runtime/tensor_maps.py.
+// A CUtensorMap, the TMA descriptor of an array. See _runtime/tensor_maps.py.
 struct alignas(64) TensorMap {
   uint64 words[16];
 };
@@ -15,34 +15,29 @@ template <int kCount> struct TensorMaps {
   TensorMap maps[kCount];
 };
 
-// In shared memory. A round ends once all arrivals, and all the bytes that they promised, are in.
-struct Barrier {
-  uint64 state;
-};
-
 #ifndef CK_EMULATOR
 
-// The copy engine's shuffle of 16-byte pieces repeats every 1024 bytes.
+// TMA's 128-byte swizzle repeats every 1024 bytes.
 CK_DEVICE void* aligned_shared_memory() {
   extern __shared__ __align__(1024) unsigned char aligned_bytes[];
   return aligned_bytes;
 }
 
-// The shuffle tells the compiler that a warp's lanes agree.
+// The shuffle tells the compiler that the index is warp-uniform.
 CK_DEVICE int uniform_warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
 
-// A warpgroup is four warps.
-CK_DEVICE void sync_warpgroup() {
+// A named barrier for this thread's warpgroup.
+CK_DEVICE void warpgroup_sync() {
   asm volatile("bar.sync %0, 128;" ::"r"(1 + threadIdx.x / 128) : "memory");
 }
 
-// These set the registers of each thread in a warpgroup.
-template <int kLeft> CK_DEVICE void give_registers() {
-  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kLeft));
+// These lower or raise each thread of a warpgroup to kRegisters registers.
+template <int kRegisters> CK_DEVICE void warpgroup_reg_dealloc() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
-template <int kTotal> CK_DEVICE void take_registers() {
-  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kTotal));
+template <int kRegisters> CK_DEVICE void warpgroup_reg_alloc() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
 // The reverse of ldmatrix.
@@ -58,59 +53,60 @@ template <bool kTranspose> CK_DEVICE void stmatrix(void* row, const unsigned (&w
   }
 }
 
-// The block must meet before the barrier is used.
-CK_DEVICE void set_up(Barrier& barrier, int arrivals) {
+// MBarrier in pipeline.cuh wraps these four.
+CK_DEVICE void mbarrier_init(void* mbarrier, int arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1; fence.proxy.async.shared::cta;"
-               :: "r"(shared_address(&barrier)), "r"(arrivals) : "memory");
+               :: "r"(shared_address(mbarrier)), "r"(arrivals) : "memory");
 }
 
-CK_DEVICE void arrive(Barrier& barrier) {
+CK_DEVICE void mbarrier_arrive(void* mbarrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];"
-               :: "r"(shared_address(&barrier)) : "memory");
+               :: "r"(shared_address(mbarrier)) : "memory");
 }
 
-CK_DEVICE void arrive_and_promise(Barrier& barrier, int bytes) {
+CK_DEVICE void mbarrier_arrive_and_expect_tx(void* mbarrier, int bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
-               :: "r"(shared_address(&barrier)), "r"(bytes) : "memory");
+               :: "r"(shared_address(mbarrier)), "r"(bytes) : "memory");
 }
 
-// Waits for the end of an even or odd round. Round -1 has ended from the start.
-CK_DEVICE void wait_for_round(Barrier& barrier, unsigned parity) {
+CK_DEVICE void mbarrier_wait(void* mbarrier, unsigned phase) {
   asm volatile("{ .reg .pred ended;\n"
                "again: mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1;\n"
                "@!ended bra again; }"
-               :: "r"(shared_address(&barrier)), "r"(parity) : "memory");
+               :: "r"(shared_address(mbarrier)), "r"(phase) : "memory");
 }
 
-CK_DEVICE void prefetch(const TensorMap& map) {
+CK_DEVICE void prefetch_tensor_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
 }
 
-#define CK_COPY(kind) \
-  "cp.async.bulk.tensor." kind ".shared::cluster.global.mbarrier::complete_tx::bytes"
-#define CK_COPY_ENDS "r"(shared_address(shared)), "l"(&map), "r"(shared_address(&done))
+#define CK_TMA_LOAD(mode) \
+  "cp.async.bulk.tensor." mode ".shared::cluster.global.mbarrier::complete_tx::bytes"
+#define CK_TMA_OPERANDS "r"(shared_address(shared)), "l"(&map), "r"(shared_address(mbarrier))
 
-// Starts a copy of the box with this corner. Whatever lies outside the array becomes zeros.
-CK_DEVICE void copy_box(void* shared, const TensorMap& map, Barrier& done, const int (&at)[5]) {
-  asm volatile(CK_COPY("5d.tile") " [%0], [%1, {%3,%4,%5,%6,%7}], [%2];"
-               :: CK_COPY_ENDS, "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
+// Starts to load the box at these coordinates. Whatever is out of bounds is zero-filled.
+CK_DEVICE void tma_load_tiled(void* shared, const TensorMap& map, void* mbarrier,
+                              const int (&at)[5]) {
+  asm volatile(CK_TMA_LOAD("5d.tile") " [%0], [%1, {%3,%4,%5,%6,%7}], [%2];"
+               :: CK_TMA_OPERANDS, "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
                : "memory");
 }
 
-// The same for one tap of consecutive windows, in images of two or three axes. `window` is the
-// corner of the first one and then its image. `tap` is the first channel and then the tap's offset.
+// The same in im2col mode: one filter tap of consecutive windows, over two or three spatial axes.
+// `pixel` is the first window's (w, h, d, image), and `tap` the first channel and the tap's
+// (w, h, d) offsets.
 template <int kAxes>
-CK_DEVICE void copy_windows(void* shared, const TensorMap& map, Barrier& done,
-                            const int (&window)[4], const int (&tap)[4]) {
-#define CK_WINDOWS                                                                           \
-  CK_COPY_ENDS, "r"(tap[0]), "r"(window[0]), "r"(window[1]), "r"(window[2]), "r"(window[3]), \
+CK_DEVICE void tma_load_im2col(void* shared, const TensorMap& map, void* mbarrier,
+                               const int (&pixel)[4], const int (&tap)[4]) {
+#define CK_IM2COL_OPERANDS                                                                  \
+  CK_TMA_OPERANDS, "r"(tap[0]), "r"(pixel[0]), "r"(pixel[1]), "r"(pixel[2]), "r"(pixel[3]), \
       "h"(short(tap[1])), "h"(short(tap[2])), "h"(short(tap[3]))
   if constexpr (kAxes == 2) {
-    asm volatile(CK_COPY("4d.im2col") " [%0], [%1, {%3,%4,%5,%7}], [%2], {%8,%9};"
-                 :: CK_WINDOWS : "memory");
+    asm volatile(CK_TMA_LOAD("4d.im2col") " [%0], [%1, {%3,%4,%5,%7}], [%2], {%8,%9};"
+                 :: CK_IM2COL_OPERANDS : "memory");
   } else {
-    asm volatile(CK_COPY("5d.im2col") " [%0], [%1, {%3,%4,%5,%6,%7}], [%2], {%8,%9,%10};"
-                 :: CK_WINDOWS : "memory");
+    asm volatile(CK_TMA_LOAD("5d.im2col") " [%0], [%1, {%3,%4,%5,%6,%7}], [%2], {%8,%9,%10};"
+                 :: CK_IM2COL_OPERANDS : "memory");
   }
 }
 

@@ -1,0 +1,31 @@
+// The run-time arguments of the sm90 GEMM. _blocks/gemm/sm90.py is the host's side.
+#pragma once
+#include "common/gemm/sm90/tma.cuh"
+#include "common/layout.cuh"
+
+namespace ck {
+
+// As in a grouped GEMM, subproblems differ in M and K. They share N.
+struct Sm90Subproblem {
+  TmaOperand a;
+  TmaOperand b;
+  LayoutShape m_shape;
+  LayoutStrides d_m_strides;
+  int k_tiles;
+  int k_tiles_per_slice;
+};
+
+// A work tile's index has the three divisors as its modes, from the fastest on, and then the
+// split-K slice. `m_tiles` is that of the largest subproblem.
+struct Sm90Params {
+  int work_tiles;
+  int n_size;
+  int64 d_n_stride;
+  int64 d_slice_stride;
+  Divisor n_tiles;
+  Divisor subproblem_count;
+  Divisor m_tiles;
+  Sm90Subproblem subproblems[4];
+};
+
+}  // namespace ck

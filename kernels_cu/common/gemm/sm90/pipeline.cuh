@@ -1,0 +1,67 @@
+// The producer-consumer pipeline: a circular buffer of stages, each with a full and an empty
+// mbarrier.
+#pragma once
+#include "common/gemm/sm90/ptx.cuh"
+
+namespace ck {
+
+// In shared memory. A phase completes once all arrivals, and all the bytes they expect, are in.
+class MBarrier {
+ public:
+  // The block must synchronize before anything else uses it.
+  CK_DEVICE void init(int arrivals) { mbarrier_init(&state_, arrivals); }
+  CK_DEVICE void arrive() { mbarrier_arrive(&state_); }
+  CK_DEVICE void arrive_and_expect_tx(int bytes) { mbarrier_arrive_and_expect_tx(&state_, bytes); }
+  // Waits for the phase of this parity to complete. On a new barrier, wait(1) returns at once.
+  CK_DEVICE void wait(unsigned phase) { mbarrier_wait(&state_, phase); }
+
+ private:
+  uint64 state_;
+};
+
+// It lives in shared memory, aligned to 1024 bytes.
+template <class Stage, int kStages> struct TmaPipeline {
+  Stage stages[kStages];
+  MBarrier full_barriers[kStages], empty_barriers[kStages];
+
+  // The whole block calls this. A stage is full after `loads` TMA loads.
+  CK_DEVICE void init(int loads, int consumer_warps) {
+    if (threadIdx.x < kStages) {
+      full_barriers[threadIdx.x].init(loads);
+      empty_barriers[threadIdx.x].init(consumer_warps);
+    }
+    __syncthreads();
+  }
+};
+
+// A warp's stage and phase. Each warp that takes part must go through every stage.
+template <class Stage, int kStages> class PipelineState {
+ public:
+  CK_DEVICE explicit PipelineState(TmaPipeline<Stage, kStages>& pipeline) : pipeline_(pipeline) {}
+
+  // `load(stage, full_barrier)` calls arrive_and_expect_tx for each load that it starts.
+  template <class Load> CK_DEVICE void produce(Load load) {
+    pipeline_.empty_barriers[stage_].wait(phase_ ^ 1);
+    load(pipeline_.stages[stage_], pipeline_.full_barriers[stage_]);
+    // An idle lane that fell two phases behind would wait for ever.
+    __syncwarp();
+    advance();
+  }
+
+  template <class Use> CK_DEVICE void consume(Use use) {
+    pipeline_.full_barriers[stage_].wait(phase_);
+    use(pipeline_.stages[stage_]);
+    if (threadIdx.x % 32 == 0) pipeline_.empty_barriers[stage_].arrive();
+    advance();
+  }
+
+ private:
+  CK_DEVICE void advance() {
+    if (++stage_ == kStages) stage_ = 0, phase_ ^= 1;
+  }
+
+  TmaPipeline<Stage, kStages>& pipeline_;
+  unsigned stage_ = 0, phase_ = 0;
+};
+
+}  // namespace ck
