@@ -9,7 +9,9 @@ namespace ck {
 
 template <class T, class Function, bool kRandom, bool kTraining, class Real = Compute<T>>
 struct Gradients : ReduceOperation {
-  static constexpr bool kReadsDy = true, kApplyUsesState = kTraining;
+  enum Input { kX, kDy };
+  static constexpr int kInputs = 2;
+  static constexpr bool kApplyUsesState = kTraining;
 
   struct Constants {
     Normalizer<Real> normalize;
@@ -42,19 +44,20 @@ struct Gradients : ReduceOperation {
     return {Normalizer<Real>::of(channel, eps), channel.inverse_std(eps)};
   }
 
-  CK_DEVICE Real dz(const Constants& constants, Element<Real> element) const {
-    if (kSame<Function, Identity<T>>) return element.dy;
-    return gradient(activation.at(element.offset), constants.normalize(element.x), element.dy);
+  CK_DEVICE Real dz(const Constants& constants, Element<Real, kInputs> element) const {
+    if (kSame<Function, Identity<T>>) return element.in[kDy];
+    return gradient(activation.at(element.offset), constants.normalize(element.in[kX]),
+                    element.in[kDy]);
   }
 
   template <int kCount>
   CK_DEVICE void accumulate(State& state, Constants constants,
-                            const Element<Real> (&elements)[kCount]) const {
+                            const Element<Real, kInputs> (&elements)[kCount]) const {
     State chains[2];
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      const Real term = dz(constants, elements[i]),
-                 deviation = elements[i].x - constants.normalize.mean;
+      const Real term = dz(constants, elements[i]);
+      const Real deviation = elements[i].in[kX] - constants.normalize.mean;
       State& chain = chains[i % 2];
       chain = {chain.dbias + term, fma(term, deviation, chain.dweight)};
     }
@@ -69,8 +72,8 @@ struct Gradients : ReduceOperation {
   }
 
   CK_DEVICE Real apply(Constants constants, Coefficients coefficients,
-                       Element<Real> element) const {
-    const Real term = dz(constants, element), deviation = element.x - constants.normalize.mean;
+                       Element<Real, kInputs> element) const {
+    const Real term = dz(constants, element), deviation = element.in[kX] - constants.normalize.mean;
     return constants.normalize.scale *
            (kTraining ? fma(-deviation, coefficients.slope, term - coefficients.offset) : term);
   }
@@ -100,7 +103,7 @@ CK_KERNEL batch_norm_backward(const T* x, const T* dy, T* out, Compute<T>* parti
       eps,
       count};
   reduce_then_apply<Map, kMode>(operation, params,
-                                ReduceArrays<T>{x, dy, out, partials, coefficients});
+                                ReduceArrays<T, 2>{{x, dy}, {out}, partials, coefficients});
 }
 
 }  // namespace ck

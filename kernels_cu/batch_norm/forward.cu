@@ -41,7 +41,7 @@ template <class T, class Activation, class Real = Compute<T>> struct Training : 
   }
 
   CK_DEVICE Real apply(Constants, Coefficients normalize, Element<Real> element) const {
-    return activation.at(element.offset).value(normalize(element.x));
+    return activation.at(element.offset).value(normalize(element.in[0]));
   }
 
   CK_DEVICE void write_slice(int64 c, State state) const {
@@ -65,22 +65,22 @@ template <class T, class Activation, class Real = Compute<T>> struct Inference :
   CK_DEVICE Constants load_constants(int64 c) const { return Constants::of(arrays.read(c), eps); }
 
   CK_DEVICE Real apply(Constants normalize, Coefficients, Element<Real> element) const {
-    return activation.at(element.offset).value(normalize(element.x));
+    return activation.at(element.offset).value(normalize(element.in[0]));
   }
 };
 
 // Inference runs only in the mode kApply, and its `saved` may be null.
 template <class T, class Map, int kMode, class Function, bool kRandom, bool kTraining>
-CK_KERNEL batch_norm(const T* x, const T* dy, T* out, Compute<T>* partials,
-                     Compute<T>* coefficients, void* weight, void* bias, void* mean, void* variance,
-                     Compute<T>* saved, const uint64* seed_pointer, const ReduceParams& params,
-                     int wide, Compute<T> eps, Compute<T> momentum, Compute<T> count,
-                     Compute<T> root_of_unit, int64 channel_count, Compute<T> first,
-                     Compute<T> second, Stream stream, VirtualBlock vblock) {
+CK_KERNEL batch_norm(const T* x, T* out, Compute<T>* partials, Compute<T>* coefficients,
+                     void* weight, void* bias, void* mean, void* variance, Compute<T>* saved,
+                     const uint64* seed_pointer, const ReduceParams& params, int wide,
+                     Compute<T> eps, Compute<T> momentum, Compute<T> count, Compute<T> root_of_unit,
+                     int64 channel_count, Compute<T> first, Compute<T> second, Stream stream,
+                     VirtualBlock vblock) {
   using Activation = FusedActivation<Function, kRandom>;
   const Activation activation{{{first, second}}, stream, seed_pointer};
   const ChannelArrays<T> channels(weight, bias, mean, variance, wide);
-  const ReduceArrays<T> arrays{x, dy, out, partials, coefficients};
+  const ReduceArrays<T> arrays{{x}, {out}, partials, coefficients};
   const auto records = reinterpret_cast<Channel<Compute<T>>*>(saved);
   if constexpr (kTraining) {
     const Training<T, Activation> operation{{},  activation, channels, records,

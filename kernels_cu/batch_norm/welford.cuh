@@ -23,14 +23,14 @@ template <class Real> struct Welford {
     count = fma(sum_of(elements, [](Element<Real> e) { return e.valid; }), unit, count);
     // A masked-out x is 0, and so is its deviation.
     const Real excess =
-        sum_of(elements, [&](Element<Real> e) { return fma(-e.valid, old_mean, e.x); });
+        sum_of(elements, [&](Element<Real> e) { return fma(-e.valid, old_mean, e.in[0]); });
     const Real shift = excess * (unit * reciprocal(fmax(count, unit)));
     mean = old_mean + shift;
     const Real scaled_mean = mean * root_of_unit;
     Real chains[2] = {ieee_mul(old_count * shift, shift), 0};
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      const Real deviation = fma(elements[i].x, root_of_unit, -elements[i].valid * scaled_mean);
+      const Real deviation = fma(elements[i].in[0], root_of_unit, -elements[i].valid * scaled_mean);
       chains[i % 2] = ieee_fma(deviation, deviation, chains[i % 2]);
     }
     m2 = ieee_add(m2, ieee_add(chains[0], chains[1]));
@@ -55,7 +55,7 @@ template <class Real> struct Welford {
   template <int kCount> static CK_DEVICE Real any_value(const Element<Real> (&elements)[kCount]) {
     Real value = 0;
 #pragma unroll
-    for (int i = kCount - 1; i >= 0; --i) value = elements[i].valid > 0 ? elements[i].x : value;
+    for (int i = kCount - 1; i >= 0; --i) value = elements[i].valid > 0 ? elements[i].in[0] : value;
     return value;
   }
 };

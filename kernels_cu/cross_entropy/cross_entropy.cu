@@ -49,7 +49,7 @@ template <class T, class Label, class Real = Compute<T>> struct Losses : ReduceO
                             const Element<Real> (&elements)[kCount]) const {
     Real values[kCount];
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] = elements[i].x;
+    for (int i = 0; i < kCount; ++i) values[i] = elements[i].in[0];
     state.add(values);
   }
 
@@ -63,14 +63,14 @@ template <class T, class Label, class Real = Compute<T>> struct Losses : ReduceO
   }
 };
 
-// `out` is null. It writes either `losses`, or `terms` for cross_entropy_total.
+// It writes either `losses`, or `terms` for cross_entropy_total.
 template <class T, class Map, int kMode, class Label>
-CK_KERNEL cross_entropy(const T* x, const T* dy, T* out, Compute<T>* partials,
-                        Compute<T>* coefficients, const Label* labels, Compute<T>* saved, T* losses,
-                        Compute<T>* terms, const ReduceParams& params, const Classes& classes) {
+CK_KERNEL cross_entropy(const T* x, Compute<T>* partials, Compute<T>* coefficients,
+                        const Label* labels, Compute<T>* saved, T* losses, Compute<T>* terms,
+                        const ReduceParams& params, const Classes& classes) {
   const auto lse = reinterpret_cast<LogSumExp<Compute<T>>*>(saved);
   reduce_then_apply<Map, kMode>(Losses<T, Label>{{}, x, labels, classes, lse, losses, terms},
-                                params, ReduceArrays<T>{x, nullptr, nullptr, partials, nullptr});
+                                params, ReduceArrays<T>{{x}, {}, partials, nullptr});
 }
 
 template <class Real, class Out> struct TotalLoss : ReduceOperation {
@@ -91,8 +91,8 @@ template <class Real, class Out> struct TotalLoss : ReduceOperation {
   template <int kCount>
   CK_DEVICE void accumulate(State& state, Constants,
                             const Element<Real> (&elements)[kCount]) const {
-    state.loss += sum_of(elements, [](Element<Real> e) { return e.x < 0 ? 0 : e.x; });
-    state.count += sum_of(elements, [](Element<Real> e) { return e.x < 0 ? 0 : e.valid; });
+    state.loss += sum_of(elements, [](Element<Real> e) { return e.in[0] < 0 ? 0 : e.in[0]; });
+    state.count += sum_of(elements, [](Element<Real> e) { return e.in[0] < 0 ? 0 : e.valid; });
   }
 
   CK_DEVICE void write_slice(int64, State state) const {
@@ -101,12 +101,12 @@ template <class Real, class Out> struct TotalLoss : ReduceOperation {
   }
 };
 
-// One slice, of all the terms. T is their type, and `out` is null.
+// One slice, of all the terms. T is their type.
 template <class T, class Map, int kMode, class Out>
-CK_KERNEL cross_entropy_total(const T* x, const T* dy, T* out, T* partials, T* coefficients,
-                              Out* loss, T* count, const ReduceParams& params, int is_mean) {
+CK_KERNEL cross_entropy_total(const T* x, T* partials, T* coefficients, Out* loss, T* count,
+                              const ReduceParams& params, int is_mean) {
   reduce_then_apply<Map, kMode>(TotalLoss<T, Out>{{}, loss, count, bool(is_mean)}, params,
-                                ReduceArrays<T>{x, nullptr, nullptr, partials, nullptr});
+                                ReduceArrays<T>{{x}, {}, partials, nullptr});
 }
 
 template <class T, class Label, class Index, class Real = Compute<T>>
@@ -136,7 +136,7 @@ struct LossGradient : ReduceOperation {
   }
 
   CK_DEVICE Real apply(Constants slice, Coefficients, Element<Real> element) const {
-    const Real p = quick_exp((element.x - slice.lse.maximum) - slice.lse.log_total);
+    const Real p = quick_exp((element.in[0] - slice.lse.maximum) - slice.lse.log_total);
     const Real derivative = Index(element.offset) == slice.label_offset ? p - 1 : p;
     return slice.label_offset == kIgnored ? 0 : derivative * slice.scale;
   }
@@ -145,17 +145,15 @@ struct LossGradient : ReduceOperation {
 // Runs only in the mode kApply. `count` is null unless the loss is a mean.
 // `loss_scale` replaces `upstream` where dy is one number that is wider than T.
 template <class T, class Map, int kMode, class Label>
-CK_KERNEL cross_entropy_backward(const T* x, const T* dy, T* out, Compute<T>* partials,
-                                 Compute<T>* coefficients, const Label* labels,
-                                 const Compute<T>* saved, const T* upstream,
+CK_KERNEL cross_entropy_backward(const T* x, T* out, Compute<T>* partials, Compute<T>* coefficients,
+                                 const Label* labels, const Compute<T>* saved, const T* upstream,
                                  const Compute<T>* loss_scale, const Compute<T>* count,
                                  const ReduceParams& params, const Classes& classes,
                                  int64 upstream_step) {
   const auto lse = reinterpret_cast<const LogSumExp<Compute<T>>*>(saved);
   const LossGradient<T, Label, typename Map::Index> operation{
       {}, labels, classes, lse, upstream, loss_scale, count, upstream_step};
-  reduce_then_apply<Map, kMode>(operation, params,
-                                ReduceArrays<T>{x, nullptr, out, nullptr, nullptr});
+  reduce_then_apply<Map, kMode>(operation, params, ReduceArrays<T>{{x}, {out}, nullptr, nullptr});
 }
 
 }  // namespace ck

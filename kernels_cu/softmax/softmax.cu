@@ -5,6 +5,8 @@
 
 namespace ck {
 
+enum SoftmaxInput { kX, kDy };
+
 // kGradientAtOutput is given the forward pass's result in the place of x.
 template <class Real, int kPass, bool kLog> struct Softmax;
 
@@ -22,7 +24,7 @@ template <class Real, bool kLog> struct Softmax<Real, kValue, kLog> : ReduceOper
                             const Element<Real> (&elements)[kCount]) const {
     Real logits[kCount];
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) logits[i] = elements[i].x;
+    for (int i = 0; i < kCount; ++i) logits[i] = elements[i].in[kX];
     state.add(logits);
   }
 
@@ -31,7 +33,7 @@ template <class Real, bool kLog> struct Softmax<Real, kValue, kLog> : ReduceOper
   }
 
   CK_DEVICE Real apply(Constants, Coefficients slice, Element<Real> element) const {
-    const Real shifted = element.x - slice.maximum;
+    const Real shifted = element.in[kX] - slice.maximum;
     return kLog ? shifted - slice.norm : quick_exp(shifted) * slice.norm;
   }
 };
@@ -43,7 +45,8 @@ template <bool kLog, class Real> CK_DEVICE Real gradient(Real p, Real dy, Real d
 }
 
 template <class Real, bool kLog> struct Softmax<Real, kGradient, kLog> : ReduceOperation {
-  static constexpr bool kReadsDy = true, kTakesLogits = true;
+  static constexpr int kInputs = 2;
+  static constexpr bool kTakesLogits = true;
 
   // Softmax's `delta` sums unnormalised weights, so it is rescaled with `total` as the maximum
   // rises.
@@ -66,15 +69,15 @@ template <class Real, bool kLog> struct Softmax<Real, kGradient, kLog> : ReduceO
 
   template <int kCount>
   CK_DEVICE void accumulate(State& state, Constants,
-                            const Element<Real> (&elements)[kCount]) const {
+                            const Element<Real, kInputs> (&elements)[kCount]) const {
     Real weights[kCount];
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) weights[i] = elements[i].x;
+    for (int i = 0; i < kCount; ++i) weights[i] = elements[i].in[kX];
     const Real rescale = state.update_max(reduce(weights, Maximum{}));
     state.exponentiate(weights);
     state.total += reduce(weights, Plus{});
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) weights[i] = (kLog ? 1 : weights[i]) * elements[i].dy;
+    for (int i = 0; i < kCount; ++i) weights[i] = (kLog ? 1 : weights[i]) * elements[i].in[kDy];
     state.delta = (kLog ? 1 : rescale) * state.delta + reduce(weights, Plus{});
   }
 
@@ -83,27 +86,29 @@ template <class Real, bool kLog> struct Softmax<Real, kGradient, kLog> : ReduceO
     return {state.maximum, norm, kLog ? state.delta : state.delta * norm};
   }
 
-  CK_DEVICE Real apply(Constants, Coefficients slice, Element<Real> element) const {
-    const Real p = quick_exp(element.x - slice.maximum) * slice.norm;
-    return gradient<kLog>(p, element.dy, slice.delta);
+  CK_DEVICE Real apply(Constants, Coefficients slice, Element<Real, kInputs> element) const {
+    const Real p = quick_exp(element.in[kX] - slice.maximum) * slice.norm;
+    return gradient<kLog>(p, element.in[kDy], slice.delta);
   }
 };
 
 template <class Real, bool kLog> struct Softmax<Real, kGradientAtOutput, kLog> : ReduceOperation {
-  static constexpr bool kReadsDy = true;
+  static constexpr int kInputs = 2;
   using State = SumState<Real>;
   using Coefficients = State;
 
   template <int kCount>
   CK_DEVICE void accumulate(State& state, Constants,
-                            const Element<Real> (&elements)[kCount]) const {
-    state.value += sum_of(elements, [](Element<Real> e) { return kLog ? e.dy : e.x * e.dy; });
+                            const Element<Real, kInputs> (&elements)[kCount]) const {
+    state.value += sum_of(
+        elements, [](Element<Real, kInputs> e) { return kLog ? e.in[kDy] : e.in[kX] * e.in[kDy]; });
   }
 
   CK_DEVICE Coefficients finalize(Constants, State state) const { return state; }
 
-  CK_DEVICE Real apply(Constants, Coefficients delta, Element<Real> element) const {
-    return gradient<kLog>(kLog ? quick_exp(element.x) : element.x, element.dy, delta.value);
+  CK_DEVICE Real apply(Constants, Coefficients delta, Element<Real, kInputs> element) const {
+    return gradient<kLog>(kLog ? quick_exp(element.in[kX]) : element.in[kX], element.in[kDy],
+                          delta.value);
   }
 };
 
@@ -111,7 +116,7 @@ template <class T, class Map, int kMode, int kPass, bool kLog>
 CK_KERNEL softmax(const T* x, const T* dy, T* out, Compute<T>* partials, Compute<T>* coefficients,
                   const ReduceParams& params) {
   reduce_then_apply<Map, kMode>(Softmax<Compute<T>, kPass, kLog>{}, params,
-                                ReduceArrays<T>{x, dy, out, partials, coefficients});
+                                ReduceArrays<T, 2>{{x, dy}, {out}, partials, coefficients});
 }
 
 }  // namespace ck

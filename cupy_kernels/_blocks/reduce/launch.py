@@ -50,7 +50,7 @@ def arrange(
 
 
 class ReduceKernel(NamedTuple):
-    """A kernel whose first pointers are x, dy, out, partials and coefficients."""
+    """A kernel whose first pointers are its inputs, its outputs, `partials` and `coefficients`."""
 
     file: str
     name: str
@@ -60,12 +60,18 @@ class ReduceKernel(NamedTuple):
     def run(
         self,
         shape: ReduceShape,
-        arrays: tuple[Array, Array | None, Array | None],
+        inputs: Sequence[Array | None],
+        outputs: Sequence[Array | None],
         *pointers: Array | None,
         **values: object,
     ) -> None:
-        """`arrays` are x, dy and out, dense and in one order. The rest is the kernel's own."""
-        x, _, out = arrays
+        """Inputs and outputs are dense, in one order and of one dtype. The rest is passed on.
+
+        Inputs past those that the operation reads may be None, and so may any output. Without the
+        first output, the slices are only reduced.
+        """
+        x, arrays = inputs[0], (*inputs, *outputs)
+        assert x is not None
         device, real = device_of(x), compute_dtype(x.dtype)
         problem = ReduceProblem(shape, self.traits, x.dtype, dense.widest_pack(*arrays))
         partials = coefficients = None
@@ -77,7 +83,7 @@ class ReduceKernel(NamedTuple):
                     coefficients = device.empty((reals,), real)
                 if config.counters:
                     _clear_launch(device, config.counters)(coefficients)
-            if config.mode is not ReduceMode.APPLY or out is not None:
+            if config.mode is not ReduceMode.APPLY or outputs[0] is not None:
                 launch(*arrays, partials, coefficients, *pointers, **values)
 
 

@@ -51,9 +51,8 @@ MIN_L2_BYTES_PER_SM = 2**18
 
 def _max_items(problem: ReduceProblem, width: int) -> int:
     # An element that is loaded on its own takes a whole register.
-    return min(
-        FRAGMENT_BYTES // max(problem.pack_bytes(width), 4 * problem.traits.inputs), ITEM_COUNTS[-1]
-    )
+    item_bytes = max(problem.pack_bytes(width), 4 * problem.traits.inputs)
+    return min(max(FRAGMENT_BYTES // item_bytes, 1), ITEM_COUNTS[-1])
 
 
 def _items(packs: int, threads: int) -> int:

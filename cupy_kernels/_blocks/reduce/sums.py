@@ -15,4 +15,4 @@ def sum_over(
 ) -> None:
     """`sums` is dense, and has the other axes in the sequence in which `order` lists them."""
     order, shape = arrange(x.shape, axes, order)
-    _SUM.run(shape, (dense.read(x, order), None, None), sums, divisor=divisor)
+    _SUM.run(shape, [dense.read(x, order)], [], sums, divisor=divisor)

@@ -22,7 +22,7 @@ def _run(
     x, dy, out = arrays
     activation = problem.activation
     stream, seed_array = seed_arguments(activation.draws)
-    # Random numbers go by the C-order index.
+    # An element's random number is keyed on its index in C order.
     order = dense.order_of(x) if activation.draws is None else list(range(x.ndim))
     order, shape = arrange(x.shape, {0, *range(2, x.ndim)}, order)
     values = {
@@ -46,9 +46,8 @@ def _run(
         kernel = ReduceKernel("batch_norm/backward.cu", "batch_norm_backward", traits, template)
     pointers = *(dense.read(array, [0]) for array in channels), saved, seed_array, *gradients
     with dense.written(out, order) as result:
-        kernel.run(
-            shape, (dense.read(x, order), dense.read(dy, order), result), *pointers, **values
-        )
+        inputs = [dense.read(array, order) for array in (x, dy) if array is not None]
+        kernel.run(shape, inputs, [result], *pointers, **values)
 
 
 def _empty_saved(x: Array) -> Array:

@@ -28,19 +28,18 @@ def _run(
     *pointers: Array | None,
     **values: int,
 ) -> None:
-    """Over the logits, with the labels, into the gradient if there is one."""
+    """`arrays` are the logits, the labels and, in the backward pass, the gradient to write."""
     logits, labels, out = arrays
     labels = dense.read(labels)
     # In both orders that this gives, the slices lie in C order, as the labels do.
     order, shape = arrange(logits.shape, {1}, dense.image_order(logits))
     inner = 1 if order[-1] == 1 else prod(logits.shape[2:])
     classes = Classes(problem.classes, problem.ignore_index, Divisor.of(inner))
-    kernel = ReduceKernel(
-        _FILE, name, REDUCE_ONLY if out is None else APPLY_ONLY, (("Label", labels.dtype),)
-    )
+    traits = REDUCE_ONLY if out is None else APPLY_ONLY
+    kernel = ReduceKernel(_FILE, name, traits, (("Label", labels.dtype),))
     with dense.written(out, order) as result:
-        dense_arrays = dense.read(logits, order), None, result
-        kernel.run(shape, dense_arrays, labels, *pointers, classes=classes, **values)
+        inputs, outputs = [dense.read(logits, order)], [] if out is None else [result]
+        kernel.run(shape, inputs, outputs, labels, *pointers, classes=classes, **values)
 
 
 def loss(problem: CrossEntropy, logits: Array, labels: Array, out: Array | None) -> Array:
@@ -55,7 +54,7 @@ def loss(problem: CrossEntropy, logits: Array, labels: Array, out: Array | None)
     _run("cross_entropy", problem, (logits, labels, None), saved, None, terms)
     total = ReduceKernel(_FILE, "cross_entropy_total", REDUCE_ONLY, (("Out", logits.dtype),))
     shape, is_mean = arrange(terms.shape, {0}, [0])[1], int(problem.reduction == "mean")
-    total.run(shape, (terms, None, None), out, saved[-1], is_mean=is_mean)
+    total.run(shape, [terms], [], out, saved[-1], is_mean=is_mean)
     return saved
 
 
@@ -64,5 +63,5 @@ def gradient(
 ) -> None:
     upstream = (dense.read(dy), None) if dy.dtype == logits.dtype else (None, dy)
     pointers = saved, *upstream, saved[-1] if problem.reduction == "mean" else None
-    config = int(problem.reduction == "none")
-    _run("cross_entropy_backward", problem, (logits, labels, out), *pointers, upstream_step=config)
+    step = int(problem.reduction == "none")
+    _run("cross_entropy_backward", problem, (logits, labels, out), *pointers, upstream_step=step)

@@ -17,6 +17,6 @@ def softmax(problem: Softmax, stage: Pass, x: Array, dy: Array | None, out: Arra
     """The value or the gradient. `x` is the forward pass's result for `Pass.GRADIENT_AT_OUTPUT`."""
     order, shape = arrange(x.shape, problem.axes, dense.order_of(x))
     template = ("kPass", int(stage)), ("kLog", problem.is_log)
+    kernel = ReduceKernel("softmax/softmax.cu", "softmax", TRAITS[stage], template)
     with dense.written(out, order) as result:
-        arrays = dense.read(x, order), dense.read(dy, order), result
-        ReduceKernel("softmax/softmax.cu", "softmax", TRAITS[stage], template).run(shape, arrays)
+        kernel.run(shape, [dense.read(x, order), dense.read(dy, order)], [result])

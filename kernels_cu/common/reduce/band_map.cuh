@@ -6,8 +6,7 @@
 
 namespace ck {
 
-// A pack may straddle two slices, so it has a State for every kGrain elements. kGrain divides a
-// run.
+// A pack may straddle two slices, so it has a State for each kGrain elements, which divide a run.
 template <class IndexType, int kPackWidth, int kFragmentPacks, int kBlock, int kGrain>
 struct BandMap {
   using Index = IndexType;
@@ -36,10 +35,19 @@ struct BandMap {
     return is_active ? divide(first_column + i * kGrain, params.run).quotient : 0;
   }
 
+  CK_DEVICE Index row_index(Index tile, int item) const {
+    return (tile * kItems + item) * thread_rows + thread_row;
+  }
+
   CK_DEVICE PackAccess<Index> access(Index tile, int item) const {
-    const Index row = (tile * kItems + item) * thread_rows + thread_row;
+    const Index row = row_index(tile, item);
     const bool is_inside = is_active && row < Index(params.length);
     return {first_column + row * Index(params.pitch), is_inside ? (1u << kWidth) - 1 : 0};
+  }
+
+  CK_DEVICE Index position(Index tile, int item, int i) const {
+    const Index in_run = divide(first_column + i, params.run).remainder;
+    return row_index(tile, item) * Index(params.run.value) + in_run;
   }
 
   // Both the column and the slice are relative to the band's start.
@@ -86,9 +94,8 @@ struct BandMap {
     if constexpr (kCluster) {
       cluster_sync();
       for (int s = threadIdx.x; s < count; s += kThreads) {
-        totals[s] = PartialStates<1, kMaxClusterBlocks, State>::gather(peer_states + s * blocks, 0,
-                                                                       1, blocks)
-                        .merged();
+        using BlockStates = PartialStates<1, kMaxClusterBlocks, State>;
+        totals[s] = BlockStates::gather(peer_states + s * blocks, 0, 1, blocks).merged();
       }
     }
     __syncthreads();

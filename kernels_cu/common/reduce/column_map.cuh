@@ -38,10 +38,20 @@ struct ColumnMap {
     return kHasRuns ? divide(column, params.run).quotient : column;
   }
 
+  CK_DEVICE Index row_index(Index tile, int item) const {
+    return (tile * kItems + item) * kThreadRows + thread_row;
+  }
+
   CK_DEVICE PackAccess<Index> access(Index tile, int item) const {
-    const Index row = (tile * kItems + item) * kThreadRows + thread_row;
+    const Index row = row_index(tile, item);
     const bool is_inside = is_active && row < Index(params.length);
     return {top + row * Index(params.pitch), is_inside ? (1u << kWidth) - 1 : 0};
+  }
+
+  CK_DEVICE Index position(Index tile, int item, int i) const {
+    const Index row = row_index(tile, item);
+    if (!kHasRuns) return row;
+    return row * Index(params.run.value) + divide(strip * kWidth + i, params.run).remainder;
   }
 
   // Merges this thread's share of the partial states of its column i. Requires whole groups.

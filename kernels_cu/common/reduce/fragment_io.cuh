@@ -6,11 +6,13 @@
 
 namespace ck {
 
-// The inputs are x and, if there are two, dy. kEvictFirst makes global accesses streaming ones.
-template <class T, class Map, int kInputs, bool kLogits, bool kEvictFirst> struct FragmentIo {
+// kEvictFirst makes global accesses streaming ones.
+template <class Arrays, class Map, class Operation, bool kEvictFirst> struct FragmentIo {
+  using T = typename Arrays::Value;
   using Index = typename Map::Index;
   using Real = Compute<T>;
-  static constexpr int kWidth = Map::kWidth, kItems = Map::kItems;
+  static constexpr int kWidth = Map::kWidth, kItems = Map::kItems, kInputs = Operation::kInputs;
+  static constexpr bool kLogits = Operation::kTakesLogits;
   using Stored = Pack<T, kWidth>;
   using Loaded = RawPack<T, kWidth>;
 
@@ -19,7 +21,7 @@ template <class T, class Map, int kInputs, bool kLogits, bool kEvictFirst> struc
   };
 
   const Map& map;
-  const T* inputs[2];
+  Pack<const T*, Arrays::kInputs> inputs;
   // This block's tile t is tile `first_tile + t * tile_step` of its group.
   Index first_tile;
   Index tile_step;
@@ -48,7 +50,7 @@ template <class T, class Map, int kInputs, bool kLogits, bool kEvictFirst> struc
     Stored pack;
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
-      pack.values[i] = at.mask >> i & 1 ? inputs[input][at.offset + i] : T{};
+      pack.values[i] = at.mask >> i & 1 ? inputs.values[input][at.offset + i] : T{};
     }
     return Loaded::of(pack);
   }
@@ -69,9 +71,9 @@ template <class T, class Map, int kInputs, bool kLogits, bool kEvictFirst> struc
       Loaded& pack = fragment.packs[item][input] = Loaded::filled(fill_value(input));
       if (!is_readable(at)) return;
       if constexpr (kEvictFirst) {
-        pack.stream(inputs[input] + at.offset);
+        pack.stream(inputs.values[input] + at.offset);
       } else {
-        pack.load(inputs[input] + at.offset);
+        pack.load(inputs.values[input] + at.offset);
       }
     });
     load_tail_pack(t,
@@ -96,7 +98,7 @@ template <class T, class Map, int kInputs, bool kLogits, bool kEvictFirst> struc
     if constexpr (kHasCpAsync && sizeof(Stored) >= 4) {
       for_each_access(t, [&](PackAccess<Index> at, int item, int input) {
         if (is_readable(at)) {
-          cp_async<sizeof(Stored)>(shared_slot(t, item, input), inputs[input] + at.offset);
+          cp_async<sizeof(Stored)>(shared_slot(t, item, input), inputs.values[input] + at.offset);
         } else {
           put(item, input, Loaded::filled(fill_value(input)));
         }
@@ -117,18 +119,26 @@ template <class T, class Map, int kInputs, bool kLogits, bool kEvictFirst> struc
     return fragment;
   }
 
+  // A ragged pack also holds neighbouring slices' elements, which are replaced here.
+  template <int kInput = 0>
+  static CK_DEVICE void unpack_inputs(const Loaded* packs, int i, bool is_as_loaded, Real* values) {
+    const Real loaded = widen(packs[kInput][i]);
+    values[kInput] = is_as_loaded ? loaded : kLogits && kInput == 0 ? -infinity<Real>() : 0;
+    if constexpr (kInput + 1 < kInputs) unpack_inputs<kInput + 1>(packs, i, is_as_loaded, values);
+  }
+
   CK_DEVICE void unpack(const Fragment& fragment, int t, int item,
-                        Element<Real> (&elements)[kWidth]) const {
+                        Element<Real, kInputs> (&elements)[kWidth]) const {
     const PackAccess<Index> at = access(t, item);
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
       const bool is_valid = at.mask >> (Map::kRagged ? i : 0) & 1;
-      const bool is_as_loaded = is_valid | !Map::kRagged;
-      const Real x = widen(fragment.packs[item][0][i]),
-                 dy = widen(fragment.packs[item][kInputs - 1][i]);
-      const Real masked_x = kLogits ? -infinity<Real>() : 0;
-      elements[i] = {is_as_loaded ? x : masked_x, is_as_loaded ? dy : 0, Real(is_valid),
-                     at.offset + i};
+      unpack_inputs(fragment.packs[item], i, is_valid | !Map::kRagged, elements[i].in);
+      elements[i].valid = is_valid;
+      elements[i].offset = at.offset + i;
+      if constexpr (Operation::kUsesPosition) {
+        elements[i].position = is_valid ? map.position(first_tile + t * tile_step, item, i) : 0;
+      }
     }
   }
 
@@ -148,9 +158,15 @@ template <class T, class Map, int kInputs, bool kLogits, bool kEvictFirst> struc
 #pragma unroll
     for (int item = 0; item < kItems; ++item) {
       const PackAccess<Index> at = pinned_access(t, item);
-      visit(at, item, 0);
-      if constexpr (kInputs == 2) visit(at, item, 1);
+      for_each_input(visit, at, item);
     }
+  }
+
+  // Here and in unpack_inputs, a loop over the inputs would compile to more address arithmetic.
+  template <int kInput = 0, class Visit>
+  static CK_DEVICE void for_each_input(Visit& visit, const PackAccess<Index>& at, int item) {
+    visit(at, item, kInput);
+    if constexpr (kInput + 1 < kInputs) for_each_input<kInput + 1>(visit, at, item);
   }
 
   template <class Visit> static CK_DEVICE void for_each_pack(Visit visit) {

@@ -4,17 +4,17 @@
 
 namespace ck {
 
-// `offset` is the element's index in memory. A masked-out element has 0 for `valid` and for dy, and
-// 0 or -inf for x: see kTakesLogits.
-template <class Real> struct Element {
-  Real x;
-  Real dy;
+// One element of each input. A masked-out element has 0 for `valid` and for every input, except as
+// kTakesLogits says. Its `position` is still within the slice, but its `offset` may be anywhere.
+template <class Real, int kInputs = 1> struct Element {
+  Real in[kInputs];
   Real valid;
-  int64 offset;
+  int64 offset;    // Its index in memory.
+  int64 position;  // Its index among its slice's elements, in memory order: see kUsesPosition.
 };
 
-template <class Real, int kCount, class Term>
-CK_DEVICE Real sum_of(const Element<Real> (&elements)[kCount], Term term) {
+template <class Real, int kInputs, int kCount, class Term>
+CK_DEVICE Real sum_of(const Element<Real, kInputs> (&elements)[kCount], Term term) {
   Real terms[kCount];
 #pragma unroll
   for (int i = 0; i < kCount; ++i) terms[i] = term(elements[i]);
@@ -25,9 +25,12 @@ CK_DEVICE Real sum_of(const Element<Real> (&elements)[kCount], Term term) {
 //   State                                    made of numbers of the compute type: see PartialStates
 //   accumulate(state, constants, elements)   which takes in an array of one slice's elements
 struct ReduceOperation {
-  static constexpr bool kReadsDy = false;
-  // Whether a masked-out x is -inf, rather than 0.
+  // How many arrays are read and written element by element.
+  static constexpr int kInputs = 1, kOutputs = 1;
+  // Whether the first input is -inf where masked out, rather than 0.
   static constexpr bool kTakesLogits = false;
+  // Whether each Element's `position` is filled in.
+  static constexpr bool kUsesPosition = false;
   // If false, `apply` is given no coefficients, and runs in the same pass as `accumulate`.
   static constexpr bool kApplyUsesState = true;
 
@@ -42,9 +45,10 @@ struct ReduceOperation {
     return {};
   }
 
-  // An element's result.
-  template <class Real> CK_DEVICE Real apply(Constants, Coefficients, Element<Real> element) const {
-    return element.x;
+  // An element's result or, with several outputs, a Pack<Real, kOutputs> of them.
+  template <class Real, int kCount>
+  CK_DEVICE Real apply(Constants, Coefficients, Element<Real, kCount> element) const {
+    return element.in[0];
   }
 
   // Stores per-slice results. Exactly one thread calls this for each slice.

@@ -6,9 +6,13 @@
 //   tile      one iteration along a group, in which each thread loads a fragment of kItems packs
 //   split     one block's share of a group's tiles, as in split-K
 //
-// A thread map (RowMap, ColumnMap or BandMap) assigns packs to threads. Its
-// `all_reduce(states, scratch, publish)` leaves the block's or the cluster's totals in every
-// thread. In each block, one thread then calls `publish(index, total)` for each slice or column.
+// A thread map (RowMap, ColumnMap or BandMap) assigns packs to threads:
+//   access(tile, item)        where one of this thread's packs lies
+//   position(tile, item, i)   the index of that pack's element i within its slice, unless masked
+//   out slice(s)                  the slice of this thread's State s, of kSlices all_reduce(states,
+//   scratch, publish)
+// The last leaves the block's or the cluster's totals in every thread. In each block, one thread
+// then calls `publish(index, total)` for each slice or column.
 #pragma once
 #include "common/divisor.cuh"
 #include "common/reduce/warp.cuh"

@@ -1,10 +1,10 @@
-// The body of every reduce-then-apply kernel: it reduces each slice of an array, and then maps the
-// slice's elements using the result. params.cuh has the terms, and operation.cuh the interface.
+// The body of every reduce-then-apply kernel: it reduces each slice of its inputs, and then maps
+// the slice's elements using the result. params.cuh has the terms, and operation.cuh the interface.
 //
 // A slice that stays on chip costs one read and one write per element. Any other costs a second
 // read, which at best hits the L2 cache. Each element is written by the thread that last read it,
-// so `out` may be the very same view as an input. With a null `out`, the apply pass is skipped.
-// _blocks/reduce/plan.py chooses the thread map and the mode.
+// so an output may be the very same view as an input. _blocks/reduce/plan.py chooses the thread map
+// and the mode.
 #pragma once
 #include "common/reduce/band_map.cuh"
 #include "common/reduce/column_map.cuh"
@@ -14,28 +14,37 @@
 
 namespace ck {
 
+// The inputs and outputs share one shape and layout, and the operation uses the first ones of each.
+// A null output is not written. If the first is null, the whole apply pass is skipped.
+//
 // `partials` holds a State for each split of each column, and `coefficients` those of each slice.
 // In kL2Resident, the scheduler's counters come before the coefficients.
-template <class T> struct ReduceArrays {
-  const T* x;
-  const T* dy;
-  T* out;
+template <class T, int kInputCount = 1, int kOutputCount = 1> struct ReduceArrays {
+  using Value = T;
+  static constexpr int kInputs = kInputCount, kOutputs = kOutputCount;
+
+  Pack<const T*, kInputs> inputs;
+  T* outputs[kOutputs];
   void* partials;
   void* coefficients;
 };
 
 // One thread's share of the work.
-template <class Map, int kMode, bool kEvictFirst, class Operation, class T> struct ReduceThenApply {
+template <class Map, int kMode, bool kEvictFirst, class Operation, class Arrays>
+struct ReduceThenApply {
+  static constexpr int kInputs = Operation::kInputs, kOutputs = Operation::kOutputs;
+  static_assert(kInputs <= Arrays::kInputs && kOutputs <= Arrays::kOutputs);
+  using T = typename Arrays::Value;
   using State = typename Operation::State;
   using Coefficients = typename Operation::Coefficients;
-  using Io = FragmentIo<T, Map, Operation::kReadsDy ? 2 : 1, Operation::kTakesLogits, kEvictFirst>;
+  using Io = FragmentIo<Arrays, Map, Operation, kEvictFirst>;
   using Fragment = typename Io::Fragment;
   static constexpr int kWidth = Map::kWidth, kItems = Map::kItems, kSlices = Map::kSlices;
   static constexpr int kPerSlice = kWidth / kSlices;
   static constexpr bool kUsesShared = kMode == kInShared || kMode == kInCluster;
 
   const Operation& operation;
-  const ReduceArrays<T>& arrays;
+  const Arrays& arrays;
   const Io& io;
   int tiles;
   typename Operation::Constants constants[kSlices];
@@ -43,12 +52,12 @@ template <class Map, int kMode, bool kEvictFirst, class Operation, class T> stru
   Coefficients coefficients[kSlices];
 
   CK_DEVICE void accumulate(const Fragment& fragment, int t) {
-    Element<Compute<T>> packs[kItems][kWidth];
+    Element<Compute<T>, kInputs> packs[kItems][kWidth];
 #pragma unroll
     for (int item = 0; item < kItems; ++item) io.unpack(fragment, t, item, packs[item]);
 #pragma unroll
     for (int s = 0; s < kSlices; ++s) {
-      Element<Compute<T>> elements[kItems * kPerSlice];
+      Element<Compute<T>, kInputs> elements[kItems * kPerSlice];
 #pragma unroll
       for (int i = 0; i < kItems * kPerSlice; ++i) {
         elements[i] = packs[i / kPerSlice][s * kPerSlice + i % kPerSlice];
@@ -60,16 +69,26 @@ template <class Map, int kMode, bool kEvictFirst, class Operation, class T> stru
   CK_DEVICE void apply(const Fragment& fragment, int t) const {
 #pragma unroll
     for (int item = 0; item < kItems; ++item) {
-      Element<Compute<T>> elements[kWidth];
+      Element<Compute<T>, kInputs> elements[kWidth];
       io.unpack(fragment, t, item, elements);
-      typename Io::Stored pack;
-#pragma unroll
-      for (int i = 0; i < kWidth; ++i) {
-        const int s = i / kPerSlice;
-        pack.values[i] = narrow<T>(operation.apply(constants[s], coefficients[s], elements[i]));
-      }
-      io.store(arrays.out, t, item, pack);
+      store_outputs(elements, t, item);
     }
+  }
+
+  // The compiler shares the arithmetic that the outputs have in common.
+  template <int kOutput = 0>
+  CK_DEVICE void store_outputs(const Element<Compute<T>, kInputs> (&elements)[kWidth], int t,
+                               int item) const {
+    typename Io::Stored pack;
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) {
+      const int s = i / kPerSlice;
+      const Pack<Compute<T>, kOutputs> results{
+          operation.apply(constants[s], coefficients[s], elements[i])};
+      pack.values[i] = narrow<T>(results.values[kOutput]);
+    }
+    if (kOutput == 0 || arrays.outputs[kOutput]) io.store(arrays.outputs[kOutput], t, item, pack);
+    if constexpr (kOutput + 1 < kOutputs) store_outputs<kOutput + 1>(elements, t, item);
   }
 
   CK_DEVICE void publish(int64 index, State total) const {
@@ -97,7 +116,7 @@ template <class Map, int kMode, bool kEvictFirst, class Operation, class T> stru
           [&](int64 index, State total) { publish(index, total); });
     }
     if constexpr (Operation::kApplyUsesState && kMode != kSinglePass && kMode != kPartial) {
-      if (kMode != kApply && !arrays.out) return;
+      if (kMode != kApply && !arrays.outputs[0]) return;
       wait_for_coefficients();
 #pragma unroll
       for (int s = 0; s < kSlices; ++s) {
@@ -116,7 +135,7 @@ template <class Map, int kMode, bool kEvictFirst, class Operation, class T> stru
 #pragma unroll 1
     for (int t = 0;;) {
       if constexpr (!kApplies) accumulate(fragment, t);
-      if (kApplies || (!Operation::kApplyUsesState && arrays.out)) apply(fragment, t);
+      if (kApplies || (!Operation::kApplyUsesState && arrays.outputs[0])) apply(fragment, t);
       if (kMode == kInRegisters || ++t == tiles) return;
       if constexpr (kUsesShared && !kApplies) cp_async_wait(tiles - 1 - t);
       fragment = kUsesShared ? io.load_from_shared(t) : io.load(t);
@@ -128,23 +147,23 @@ struct NoWait {
   CK_DEVICE void operator()() const {}
 };
 
-template <int kMode, bool kEvictFirst = false, class Map, class Operation, class T,
+template <int kMode, bool kEvictFirst = false, class Map, class Operation, class Arrays,
           class Wait = NoWait>
-CK_DEVICE void run_split(const Operation& operation, const ReduceArrays<T>& arrays, const Map& map,
+CK_DEVICE void run_split(const Operation& operation, const Arrays& arrays, const Map& map,
                          Wait wait_for_coefficients = {}) {
-  using Body = ReduceThenApply<Map, kMode, kEvictFirst, Operation, T>;
+  using Body = ReduceThenApply<Map, kMode, kEvictFirst, Operation, Arrays>;
   using Index = typename Map::Index;
   const ReduceParams& params = map.params;
   const Index first_tile = Index(map.split) * (kMode == kApply ? params.tiles : 1);
   const Index tile_step = kMode == kInCluster || kMode == kPartial ? params.splits.value : 1;
-  const typename Body::Io io{map, {arrays.x, arrays.dy}, first_tile, tile_step};
+  const typename Body::Io io{map, arrays.inputs, first_tile, tile_step};
   const bool is_short = kMode == kInCluster && map.split >= params.full_splits;
   Body{operation, arrays, io, params.tiles - is_short}.run(wait_for_coefficients);
 }
 
 // Merges each slice's partial states. To the RowMap they are a strip of `length` elements.
-template <class Map, class Operation, class T>
-CK_DEVICE void combine(const Operation& operation, const ReduceArrays<T>& arrays, const Map& rows) {
+template <class Map, class Operation, class Arrays>
+CK_DEVICE void combine(const Operation& operation, const Arrays& arrays, const Map& rows) {
   using State = typename Operation::State;
   const auto constants = operation.load_constants(rows.strip);
   const int count = rows.params.length;
@@ -159,9 +178,8 @@ CK_DEVICE void combine(const Operation& operation, const ReduceArrays<T>& arrays
 }
 
 // The same, for the group of a block that has just reduced one of its splits.
-template <class Map, class Operation, class T>
-CK_DEVICE void combine_group(const Operation& operation, const ReduceArrays<T>& arrays,
-                             const Map& map) {
+template <class Map, class Operation, class Arrays>
+CK_DEVICE void combine_group(const Operation& operation, const Arrays& arrays, const Map& map) {
   using State = typename Operation::State;
   State states[Map::kSlices];
 #pragma unroll
@@ -178,9 +196,9 @@ CK_DEVICE void combine_group(const Operation& operation, const ReduceArrays<T>& 
 
 // Each split arrives once its partial states are stored. The last split's block then combines them,
 // and arrives once more.
-template <class Map, class Operation, class T>
+template <class Map, class Operation, class Arrays>
 CK_DEVICE void run_l2_resident(const Operation& operation, const ReduceParams& params,
-                               ReduceArrays<T> arrays) {
+                               Arrays arrays) {
   int* counters = static_cast<int*>(arrays.coefficients);
   arrays.coefficients = counters + L2Scheduler::counters(params);
   const L2Scheduler scheduler(params, counters);
@@ -193,15 +211,15 @@ CK_DEVICE void run_l2_resident(const Operation& operation, const ReduceParams& p
     scheduler.wait_for(splits);
     combine_group(operation, arrays, map);
     scheduler.arrive();
-  } else if (arrays.out) {
+  } else if (arrays.outputs[0]) {
     // Evict-first accesses leave the L2 cache to the groups that still await their second pass.
     run_split<kApply, true>(operation, arrays, map, [&] { scheduler.wait_for(splits + 1); });
   }
 }
 
-template <class Map, int kMode, class Operation, class T>
+template <class Map, int kMode, class Operation, class Arrays>
 CK_DEVICE void reduce_then_apply(const Operation& operation, const ReduceParams& params,
-                                 const ReduceArrays<T>& arrays) {
+                                 const Arrays& arrays) {
   if constexpr (kMode == kInCluster) cluster_arrive();
   // kPartial walks memory forwards, so walking backwards starts on what is still in the L2 cache.
   const int block = kMode == kApply ? gridDim.x - 1 - blockIdx.x : blockIdx.x;

@@ -51,6 +51,15 @@ struct RowMap {
     return {offset, is_inside && high > 0 ? (1u << high) - (1u << low) : 0};
   }
 
+  CK_DEVICE Index position(Index tile, int item, int i) const {
+    const Index run = params.run.value;
+    const Index pack = (tile * kItems + item) * kThreadsPerSlice + lane_in_slice;
+    if (!kRagged) return pack * kWidth + i;
+    const Index runs_before = kManyRuns ? divide(pack, params.row_packs).quotient : 0;
+    const Index start = strip * run + runs_before * Index(params.pitch);
+    return runs_before * run + (access(tile, item).offset - start) + i;
+  }
+
   // Merges this thread's share of the slice's partial states.
   template <class State> CK_DEVICE State merge_partials(const State* partials, int) const {
     const int splits = params.splits.value;

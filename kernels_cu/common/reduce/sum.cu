@@ -1,5 +1,5 @@
 // The sum of each slice, divided by `divisor`: global average pooling, and the gradient of a bias.
-// `out` is null, and `sums` takes a number for each slice.
+// `sums` takes a number for each slice.
 #include "common/reduce/reduce_then_apply.cuh"
 
 namespace ck {
@@ -13,7 +13,7 @@ template <class T, class Real = Compute<T>> struct SliceSum : ReduceOperation {
   template <int kCount>
   CK_DEVICE void accumulate(State& state, Constants,
                             const Element<Real> (&elements)[kCount]) const {
-    state.value += sum_of(elements, [](Element<Real> element) { return element.x; });
+    state.value += sum_of(elements, [](Element<Real> element) { return element.in[0]; });
   }
 
   CK_DEVICE void write_slice(int64 slice, State state) const {
@@ -22,11 +22,10 @@ template <class T, class Real = Compute<T>> struct SliceSum : ReduceOperation {
 };
 
 template <class T, class Map, int kMode>
-CK_KERNEL sum_slices(const T* x, const T* dy, T* out, Compute<T>* partials,
-                     Compute<T>* coefficients, T* sums, const ReduceParams& params,
-                     Compute<T> divisor) {
+CK_KERNEL sum_slices(const T* x, Compute<T>* partials, Compute<T>* coefficients, T* sums,
+                     const ReduceParams& params, Compute<T> divisor) {
   reduce_then_apply<Map, kMode>(SliceSum<T>{{}, sums, divisor}, params,
-                                ReduceArrays<T>{x, nullptr, nullptr, partials, nullptr});
+                                ReduceArrays<T>{{x}, {}, partials, nullptr});
 }
 
 }  // namespace ck
