@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from cupy_kernels._blocks.reduce import arrange
-from cupy_kernels._blocks.reduce.config import ReduceProblem
 from cupy_kernels._blocks.reduce.plan import plan
+from cupy_kernels._blocks.reduce.problem import ReduceProblem
 from cupy_kernels._ops.batch_norm.cuda import TRAINING
 from cupy_kernels._runtime.device import current_device
 from tests.batch_norm.oracle import check_all, parameters

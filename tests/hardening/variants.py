@@ -7,6 +7,7 @@ from unittest.mock import patch
 
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._runtime.signature import Instance
+from tests.hardening.caches import clear_bounded_caches
 
 
 def _arguments(owner, template):
@@ -33,5 +34,6 @@ def template_values():
         if "kMode" in template:
             values[type(template["Map"]).__name__, "kMode"].add(template["kMode"])
 
+    clear_bounded_caches()
     with patch.object(Kernel, "__init__", watch):
         yield values

@@ -7,8 +7,8 @@ import cupy_kernels as ck
 from cupy_kernels._blocks import divisor
 from cupy_kernels._blocks.passes import Pass
 from cupy_kernels._blocks.reduce import arrange, launch
-from cupy_kernels._blocks.reduce.config import ReduceProblem
 from cupy_kernels._blocks.reduce.plan import plan
+from cupy_kernels._blocks.reduce.problem import ReduceProblem
 from cupy_kernels._ops.softmax.cuda import TRAITS
 from cupy_kernels._runtime.device import current_device
 from tests.softmax.oracle import check_all, check_gradient, check_value

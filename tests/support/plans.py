@@ -18,7 +18,7 @@ def outline(configs):
         (
             config.mode,
             type(config.thread_map),
-            isinstance(config.thread_map, RowMap) and config.thread_map.threads_per_slice > WARP,
+            isinstance(config.thread_map, RowMap) and config.thread_map.slice_threads > WARP,
         )
         for config in configs
     ]

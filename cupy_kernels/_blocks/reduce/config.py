@@ -2,16 +2,21 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 from math import gcd, prod
 from typing import NamedTuple, TypeAlias
 
 from cupy_kernels._blocks.divisor import Divisor, ceil_div, index_type, round_up
+from cupy_kernels._blocks.reduce.problem import ReduceProblem
 from cupy_kernels._runtime.signature import Instance
 from cupy_kernels._types import DType, compute_dtype
 
 WARP = 32
 # The block size of a RowMap that has at most a warp for each slice.
 THREADS = 128
+
+# A new shape seldom changes more than one of the four divisors in ReduceParams.
+_divisor = lru_cache(maxsize=1024)(Divisor.of)
 
 
 class ReduceMode(IntEnum):
@@ -25,67 +30,12 @@ class ReduceMode(IntEnum):
     L2_RESIDENT = 7
 
 
-class ReduceShape(NamedTuple):
-    """A dense array as four axes, of which `runs` and `run` are reduced."""
-
-    outer: int
-    runs: int
-    middle: int
-    run: int
-
-    @property
-    def slices(self) -> int:
-        return self.outer * self.middle
-
-
-class ReduceTraits(NamedTuple):
-    """How many arrays an operation reads, and how many numbers its State and Coefficients hold.
-
-    With no coefficients, `apply` does not wait for the reduction. With no state, nothing is
-    reduced.
-    """
-
-    inputs: int
-    state_reals: int
-    coefficient_reals: int
-
-
-SUM_ONLY = ReduceTraits(inputs=1, state_reals=1, coefficient_reals=0)
-
-
-class ReduceProblem(NamedTuple):
-    """`max_width` is the most elements in a pack that the arrays' alignment allows."""
-
-    shape: ReduceShape
-    traits: ReduceTraits
-    dtype: DType
-    max_width: int
-
-    @property
-    def index_type(self) -> DType:
-        return index_type(prod(self.shape))
-
-    @property
-    def state_bytes(self) -> int:
-        return self.traits.state_reals * compute_dtype(self.dtype).itemsize
-
-    def pack_bytes(self, width: int) -> int:
-        """Of all inputs together."""
-        return width * self.dtype.itemsize * self.traits.inputs
-
-    def run_packs(self, width: int) -> int:
-        """The most aligned packs that a run touches."""
-        run = self.shape.run
-        latest_start = 0 if prod(self.shape) == run else width - gcd(run, width)
-        return ceil_div(latest_start + run, width)
-
-
 @dataclass(frozen=True)
 class RowMap(Instance):
     index: DType
     width: int
     items: int
-    threads_per_slice: int
+    slice_threads: int
     has_many_runs: bool
     is_ragged: bool
 
@@ -123,7 +73,7 @@ class ReduceParams(NamedTuple):
     splits: Divisor
     tiles: int
     full_splits: int
-    lookahead: int = 0
+    lookahead: int
 
 
 class ReduceConfig(NamedTuple):
@@ -135,8 +85,8 @@ class ReduceConfig(NamedTuple):
 
     @property
     def blocks(self) -> int:
-        visits = 2 if self.mode is ReduceMode.L2_RESIDENT else 1
-        return visits * self.params.groups.value * self.params.splits.value
+        passes = 2 if self.mode is ReduceMode.L2_RESIDENT else 1
+        return passes * self.params.groups.value * self.params.splits.value
 
     @property
     def cluster(self) -> int:
@@ -145,9 +95,8 @@ class ReduceConfig(NamedTuple):
     @property
     def counters(self) -> int:
         """How many counters l2_scheduler.cuh needs."""
-        return (
-            round_up(self.params.groups.value + 1, 32) if self.mode is ReduceMode.L2_RESIDENT else 0
-        )
+        is_scheduled = self.mode is ReduceMode.L2_RESIDENT
+        return round_up(self.params.groups.value + 1, 32) if is_scheduled else 0
 
     @property
     def partials(self) -> int:
@@ -156,129 +105,95 @@ class ReduceConfig(NamedTuple):
         return self.params.strips * columns * self.params.splits.value
 
 
-def _split_tiles(total_tiles: int, splits: int) -> tuple[Divisor, int, int]:
-    """The `splits`, `tiles` and `full_splits` of ReduceParams. Every block has a tile."""
-    tiles = ceil_div(total_tiles, splits)
-    return Divisor.of(splits), tiles, splits if tiles == 1 else total_tiles - (tiles - 1) * splits
+class Partition(NamedTuple):
+    """An array divided by a thread map into `groups` of `tiles` each, but not yet into splits.
+
+    The planner compares these, and builds a ReduceConfig only for what it launches.
+    """
+
+    problem: ReduceProblem
+    thread_map: ThreadMap
+    threads: int
+    strips: int
+    length: int
+    row_packs: int
+    groups: int
+    tiles: int
+
+    def _scratch_states(self, splits: int, is_cluster: bool) -> int:
+        """How many States the thread map's `all_reduce` keeps in shared memory."""
+        thread_map = self.thread_map
+        if isinstance(thread_map, RowMap):
+            warps = self.threads // WARP if thread_map.slice_threads > WARP else 0
+            return warps * splits if is_cluster else warps
+        if isinstance(thread_map, ColumnMap):
+            if thread_map.thread_rows == 1 and not is_cluster:
+                return 0
+            entries = thread_map.thread_rows + 1 + is_cluster * splits
+            return thread_map.lanes * thread_map.width * entries
+        band = self.row_packs * thread_map.width // self.problem.shape.run
+        return (self.row_packs + band) * (self.threads // self.row_packs) + band * (1 + splits)
+
+    def shared_bytes(self, mode: ReduceMode, splits: int) -> int:
+        if mode is ReduceMode.APPLY:
+            return 0
+        problem, is_cluster = self.problem, mode is ReduceMode.IN_CLUSTER
+        state_bytes = problem.traits.state_reals * compute_dtype(problem.dtype).itemsize
+        size = self._scratch_states(splits, is_cluster) * state_bytes
+        if is_cluster or mode is ReduceMode.IN_SHARED:
+            # The first tile stays in registers.
+            packs = (ceil_div(self.tiles, splits) - 1) * self.thread_map.items * self.threads
+            size += packs * problem.pack_bytes(self.thread_map.width)
+        return size
+
+    def config(self, mode: ReduceMode, splits: int = 1, lookahead: int = 0) -> ReduceConfig:
+        """Every block gets at least one tile, even if that lies past the end."""
+        shape, tiles = self.problem.shape, ceil_div(self.tiles, splits)
+        params = ReduceParams(
+            prod(shape),
+            self.strips,
+            self.length,
+            shape.middle * shape.run,
+            _divisor(shape.run),
+            _divisor(self.row_packs),
+            _divisor(self.groups),
+            _divisor(splits),
+            tiles,
+            splits if tiles == 1 else self.tiles - (tiles - 1) * splits,
+            lookahead,
+        )
+        shared_bytes = self.shared_bytes(mode, splits)
+        return ReduceConfig(self.thread_map, mode, self.threads, shared_bytes, params)
 
 
-def _config(
-    problem: ReduceProblem,
-    thread_map: ThreadMap,
-    mode: ReduceMode,
-    threads: int,
-    states: int,
-    params: ReduceParams,
-) -> ReduceConfig:
-    kept = params.tiles - 1 if mode in (ReduceMode.IN_SHARED, ReduceMode.IN_CLUSTER) else 0
-    tile_bytes = kept * thread_map.items * problem.pack_bytes(thread_map.width) * threads
-    scratch = 0 if mode is ReduceMode.APPLY else states * problem.state_bytes
-    return ReduceConfig(thread_map, mode, threads, tile_bytes + scratch, params)
+def by_rows(problem: ReduceProblem, width: int, items: int, slice_threads: int) -> Partition:
+    """`slice_threads` is a power of two."""
+    _, runs, slices, run = shape = problem.shape
+    threads = slice_threads if slice_threads > WARP else THREADS
+    run_packs = problem.run_packs(width)
+    length, index = runs * run_packs, index_type(prod(shape))
+    thread_map = RowMap(index, width, items, slice_threads, runs > 1, run % width != 0)
+    groups = ceil_div(slices, threads // slice_threads)
+    tiles = ceil_div(length, items * slice_threads)
+    return Partition(problem, thread_map, threads, slices, length, run_packs, groups, tiles)
 
 
-def row_config(
-    problem: ReduceProblem,
-    mode: ReduceMode,
-    width: int,
-    items: int,
-    threads_per_slice: int,
-    splits: int = 1,
-) -> ReduceConfig:
-    """`threads_per_slice` is a power of two."""
-    threads = threads_per_slice if threads_per_slice > WARP else THREADS
-    shape, run_packs = problem.shape, problem.run_packs(width)
-    length = shape.runs * run_packs
-    params = ReduceParams(
-        prod(shape),
-        shape.middle,
-        length,
-        shape.middle * shape.run,
-        Divisor.of(shape.run),
-        Divisor.of(run_packs),
-        Divisor.of(ceil_div(shape.middle, threads // threads_per_slice)),
-        *_split_tiles(ceil_div(length, items * threads_per_slice), splits),
-    )
-    thread_map = RowMap(
-        problem.index_type, width, items, threads_per_slice, shape.runs > 1, shape.run % width != 0
-    )
-    warps = (
-        0
-        if threads_per_slice <= WARP
-        else threads_per_slice // WARP * (splits if mode is ReduceMode.IN_CLUSTER else 1)
-    )
-    return _config(problem, thread_map, mode, threads, warps, params)
-
-
-def column_config(
-    problem: ReduceProblem,
-    mode: ReduceMode,
-    width: int,
-    items: int,
-    lanes: int,
-    thread_rows: int,
-    splits: int = 1,
-) -> ReduceConfig:
+def by_columns(
+    problem: ReduceProblem, width: int, items: int, lanes: int, thread_rows: int
+) -> Partition:
     """`lanes` and `thread_rows` are powers of two, and `width` divides a row."""
-    shape, pitch = problem.shape, problem.shape.middle * problem.shape.run
-    strips = shape.outer * pitch // width
-    params = ReduceParams(
-        prod(shape),
-        strips,
-        shape.runs,
-        pitch,
-        Divisor.of(shape.run),
-        Divisor.of(pitch // width),
-        Divisor.of(ceil_div(strips, lanes)),
-        *_split_tiles(ceil_div(shape.runs, items * thread_rows), splits),
-    )
-    thread_map = ColumnMap(problem.index_type, width, items, lanes, thread_rows, shape.run > 1)
-    entries = (
-        thread_rows + 1 + splits
-        if mode is ReduceMode.IN_CLUSTER
-        else thread_rows + 1
-        if thread_rows > 1
-        else 0
-    )
-    return _config(problem, thread_map, mode, lanes * thread_rows, lanes * width * entries, params)
+    outer, runs, middle, run = shape = problem.shape
+    row_packs = middle * run // width
+    strips, threads = outer * row_packs, lanes * thread_rows
+    thread_map = ColumnMap(index_type(prod(shape)), width, items, lanes, thread_rows, run > 1)
+    groups, tiles = ceil_div(strips, lanes), ceil_div(runs, items * thread_rows)
+    return Partition(problem, thread_map, threads, strips, runs, row_packs, groups, tiles)
 
 
-def band_config(
-    problem: ReduceProblem,
-    mode: ReduceMode,
-    width: int,
-    items: int,
-    band: int,
-    threads: int,
-    splits: int = 1,
-) -> ReduceConfig:
+def by_bands(problem: ReduceProblem, width: int, items: int, band: int, threads: int) -> Partition:
     """`band` adjacent runs must make whole packs, and no more packs than there are threads."""
-    shape, pitch = problem.shape, problem.shape.middle * problem.shape.run
-    lanes = band * shape.run // width
-    thread_rows = threads // lanes
-    params = ReduceParams(
-        prod(shape),
-        pitch // width,
-        shape.runs,
-        pitch,
-        Divisor.of(shape.run),
-        Divisor.of(lanes),
-        Divisor.of(ceil_div(shape.middle, band)),
-        *_split_tiles(ceil_div(shape.runs, items * thread_rows), splits),
-    )
-    thread_map = BandMap(problem.index_type, width, items, threads, gcd(shape.run, width))
-    return _config(
-        problem,
-        thread_map,
-        mode,
-        threads,
-        (lanes + band) * thread_rows + band * (1 + splits),
-        params,
-    )
-
-
-def combine_config(
-    problem: ReduceProblem, reducing: ReduceConfig, threads_per_slice: int
-) -> ReduceConfig:
-    """The mode COMBINE treats a slice's partial states as a row."""
-    shape = ReduceShape(1, 1, problem.shape.slices, reducing.partials // problem.shape.slices)
-    return row_config(problem._replace(shape=shape), ReduceMode.COMBINE, 1, 1, threads_per_slice)
+    _, runs, middle, run = shape = problem.shape
+    strips, lanes = middle * run // width, band * run // width
+    thread_map = BandMap(index_type(prod(shape)), width, items, threads, gcd(run, width))
+    groups, tiles = ceil_div(middle, band), ceil_div(runs, items * (threads // lanes))
+    return Partition(problem, thread_map, threads, strips, runs, lanes, groups, tiles)

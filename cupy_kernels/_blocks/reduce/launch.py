@@ -1,9 +1,7 @@
-"""From arrays and the axes to reduce, to launches."""
+"""Launching a reduce-then-apply kernel as the planner says."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import groupby
-from math import prod
 from typing import NamedTuple
 
 from cupy_kernels._blocks import dense
@@ -12,41 +10,16 @@ from cupy_kernels._blocks.reduce.config import (
     THREADS,
     ReduceConfig,
     ReduceMode,
-    ReduceProblem,
-    ReduceShape,
-    ReduceTraits,
     RowMap,
+    ThreadMap,
 )
 from cupy_kernels._blocks.reduce.plan import plan
+from cupy_kernels._blocks.reduce.problem import ReduceProblem, ReduceShape, ReduceTraits
 from cupy_kernels._runtime.device import Device, device_of
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._runtime.launch import Launch
 from cupy_kernels._runtime.signature import TemplateValue
-from cupy_kernels._types import Array, Shape, compute_dtype
-
-
-def arrange(
-    shape: Shape, axes: Collection[int], order: Sequence[int]
-) -> tuple[list[int], ReduceShape]:
-    """The axis order to work in, and the array's shape in that order.
-
-    That is `order`, unless reduced and kept axes alternate in it more often than a ReduceShape
-    allows.
-    """
-    nontrivial = [axis for axis in order if shape[axis] > 1]
-    groups = [
-        (is_summed, prod(shape[axis] for axis in group))
-        for is_summed, group in groupby(nontrivial, lambda axis: axis in axes)
-    ]
-    match groups:
-        case [(True, runs), (False, middle), (True, run)]:
-            return list(order), ReduceShape(1, runs, middle, run)
-        case [(False, outer), (True, runs), (False, middle)]:
-            return list(order), ReduceShape(outer, runs, middle, 1)
-        case [(True, runs), (False, middle)]:
-            return list(order), ReduceShape(1, runs, middle, 1)
-    run = prod(shape[axis] for axis in axes)
-    return sorted(order, key=lambda axis: axis in axes), ReduceShape(1, 1, prod(shape) // run, run)
+from cupy_kernels._types import Array, DType, compute_dtype
 
 
 class ReduceKernel(NamedTuple):
@@ -93,19 +66,22 @@ def _clear_launch(device: Device, count: int) -> Launch:
     return kernel.bind(device, ceil_div(count, THREADS), THREADS, count=count)
 
 
-def _kernel(kernel: ReduceKernel, problem: ReduceProblem, config: ReduceConfig) -> Kernel:
-    # The launch bounds allow 64 registers a thread, or 128 where it holds several states or
-    # doubles.
-    is_heavy = not isinstance(config.thread_map, RowMap) or problem.dtype.itemsize == 8
+@lru_cache(maxsize=1024)
+def _instance(
+    kernel: ReduceKernel, dtype: DType, thread_map: ThreadMap, mode: ReduceMode, cluster: int
+) -> Kernel:
+    """Cached apart from the launches, since many shapes share one instance."""
+    # The bounds allow 64 registers a thread, or 128 where it holds several states or doubles.
+    is_heavy = not isinstance(thread_map, RowMap) or dtype.itemsize == 8
     return Kernel(
         kernel.file,
         kernel.name,
         512,
         1 if is_heavy else 2,
-        cluster=config.cluster,
-        T=problem.dtype,
-        Map=config.thread_map,
-        kMode=int(config.mode),
+        cluster=cluster,
+        T=dtype,
+        Map=thread_map,
+        kMode=int(mode),
         fuses=True,
         **dict(kernel.template),
     )
@@ -116,12 +92,10 @@ def _launches(
     device: Device, kernel: ReduceKernel, problem: ReduceProblem
 ) -> list[tuple[ReduceConfig, Launch]]:
     """Everything is compiled before anything runs, so that a failure writes nothing."""
-    return [
-        (
-            config,
-            _kernel(kernel, problem, config).bind_some(
-                device, config.blocks, config.threads, config.shared_bytes, params=config.params
-            ),
-        )
-        for config in plan(problem, device)
-    ]
+    launches = []
+    for config in plan(problem, device):
+        thread_map, mode, threads, shared_bytes, params = config
+        instance = _instance(kernel, problem.dtype, thread_map, mode, config.cluster)
+        launch = instance.bind_some(device, config.blocks, threads, shared_bytes, params=params)
+        launches.append((config, launch))
+    return launches

@@ -1,22 +1,22 @@
 """Choosing a reduction's launches. This is a pure function of the problem and the device."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
 from math import ceil, gcd, prod
 
 from cupy_kernels._blocks.divisor import ceil_div, ceil_power_of_two, floor_power_of_two
 from cupy_kernels._blocks.reduce.config import (
-    SUM_ONLY,
     THREADS,
     ColumnMap,
+    Partition,
     ReduceConfig,
     ReduceMode,
-    ReduceProblem,
-    band_config,
-    column_config,
-    combine_config,
-    row_config,
+    by_bands,
+    by_columns,
+    by_rows,
 )
+from cupy_kernels._blocks.reduce.problem import SUM_ONLY, ReduceProblem, ReduceShape
 from cupy_kernels._runtime.device import Device
 
 WIDE_THREADS = 256
@@ -56,89 +56,75 @@ def _max_items(problem: ReduceProblem, width: int) -> int:
 
 
 def _items(packs: int, threads: int) -> int:
-    return next(count for count in ITEM_COUNTS if count * threads >= packs)
+    return ITEM_COUNTS[bisect_left(ITEM_COUNTS, ceil_div(packs, threads))]
 
 
 def _on_chip(
-    problem: ReduceProblem,
-    device: Device,
-    size: int,
-    config: Callable[..., ReduceConfig],
-    block_bytes: int,
+    partition: Partition, device: Device, size: int, block_bytes: int
 ) -> list[ReduceConfig]:
-    """Keep `size` bytes in one block or one cluster, if they fit."""
-    if not problem.traits.coefficient_reals:
+    """Keep a group of `size` bytes in one block or one cluster, if it fits."""
+    if not partition.problem.traits.coefficient_reals:
         return []
-    splits = min(ceil_power_of_two(ceil_div(size, block_bytes)), MAX_CLUSTER_BLOCKS)
-    if splits > 1 and device.has_clusters:
-        choice = config(mode=ReduceMode.IN_CLUSTER, splits=splits)
-    else:
-        choice = config(mode=ReduceMode.IN_SHARED)
-    return [choice] if choice.shared_bytes <= device.shared_bytes // 2 else []
+    mode, splits = ReduceMode.IN_SHARED, 1
+    if size > block_bytes and device.has_clusters:
+        mode = ReduceMode.IN_CLUSTER
+        splits = min(ceil_power_of_two(ceil_div(size, block_bytes)), MAX_CLUSTER_BLOCKS)
+    fits = partition.shared_bytes(mode, splits) <= device.shared_bytes // 2
+    return [partition.config(mode, splits)] if fits else []
 
 
 def _l2_resident(
-    problem: ReduceProblem,
-    device: Device,
-    config: Callable[..., ReduceConfig],
-    tiles: int,
-    largest: float,
+    partition: Partition, device: Device, split_tiles: int, max_group: float
 ) -> list[ReduceConfig]:
     """Both passes in one launch, so close together that DRAM is read only once."""
-    cache, size = device.l2_bytes, problem.pack_bytes(prod(problem.shape))
+    problem, cache = partition.problem, device.l2_bytes
+    size = problem.pack_bytes(prod(problem.shape))
+    group_bytes = size / partition.groups
     is_roomy = cache >= MIN_L2_BYTES_PER_SM * device.sm_count
-    if not (problem.traits.coefficient_reals and is_roomy and size >= MIN_L2_MULTIPLE * cache):
+    is_worth_it = problem.traits.coefficient_reals and size >= MIN_L2_MULTIPLE * cache
+    if not (is_roomy and is_worth_it and group_bytes <= max_group * cache):
         return []
-    splits = ceil_div(config(mode=ReduceMode.SINGLE_PASS).params.tiles, tiles)
-    choice = config(mode=ReduceMode.L2_RESIDENT, splits=splits)
-    groups = choice.params.groups.value
-    group = size / groups
-    if group > largest * cache:
-        return []
-    ahead = max(LOOKAHEAD * cache, group + LOOKAHEAD_MARGIN * cache) / group
-    return [
-        choice._replace(params=choice.params._replace(lookahead=ceil(min(ahead, groups) * splits)))
-    ]
+    splits = ceil_div(partition.tiles, split_tiles)
+    groups_ahead = max(LOOKAHEAD * cache, group_bytes + LOOKAHEAD_MARGIN * cache) / group_bytes
+    lookahead = ceil(min(groups_ahead, partition.groups) * splits)
+    return [partition.config(ReduceMode.L2_RESIDENT, splits, lookahead)]
+
+
+def _combine(problem: ReduceProblem, states: int) -> ReduceConfig:
+    """The mode COMBINE treats each slice's partial `states` as a row."""
+    rows = problem._replace(shape=ReduceShape(1, 1, problem.shape.slices, states))
+    slice_threads = WIDE_THREADS if states > 128 else 32 if states > 4 else 1
+    return by_rows(rows, 1, 1, slice_threads).config(ReduceMode.COMBINE)
 
 
 def _split(
-    problem: ReduceProblem, device: Device, config: Callable[..., ReduceConfig], apply: ReduceConfig
+    partition: Partition, device: Device, apply: Callable[[], ReduceConfig]
 ) -> list[ReduceConfig]:
     """Reduce in enough splits to fill the device, combine those, and read again to apply."""
-    whole = config(mode=ReduceMode.SINGLE_PASS)
-    total_tiles, wanted = whole.params.tiles, 32 * device.sm_count
-    if isinstance(whole.thread_map, ColumnMap) and whole.blocks <= device.sm_count:
+    problem, thread_map, tiles = partition.problem, partition.thread_map, partition.tiles
+    traits, is_columns = problem.traits, isinstance(thread_map, ColumnMap)
+    blocks = 32 * device.sm_count
+    if is_columns and partition.groups <= device.sm_count:
         # Each split writes a state for every column, so stop at one wave of blocks. Occupancy is
         # lower where the states take many registers beside the loads.
-        is_heavy = (
-            whole.thread_map.width > 1 and problem.traits.state_reals > 2 * problem.traits.inputs
-        )
-        wanted = (2 if is_heavy else 4) * device.sm_count
-    splits = max(
-        min(wanted // whole.blocks, total_tiles // 4), ceil_div(total_tiles, MAX_TILES_PER_SPLIT)
-    )
-    reducing = config(mode=ReduceMode.PARTIAL, splits=splits)
-    each = reducing.partials // problem.shape.slices
-    if each == 1 and not problem.traits.coefficient_reals:
-        return [whole]
-    threads_per_slice = WIDE_THREADS if each > 128 else 32 if each > 4 else 1
-    configs = [reducing, combine_config(problem, reducing, threads_per_slice)]
-    return [*configs, apply] if problem.traits.coefficient_reals else configs
+        is_heavy = thread_map.width > 1 and traits.state_reals > 2 * traits.inputs
+        blocks = (2 if is_heavy else 4) * device.sm_count
+    splits = max(min(blocks // partition.groups, tiles // 4), ceil_div(tiles, MAX_TILES_PER_SPLIT))
+    states = splits * problem.shape.run if is_columns else splits
+    if states == 1 and not traits.coefficient_reals:
+        return [partition.config(ReduceMode.SINGLE_PASS)]
+    configs = [partition.config(ReduceMode.PARTIAL, splits), _combine(problem, states)]
+    return [*configs, apply()] if traits.coefficient_reals else configs
 
 
 def _row_width(problem: ReduceProblem) -> int:
     """The pack width. Masked packs pay only if much wider than those that divide a run.
 
-    The packs at a run's ends are stored element by element, so a kernel that writes needs longer
-    runs.
+    A run's first and last packs are stored element by element, so writing needs longer runs.
     """
-    even, only_sums = gcd(problem.shape.run, problem.max_width), problem.traits == SUM_ONLY
-    fewest_packs = 3 if only_sums else 24
-    return (
-        problem.max_width
-        if 4 * even <= problem.max_width <= problem.shape.run // fewest_packs
-        else even
-    )
+    run, widest = problem.shape.run, problem.max_width
+    even, min_packs = gcd(run, widest), 3 if problem.traits == SUM_ONLY else 24
+    return widest if 4 * even <= widest <= run // min_packs else even
 
 
 def _min_lanes(packs: int, pack_bytes: int) -> int:
@@ -147,134 +133,123 @@ def _min_lanes(packs: int, pack_bytes: int) -> int:
     return max(floor_power_of_two(max(lanes, 1)), 4 if packs >= 8 else min(packs, 2))
 
 
+def _apply_rows(problem: ReduceProblem, width: int, items: int) -> ReduceConfig:
+    partition = by_rows(problem, width, items, THREADS)
+    return partition.config(ReduceMode.APPLY, partition.tiles)
+
+
 def _rows(problem: ReduceProblem, device: Device) -> list[ReduceConfig]:
-    width = _row_width(problem)
-    packs, most = problem.shape.runs * problem.run_packs(width), _max_items(problem, width)
+    width, reduces = _row_width(problem), problem.traits.state_reals > 0
+    packs, items = problem.shape.runs * problem.run_packs(width), _max_items(problem, width)
     if problem.shape.run % width:
-        most = min(most, RAGGED_ELEMENTS // width)
-    config = partial(row_config, problem, width=width)
-    mode = ReduceMode.IN_REGISTERS if problem.traits.state_reals else ReduceMode.APPLY
-    if packs <= WIDE_THREADS * most:
-        fewest = _min_lanes(packs, width * problem.dtype.itemsize)
-        threads_per_slice = max(ceil_power_of_two(ceil_div(packs, most)), fewest)
-        return [
-            config(
-                mode, items=_items(packs, threads_per_slice), threads_per_slice=threads_per_slice
-            )
-        ]
-    config = partial(config, items=most)
-    apply = config(
-        ReduceMode.APPLY, threads_per_slice=THREADS, splits=ceil_div(packs, THREADS * most)
-    )
-    if not problem.traits.state_reals:
-        return [apply]
+        items = min(items, RAGGED_ELEMENTS // width)
+    if packs <= WIDE_THREADS * items:
+        lanes = _min_lanes(packs, width * problem.dtype.itemsize)
+        slice_threads = max(ceil_power_of_two(ceil_div(packs, items)), lanes)
+        partition = by_rows(problem, width, _items(packs, slice_threads), slice_threads)
+        return [partition.config(ReduceMode.IN_REGISTERS if reduces else ReduceMode.APPLY)]
+    if not reduces:
+        return [_apply_rows(problem, width, items)]
     size = packs * problem.pack_bytes(width)
+    looping = on_chip = by_rows(problem, width, items, WIDE_THREADS)
+    block_bytes = BLOCK_BYTES
     # A block twice the size can spare a cluster, or let the largest one hold more.
-    scale = (
-        2 if BLOCK_BYTES < size <= 2 * BLOCK_BYTES or size > MAX_CLUSTER_BLOCKS * BLOCK_BYTES else 1
-    )
-    on_chip = partial(config, threads_per_slice=scale * WIDE_THREADS)
-    looping = partial(config, threads_per_slice=WIDE_THREADS)
+    if BLOCK_BYTES < size <= 2 * BLOCK_BYTES or size > MAX_CLUSTER_BLOCKS * BLOCK_BYTES:
+        on_chip, block_bytes = by_rows(problem, width, items, 2 * WIDE_THREADS), 2 * BLOCK_BYTES
     return (
-        _on_chip(problem, device, size, on_chip, scale * BLOCK_BYTES)
-        or _l2_resident(problem, device, looping, 2, MAX_ROW_GROUP)
-        or _split(problem, device, looping, apply)
+        _on_chip(on_chip, device, size, block_bytes)
+        or _l2_resident(looping, device, 2, MAX_ROW_GROUP)
+        or _split(looping, device, partial(_apply_rows, problem, width, items))
     )
 
 
 def _column_block(
     problem: ReduceProblem, threads: int, line_bytes: int, tiles: int, max_width: int = 4
-) -> Callable[..., ReduceConfig]:
+) -> Partition:
     """A block at least `line_bytes` wide, and just high enough to cover a column in `tiles`.
 
     Each column of a pack takes registers for its state, so packs are narrow by default.
     """
-    shape, pitch = problem.shape, problem.shape.middle * problem.shape.run
-    width = gcd(pitch, problem.max_width, max_width)
-    most = _max_items(problem, width)
-    lanes = min(line_bytes // (width * problem.dtype.itemsize), ceil_power_of_two(pitch // width))
-    thread_rows = min(
-        ceil_power_of_two(ceil_div(shape.runs, tiles * most)), max(threads // lanes, 1)
-    )
-    items = _items(min(shape.runs, most * thread_rows), thread_rows)
-    return partial(
-        column_config,
-        problem,
-        width=width,
-        items=items,
-        lanes=threads // thread_rows,
-        thread_rows=thread_rows,
-    )
+    _, rows, middle, run = problem.shape
+    width = gcd(middle * run, problem.max_width, max_width)
+    max_items, row_packs = _max_items(problem, width), middle * run // width
+    lanes = min(line_bytes // (width * problem.dtype.itemsize), ceil_power_of_two(row_packs))
+    wanted_rows = ceil_power_of_two(ceil_div(rows, tiles * max_items))
+    thread_rows = min(wanted_rows, max(threads // lanes, 1))
+    items = _items(min(rows, max_items * thread_rows), thread_rows)
+    return by_columns(problem, width, items, threads // thread_rows, thread_rows)
 
 
 def _columns_on_chip(problem: ReduceProblem, device: Device) -> list[ReduceConfig]:
-    small = _column_block(problem, THREADS, LINE_BYTES, 1)(mode=ReduceMode.IN_REGISTERS)
-    if small.params.tiles == 1:
-        return [small]
+    small = _column_block(problem, THREADS, LINE_BYTES, 1)
+    if small.tiles == 1:
+        return [small.config(ReduceMode.IN_REGISTERS)]
     rows, modest = problem.shape.runs * problem.traits.inputs, LARGE_BLOCK_BYTES * 2 // 5
     line_bytes = LINE_BYTES * (2 if rows * LINE_BYTES <= modest else 1)
     size = rows * min(line_bytes, problem.shape.middle * problem.dtype.itemsize)
     threads = THREADS if size <= modest else WIDE_THREADS
     # Only 16-byte cp.async bypasses the L1 cache, of which shared memory leaves little.
-    on_chip = _column_block(problem, threads, line_bytes, 5, problem.max_width)
-    return _on_chip(problem, device, size, on_chip, LARGE_BLOCK_BYTES)
+    partition = _column_block(problem, threads, line_bytes, 5, problem.max_width)
+    return _on_chip(partition, device, size, LARGE_BLOCK_BYTES)
 
 
 def _columns_l2_resident(problem: ReduceProblem, device: Device) -> list[ReduceConfig]:
     """A row must be whole groups. They run at different times, so should share no cache line."""
-    looping = _column_block(problem, WIDE_THREADS, LINE_BYTES, 4)
-    group = looping(mode=ReduceMode.SINGLE_PASS).thread_map
-    assert isinstance(group, ColumnMap)
-    if problem.shape.middle % (group.lanes * group.width):
+    partition = _column_block(problem, WIDE_THREADS, LINE_BYTES, 4)
+    assert isinstance(partition.thread_map, ColumnMap)
+    if partition.row_packs % partition.thread_map.lanes:
         return []
-    return _l2_resident(problem, device, looping, 2 * problem.traits.inputs, MAX_COLUMN_GROUP)
+    return _l2_resident(partition, device, 2 * problem.traits.inputs, MAX_COLUMN_GROUP)
+
+
+def _apply_columns(problem: ReduceProblem) -> ReduceConfig:
+    partition = _column_block(problem, THREADS, 4 * LINE_BYTES, 2)
+    return partition.config(ReduceMode.APPLY, ceil_div(partition.tiles, 2))
 
 
 def _columns(problem: ReduceProblem, device: Device) -> list[ReduceConfig]:
-    applying = partial(_column_block(problem, THREADS, 4 * LINE_BYTES, 2), mode=ReduceMode.APPLY)
-    apply = applying(splits=ceil_div(applying().params.tiles, 2))
     if not problem.traits.state_reals:
-        return [apply]
+        return [_apply_columns(problem)]
     if problem.shape.run == 1 and (
         read_once := _columns_on_chip(problem, device) or _columns_l2_resident(problem, device)
     ):
         return read_once
-    return _split(problem, device, _column_block(problem, WIDE_THREADS, 2 * LINE_BYTES, 4), apply)
+    partition = _column_block(problem, WIDE_THREADS, 2 * LINE_BYTES, 4)
+    return _split(partition, device, partial(_apply_columns, problem))
 
 
 def _bands(problem: ReduceProblem, device: Device) -> list[ReduceConfig]:
-    shape, run_bytes = problem.shape, problem.shape.run * problem.dtype.itemsize
-    width = gcd(shape.middle * shape.run, problem.max_width, floor_power_of_two(shape.run))
-    band = width // gcd(shape.run, width)
+    _, runs, middle, run = problem.shape
+    run_bytes = run * problem.dtype.itemsize
+    width = gcd(middle * run, problem.max_width, floor_power_of_two(run))
+    band = width // gcd(run, width)
     band *= ceil_div(LINE_BYTES, band * run_bytes)
     if band == 1 and run_bytes % SECTOR_BYTES == SECTOR_BYTES // 2:
         band = 2
-    lanes = band * shape.run // width
+    lanes = band * run // width
     if band == 1 or lanes > WIDE_THREADS:
         return []
     # Threads past the last whole row of lanes are idle.
     threads = next((n for n in BAND_THREADS if n % lanes <= n // 8), BAND_THREADS[0])
-    items, size = _max_items(problem, width), shape.runs * band * run_bytes * problem.traits.inputs
-    on_chip = partial(band_config, problem, width=width, items=items, band=band, threads=threads)
-    return _on_chip(problem, device, size, on_chip, LARGE_BLOCK_BYTES)
+    partition = by_bands(problem, width, _max_items(problem, width), band, threads)
+    return _on_chip(partition, device, problem.pack_bytes(runs * band * run), LARGE_BLOCK_BYTES)
 
 
 def plan(problem: ReduceProblem, device: Device) -> list[ReduceConfig]:
     """Requires that `outer` or `run` is 1, and `outer` too if `runs` is."""
-    shape = problem.shape
-    if shape.runs == 1:
-        return _rows(problem, device)
-    if shape.run == 1:
+    _, runs, _, run = problem.shape
+    if runs > 1 and run == 1:
         return _columns(problem, device)
-    rows = _rows(problem, device)
-    if shape.runs < MIN_COLUMN_LENGTH:
-        return rows
+    if runs < MIN_COLUMN_LENGTH:
+        return _rows(problem, device)
+    if bands := _bands(problem, device):
+        return bands
+    run_bytes = run * problem.dtype.itemsize
+    if run_bytes < LINE_BYTES:
+        return _columns(problem, device)
     # A RowMap wastes the ends of short runs' sectors, which pays only if it saves the second read.
-    run_bytes = shape.run * problem.dtype.itemsize
-    is_on_chip = (
-        problem.traits.coefficient_reals
-        and len(rows) == 1
-        and rows[0].mode is not ReduceMode.L2_RESIDENT
-    )
-    is_short = run_bytes < (LINE_BYTES if is_on_chip else 4 * LINE_BYTES)
-    return _bands(problem, device) or (_columns(problem, device) if is_short else rows)
+    rows = _rows(problem, device)
+    is_read_once = len(rows) == 1 and rows[0].mode is not ReduceMode.L2_RESIDENT
+    if run_bytes >= 4 * LINE_BYTES or (is_read_once and problem.traits.coefficient_reals):
+        return rows
+    return _columns(problem, device)

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 
 from cupy_kernels._blocks import dense
-from cupy_kernels._blocks.reduce.config import SUM_ONLY
-from cupy_kernels._blocks.reduce.launch import ReduceKernel, arrange
+from cupy_kernels._blocks.reduce.launch import ReduceKernel
+from cupy_kernels._blocks.reduce.problem import SUM_ONLY, arrange
 from cupy_kernels._types import Array
 
 _SUM = ReduceKernel("common/reduce/sum.cu", "sum_slices", SUM_ONLY)
