@@ -83,6 +83,15 @@ def test_both_sides_of_the_limits_on_taps(device, launches, window):
     assert ("int, int" in launches[0]) == (window > 256)
 
 
+@pytest.mark.parametrize(("side", "backward"), [(3, UNROLLED[1]), (5, ANY[1])])
+def test_a_sparse_window_is_unrolled_only_while_it_compiles_quickly(
+    device, launches, side, backward
+):
+    axis = Axis(side**2 + 2, side, side, 0, 0, side)
+    check(device, Pool("avg", (axis,) * 3), F32, "contiguous", 1)
+    assert kernels(launches)[-1] == backward
+
+
 @pytest.mark.parametrize("width", [13, 255, 257])
 def test_results_go_through_shared_memory_where_a_block_covers_whole_rows(device, launches, width):
     check(device, Pool("avg", (Axis(9, 3, 2), Axis(width, 2, 2))), F32, "contiguous", 5)

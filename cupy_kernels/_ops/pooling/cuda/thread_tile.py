@@ -13,6 +13,9 @@ MAX_READS = 160
 MAX_RESULTS = 128
 MAX_PAIRS = 512
 MAX_TAPS = 128
+# Unrolling tests every source cell against every result. A gradient's tile spans whole strides, so
+# it may need many such trials for few pairs, and 3,000 can take NVRTC over ten seconds.
+MAX_BACKWARD_TRIALS = 1280
 BYTES_PER_THREAD = 32
 # Each window is a kernel to compile, so of adaptive windows only small square ones are unrolled.
 MAX_ADAPTIVE_SIDE = 8
@@ -48,6 +51,7 @@ class PoolTileShape(Instance):
             self.reads <= MAX_READS
             and self.results <= MAX_RESULTS
             and pairs * max(self.channel_pack, 1) <= MAX_PAIRS
+            and not (self.width.is_backward and self.reads * prod(self.tile) > MAX_BACKWARD_TRIALS)
         )
 
 
