@@ -1,4 +1,4 @@
-"""ResizeParams on the GPU. No array may be empty."""
+"""Resizing on the GPU. No array may be empty."""
 
 from math import gcd, prod
 from typing import Any, NamedTuple

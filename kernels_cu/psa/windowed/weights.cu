@@ -40,8 +40,8 @@ CK_KERNEL psa_patch_weights(const T* attention, const Compute<T>* stats, Compute
         targets[i] = {0, 0};
         if (first + i >= width || !is_on_image(tiling, tile_pixel)) continue;
         const Point patch_pixel = place.patch + Point{row, first + i};
-        const Point owner = kTilesOwn ? tile_pixel : patch_pixel,
-                    target = kTilesAreTargets ? tile_pixel : patch_pixel;
+        const Point owner = kTilesOwn ? tile_pixel : patch_pixel;
+        const Point target = kTilesAreTargets ? tile_pixel : patch_pixel;
         const Point cell =
             window.centre + (kTilesOwn ? patch_pixel - tile_pixel : tile_pixel - patch_pixel);
         targets[i] = Weights::of(stats, pixel_offset(tiling, place.image, target), scale);

@@ -58,9 +58,8 @@ class DensePlan(NamedTuple):
         for image in range(0, self.images, self.images_per_chunk):
             images = slice(image, min(image + self.images_per_chunk, self.images))
             for target in range(0, self.pixels, self.targets_per_chunk):
-                yield Chunk(
-                    images, slice(target, min(target + self.targets_per_chunk, self.pixels))
-                )
+                stop = min(target + self.targets_per_chunk, self.pixels)
+                yield Chunk(images, slice(target, stop))
 
 
 def _operand_dtype(problem: Psa, dtype: DType, images: int, channels: int, arch: int) -> DType:
@@ -71,6 +70,18 @@ def _operand_dtype(problem: Psa, dtype: DType, images: int, channels: int, arch:
     work = images * channels * problem.window.pixels**2
     is_worth_it = problem.tf32 or work >= (images - 1) * CALL_COST
     return dtype if can_multiply and is_worth_it else FLOAT32
+
+
+def _chunk_shape(images: int, pixels: int, itemsize: int) -> tuple[int, int]:
+    """How many images and targets one matrix of weights covers."""
+    if images * pixels**2 * itemsize <= MATRIX_BYTES:
+        return images, pixels
+    columns = CHUNK_BYTES // (pixels * itemsize)
+    if columns >= pixels:
+        return min(images, columns // pixels), pixels
+    tiles = tile_count(pixels)
+    chunks = ceil_div(tiles, max(1, columns // WARP_TILE))
+    return 1, min(pixels, ceil_div(tiles, chunks) * WARP_TILE)
 
 
 @lru_cache(maxsize=256)
@@ -87,21 +98,5 @@ def make_plan(problem: Psa, dtype: DType, images: int, channels: int, arch: int)
     if uses_tensor_cores and pixels * dtype.itemsize % ROW_ALIGNMENT_BYTES:
         pixels = round_up(pixels, PIXEL_ALIGNMENT)
 
-    if images * pixels**2 * dtype.itemsize <= MATRIX_BYTES:
-        return DensePlan(dtype, images, pixels, weight_scale, splits, images, pixels)
-    columns = CHUNK_BYTES // (pixels * dtype.itemsize)
-    if columns >= pixels:
-        return DensePlan(
-            dtype, images, pixels, weight_scale, splits, min(images, columns // pixels), pixels
-        )
-    tiles = tile_count(pixels)
-    chunks = ceil_div(tiles, max(1, columns // WARP_TILE))
-    return DensePlan(
-        dtype,
-        images,
-        pixels,
-        weight_scale,
-        splits,
-        1,
-        min(pixels, ceil_div(tiles, chunks) * WARP_TILE),
-    )
+    chunk = _chunk_shape(images, pixels, dtype.itemsize)
+    return DensePlan(dtype, images, pixels, weight_scale, splits, *chunk)

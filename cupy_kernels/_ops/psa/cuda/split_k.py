@@ -67,10 +67,9 @@ def multiply_slices(a: Array, b: Array, out: Array, *, tf32: bool) -> None:
 
 def _padded(matrices: Array, rows: int, cols: int) -> Array:
     device = device_of(matrices)
-    matrix_copy.copy(
-        device, matrices, copy := device.empty((len(matrices), rows, cols), matrices.dtype)
-    )
-    return copy
+    padded = device.empty((len(matrices), rows, cols), matrices.dtype)
+    matrix_copy.copy(device, matrices, padded)
+    return padded
 
 
 def _in_slices(a: Array, split: SplitK) -> Array:
