@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cupy_kernels._blocks.grid import Grid
+from cupy_kernels._blocks.divisor import Divisor
 from cupy_kernels._runtime import kernel, sources
 from cupy_kernels._runtime.device import current_device
 from cupy_kernels._runtime.kernel import Kernel
@@ -117,8 +117,8 @@ def test_spliced_lines_keep_their_file_and_number(write_header):
 
 
 @given(cols=st.integers(1, 2**29), index=st.integers(0, 2**31 - 1))
-def test_a_grid_divides_exactly(cols, index):
-    grid = Grid.of(1, cols)
+def test_a_divisor_is_exact_in_32_bits(cols, index):
+    by = Divisor.of(cols)
     for n in (index, index // cols * cols, max(0, index // cols * cols - 1)):
-        assert ((n * grid.multiplier >> 32) + n) % 2**32 >> grid.shift == n // cols
-    assert grid.multiplier < 2**32
+        assert ((n * by.multiplier >> 32) + n) % 2**32 >> by.shift == n // cols
+    assert by.multiplier < 2**32
