@@ -3,6 +3,7 @@ import pytest
 from cupy_kernels._ops.psa import reference
 from cupy_kernels._ops.psa.cuda import plan as dense
 from cupy_kernels._ops.psa.cuda.windowed import plan
+from cupy_kernels._runtime import replay
 
 
 @pytest.fixture
@@ -15,6 +16,8 @@ def take_path(monkeypatch):
             monkeypatch.setattr(plan, name, value)
         plan.make_plan.cache_clear()
         dense.make_plan.cache_clear()
+        # An earlier example of the same shapes would be replayed with its own plan.
+        replay.forget()
 
     yield take
     plan.make_plan.cache_clear()
