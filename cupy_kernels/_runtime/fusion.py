@@ -1,4 +1,4 @@
-"""Independent kernels in one launch, side by side. See kernels_cu/common/virtual_block.cuh."""
+"""Horizontal fusion: independent kernels in one launch. See common/virtual_block.cuh."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

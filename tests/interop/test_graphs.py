@@ -1,4 +1,6 @@
 import gc
+import subprocess
+import sys
 from functools import reduce
 
 import numpy as np
@@ -40,6 +42,14 @@ def test_psa_in_a_graph(device, case, monkeypatch):
             monkeypatch.setattr(device.cupy, "matmul", matmul)
         for got, expected in zip(results, exact, strict=True):
             case.assert_accurate(device.get(got), expected)
+
+
+def test_psa_can_be_the_first_work_of_a_process(gpu):
+    code = """import cupy, cupy_kernels as ck
+x = cupy.ones((2, 8, 4, 4), "f")
+print(ck.capture(ck.psa, x, cupy.zeros((2, 49, 4, 4), "f"))().sum())"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout == "256.0\n", done.stderr
 
 
 def test_allocating_between_replays(gpu):
