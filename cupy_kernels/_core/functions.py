@@ -163,7 +163,7 @@ def describe(function: Function, arguments: Arguments) -> tuple[Operator, Any]:
     """A checked call's operator, and placeholders for what it returns. Nothing is computed."""
     route, values, settings = function.request(arguments)
     settings = route.plain(settings)
-    operator = route.check(values, settings, route.checked_scalars(values, arguments))
+    operator = route.check(values, settings, route.checked_scalars(values, arguments).values)
     outputs = route.outputs(operator, values, settings).values()
     return operator, function.returned([o and placeholder(o.shape, o.dtype) for o in outputs])
 

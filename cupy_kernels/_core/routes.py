@@ -15,9 +15,11 @@ from cupy_kernels._core.options import IMMUTABLE
 from cupy_kernels._core.scalars import ScalarChecks
 from cupy_kernels._runtime import foreign, replay
 from cupy_kernels._runtime.device import device_of, is_device_array
+from cupy_kernels._runtime.replay import Scalars
 from cupy_kernels._types import COMPLEX_NAMES, FLOAT32, FLOAT_NAMES, Array
 
 MOST_REMEMBERED_SCALARS = 64
+_NONE = Scalars(())
 
 
 class Route(ABC):
@@ -38,8 +40,9 @@ class Route(ABC):
         self.is_pullback, self.is_at_output = is_pullback, is_at_output
         self.facts = label, self.is_gradient, is_pullback, is_at_output
         self.dtype_names = FLOAT_NAMES + COMPLEX_NAMES * operator.takes_complex
+        self._has_scalars = bool(operator.scalars)
         self._scalars_of = options.picker(operator.scalars)
-        self._known_scalars: dict[tuple[object, ...], tuple[tuple[Any, ...], object]] = {}
+        self._known_scalars: dict[tuple[object, ...], tuple[Scalars, object]] = {}
         self.inputs = dict(operator.inputs)
         self.upstream = [f"d{name}" for name in operator.results] * self.is_gradient
         if is_at_output:
@@ -49,17 +52,17 @@ class Route(ABC):
 
     def __call__(
         self, values: tuple[Any, ...], settings: tuple[Any, ...], scalars: Any, mark: object = None
-    ) -> tuple[list[Any], tuple[Any, ...]]:
+    ) -> tuple[Any, Scalars]:
         """The outputs, and the checked scalars. `scalars` are those, or else all the arguments."""
         if values[0] is None or not replay.array_types.issuperset(map(type, values)):
             return self._borrowing(values, settings, scalars)
-        if type(scalars) is not tuple:
-            scalars = self._remembered_scalars(values, scalars) if self.operator.scalars else ()
+        if type(scalars) is not Scalars:
+            scalars = self._remembered_scalars(values, scalars) if self._has_scalars else _NONE
         return replay.call(self, values, settings, scalars, mark), scalars
 
     def _borrowing(
         self, values: tuple[Any, ...], settings: tuple[Any, ...], scalars: Any
-    ) -> tuple[list[Any], tuple[Any, ...]]:
+    ) -> tuple[Any, Scalars]:
         with foreign.borrowed(self.label, values) as views:
             views = self._with_upstream_arrays(views)
             if is_device_array(views[0]):
@@ -69,21 +72,21 @@ class Route(ABC):
                     frozen = tuple(map(foreign.is_frozen, views))
                     return self(tuple(views), settings, scalars, frozen if any(frozen) else None)
             scalars = self.checked_scalars(views, scalars)
-            return self.execute(views, self.plain(settings), scalars), scalars
+            return self.execute(views, self.plain(settings), scalars.values), scalars
 
-    def checked_scalars(self, values: Sequence[Any], given: Any) -> tuple[Any, ...]:
-        if type(given) is tuple:
+    def checked_scalars(self, values: Sequence[Any], given: Any) -> Scalars:
+        if type(given) is Scalars:
             return given
-        return tuple(self.operator.check_scalars(ScalarChecks(values, self.facts), given))
+        return Scalars(self.operator.check_scalars(ScalarChecks(values, self.facts), given))
 
-    def _remembered_scalars(self, values: Sequence[Any], arguments: Arguments) -> tuple[Any, ...]:
+    def _remembered_scalars(self, values: Sequence[Any], arguments: Arguments) -> Scalars:
         """Defaults and literals are the same objects at every call, and so are checked once."""
         given, dtype = self._scalars_of(arguments), values[0].dtype
         if known := self._known_scalars.get(key := (dtype, *map(id, given))):
             return known[0]
-        checked = tuple(self.operator.check_scalars(ScalarChecks(values, self.facts), arguments))
+        checked = Scalars(self.operator.check_scalars(ScalarChecks(values, self.facts), arguments))
         # A seed may depend on the context, and an integer array leaves the precision to another.
-        if IMMUTABLE.issuperset(map(type, given + checked)) and dtype.kind in "fVc":
+        if IMMUTABLE.issuperset(map(type, given + checked.values)) and dtype.kind in "fVc":
             if len(self._known_scalars) >= MOST_REMEMBERED_SCALARS:
                 self._known_scalars.clear()
             # Holding the objects keeps their ids from being reused.

@@ -26,7 +26,7 @@ class Pullback:
 
     def _run(
         self, upstream: Sequence[Any], destinations: Sequence[Any], wrt: Wrt, added: tuple[str, ...]
-    ) -> Sequence[Array | None]:
+    ) -> Any:
         route = self._function.pullback_route
         values = *self.inputs, *upstream, *self.saved, *destinations
         settings = *self._options, None if wrt is None else route.wanted(wrt), added

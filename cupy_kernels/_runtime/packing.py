@@ -5,6 +5,7 @@ CuPy passes whatever it is given, so a Python int would reach an `int` parameter
 
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeAlias
 
@@ -127,5 +128,6 @@ class ValuesStruct:
                 codes += f"{number.offset - end}s{number.dtype.char}"
                 slots += notes.constant(memory[end : number.offset]), scalars[id(value)]
                 end = number.offset + number.dtype.itemsize
-        pack, void = struct.Struct(f"{codes}{len(memory) - end}s").pack, np.void
+        # Most scalars keep their values from call to call, and np.void is slow to make.
+        pack, void = struct.Struct(f"{codes}{len(memory) - end}s").pack, lru_cache(1)(np.void)
         return notes.step(lambda parts: void(pack(*parts)), *slots, notes.constant(memory[end:]))

@@ -11,7 +11,7 @@ from operator import attrgetter, itemgetter
 from typing import Any, Protocol
 
 from cupy_kernels._runtime import keep_alive
-from cupy_kernels._runtime.device import device_of
+from cupy_kernels._runtime.device import device_of, is_device_array
 from cupy_kernels._runtime.extent import PACK_BYTES, extent, may_overlap
 from cupy_kernels._runtime.recording import RUNTIME_TYPES, Recording, record, this_thread
 from cupy_kernels._types import Array
@@ -22,8 +22,21 @@ MOST_REPLAYS = 1024
 array_types: set[type] = {type(None)}
 # A scalar of one of these types enters the key as its type, and any other as its value.
 _runtime_types: dict[type, type] = {kind: kind for kind in RUNTIME_TYPES}
-_form = attrgetter("__class__", "shape", "strides", "dtype", "data.device_id")
+_form = attrgetter("shape", "strides", "dtype", "data.device_id")
 _clock = count()
+
+
+class Scalars:
+    """Floats, seeds and arrays among the `values` may differ from replay to replay."""
+
+    __slots__ = ("arrays", "key", "values")
+
+    def __init__(self, values: tuple[Any, ...]) -> None:
+        self.values = values
+        self.key = tuple(map(_runtime_types.get, map(type, values), values))
+        self.arrays: tuple[Array, ...] = ()
+        if not array_types.isdisjoint(self.key):
+            self.arrays = tuple(value for value in values if is_device_array(value))
 
 
 class Work(Protocol):
@@ -101,22 +114,17 @@ def _serialized(options: tuple[Any, ...]) -> bytes | None:
 
 
 def call(
-    work: Work, arrays: tuple[Any, ...], options: tuple[Any, ...], scalars: Any, mark: object = None
+    work: Work, arrays: tuple[Any, ...], options: tuple[Any, ...], scalars: Scalars, mark: object
 ) -> Any:
-    """`work.execute(arrays, options, scalars)`, where `arrays` are CuPy's, or None after the first.
+    """`work.execute(...)`, where `arrays` are CuPy's, or None after the first.
 
-    Floats, seeds and arrays among the scalars may differ from replay to replay. Calls with
-    different marks are recorded apart.
+    Calls with different marks are recorded apart.
     """
     if this_thread.recording is not None:
         # An operator that is built from others records their steps as its own.
-        return work.execute(arrays, work.plain(options), scalars)
-    arguments = arrays
-    forms: tuple[object, ...] = work, mark
-    if scalars:
-        forms += tuple(map(_runtime_types.get, map(type, scalars), scalars))
-        if (array_type := type(arrays[0])) in forms:
-            arguments += tuple(value for value in scalars if type(value) is array_type)
+        return work.execute(arrays, work.plain(options), scalars.values)
+    arguments = arrays + scalars.arrays
+    forms: tuple[object, ...] = work, mark, scalars.key, type(arrays[0])
     addresses: tuple[int, ...] = ()
     for array in arguments:
         if array is None:
@@ -130,17 +138,17 @@ def call(
         # marshal drops the types of NumPy's scalars, so only plain options are ever stored.
         options = work.plain(options)
         if (replay := _replays.get(key := (forms, options and _serialized(options)))) is None:
-            return _first_call(key, arguments, work, arrays, options, scalars)
+            return _first_call(key, arguments, work, arrays, options, scalars.values)
     replay.last_use = next(_clock)
     steps = replay.steps
     for written, index, low, high in replay.hazards:
         if low < addresses[written] - addresses[index] < high:
             steps = None
     if steps is None or (replay.has_rivals and replay.current_device() != replay.device_id):
-        return work.execute(arrays, work.plain(options), scalars)
+        return work.execute(arrays, work.plain(options), scalars.values)
     if keep_alive.keepers:
         keep_alive.note(arguments)
-    values = [*arguments, *scalars, *replay.constants]
+    values = [*arguments, *scalars.values, *replay.constants]
     for slot, action, pick in steps:
         values[slot] = action(pick(values))
     return replay.pick_outputs(values)

@@ -28,42 +28,42 @@ _DATA_TYPES = {
 }
 
 
-class Windows(NamedTuple):
-    """On each axis, corners go by `strides` from cell `lows` to `highs` past the last cell."""
+class Im2colBox(NamedTuple):
+    """The pixel box: its corners are offsets from the image's first and last pixel on each axis."""
 
-    lows: Shape
-    highs: Shape
-    strides: Shape
+    lower: Shape
+    upper: Shape
+    traversal_strides: Shape
 
 
 class TensorMap(NamedTuple):
     """Axes are listed from the contiguous one on, and `strides` are the bytes of the others.
 
-    A box is `height` rows of 128 bytes. They are consecutive `windows`, or else lie along `axis`.
+    A box is `rows` rows of 128 bytes. They are `im2col` pixels, or else lie along `axis`.
     """
 
-    kind: str
+    data_type: str
     shape: Shape
     strides: Shape
-    height: int
+    rows: int
     axis: int = 1
-    windows: Windows | None = None
+    im2col: Im2colBox | None = None
     offset: int = 0
 
 
 def _encoding(description: TensorMap) -> Callable[[int], bytes]:
     """What encodes the map for an address. Converting its arguments is the slow part."""
     driver = setup.library("cuda.bindings.driver")
-    kind, shape, strides, height, axis, windows, offset = description
+    kind, shape, strides, rows, axis, im2col, offset = description
     width, steps = ROW_BYTES // (2 if kind.endswith("16") else 4), [1] * len(shape)
     box: list[Any]
-    if windows is None:
+    if im2col is None:
         encode, sizes = driver.cuTensorMapEncodeTiled, [width, *steps[1:]]
-        sizes[axis] = height
+        sizes[axis] = rows
         box = [list(map(driver.cuuint32_t, sizes))]
     else:
-        encode, steps = driver.cuTensorMapEncodeIm2col, [1, *windows.strides, 1]
-        box = [list(windows.lows), list(windows.highs), width, height]
+        encode, steps = driver.cuTensorMapEncodeIm2col, [1, *im2col.traversal_strides, 1]
+        box = [list(im2col.lower), list(im2col.upper), width, rows]
     data_type = getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{_DATA_TYPES[kind]}")
     layout = (
         list(map(driver.cuuint64_t, shape)),

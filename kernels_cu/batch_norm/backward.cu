@@ -87,10 +87,11 @@ struct Gradients : ReduceOperation {
 // Without `saved`, inference reads `weight`, `bias`, `mean` and `variance`. Any result may be null.
 template <class T, class Map, int kMode, class Function, bool kRandom, bool kTraining>
 CK_KERNEL batch_norm_backward(const T* x, const T* dy, T* out, Compute<T>* partials,
-                              Compute<T>* coefficients, void* weight, void* bias, void* mean,
-                              void* variance, const Compute<T>* saved, const uint64* seed_pointer,
-                              void* dweight, void* dbias, const ReduceParams& params, int wide,
-                              Compute<T> eps, Compute<T> count, Compute<T> first, Compute<T> second,
+                              Compute<T>* coefficients, const void* weight, const void* bias,
+                              const void* mean, const void* variance, const Compute<T>* saved,
+                              const uint64* seed_pointer, void* dweight, void* dbias,
+                              const ReduceParams& params, int wide, Compute<T> eps,
+                              Compute<T> count, Compute<T> first, Compute<T> second,
                               Stream stream) {
   const ChannelArrays<T> channels(weight, bias, mean, variance, wide);
   const Gradients<T, Function, kRandom, kTraining> operation{

@@ -35,14 +35,16 @@ template <class T> struct PerChannel {
 };
 
 // Bit i of `wide` says that the ith of these arrays is stored in the compute type.
+// Only the forward pass writes any, and then only `mean` and `variance`.
 template <class T> struct ChannelArrays {
   PerChannel<T> weight, bias, mean, variance;
 
-  CK_DEVICE ChannelArrays(void* weight, void* bias, void* mean, void* variance, int wide)
-      : weight{weight, bool(wide & 1)},
-        bias{bias, bool(wide & 2)},
-        mean{mean, bool(wide & 4)},
-        variance{variance, bool(wide & 8)} {}
+  CK_DEVICE ChannelArrays(const void* weight, const void* bias, const void* mean,
+                          const void* variance, int wide)
+      : weight{const_cast<void*>(weight), bool(wide & 1)},
+        bias{const_cast<void*>(bias), bool(wide & 2)},
+        mean{const_cast<void*>(mean), bool(wide & 4)},
+        variance{const_cast<void*>(variance), bool(wide & 8)} {}
 
   CK_DEVICE Channel<Compute<T>> read(int64 c) const {
     return {weight.read(c, 1), bias.read(c), mean.read(c), variance.read(c)};

@@ -72,11 +72,11 @@ template <class T, class Activation, class Real = Compute<T>> struct Inference :
 // Inference runs only in the mode kApply, and its `saved` may be null.
 template <class T, class Map, int kMode, class Function, bool kRandom, bool kTraining>
 CK_KERNEL batch_norm(const T* x, T* out, Compute<T>* partials, Compute<T>* coefficients,
-                     void* weight, void* bias, void* mean, void* variance, Compute<T>* saved,
-                     const uint64* seed_pointer, const ReduceParams& params, int wide,
-                     Compute<T> eps, Compute<T> momentum, Compute<T> count, Compute<T> root_of_unit,
-                     int64 channel_count, Compute<T> first, Compute<T> second, Stream stream,
-                     VirtualBlock vblock) {
+                     const void* weight, const void* bias, void* mean, void* variance,
+                     Compute<T>* saved, const uint64* seed_pointer, const ReduceParams& params,
+                     int wide, Compute<T> eps, Compute<T> momentum, Compute<T> count,
+                     Compute<T> root_of_unit, int64 channel_count, Compute<T> first,
+                     Compute<T> second, Stream stream, VirtualBlock vblock) {
   using Activation = FusedActivation<Function, kRandom>;
   const Activation activation{{{first, second}}, stream, seed_pointer};
   const ChannelArrays<T> channels(weight, bias, mean, variance, wide);

@@ -11,7 +11,7 @@ from cupy_kernels._ops.conv.cuda.subconvs import SubConv, SubConvAxis
 from cupy_kernels._ops.conv.cuda.views import View
 from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._runtime.signature import Instance
-from cupy_kernels._runtime.tensor_maps import TensorMap, Windows
+from cupy_kernels._runtime.tensor_maps import Im2colBox, TensorMap
 
 # The limits of im2col mode. By the number of spatial axes, the corners of the bounding box lie
 # within this distance of the image's, and a tap's offset is below twice as much.
@@ -124,7 +124,7 @@ class Operand(NamedTuple):
         if isinstance(loader, TmaTiled):
             return TensorMap(kind, shape, byte_strides, rows, loader.major_modes)
         box = ((a.inputs.start, _upper_corner(a), a.stride) for a in subconv[::-1][: loader.axes])
-        return TensorMap(kind, shape, byte_strides, rows, windows=Windows(*zip(*box, strict=True)))
+        return TensorMap(kind, shape, byte_strides, rows, im2col=Im2colBox(*zip(*box, strict=True)))
 
     def coordinates(self, k_major: bool, subconv: SubConv, channels: int) -> TmaOperand:
         """`channels` are the input's, padded to whole k-tiles."""
