@@ -88,7 +88,9 @@ CK_KERNEL conv_depthwise_wgrad(const T* x, const T* dy, Compute<T>* workspace,
           const int tap = n / kPerTap, i = n % kPerTap / kChannels, c = n % kChannels;
           const Real value = row[W::input(col, tap) - W::kFirst][Tile::input_channel(c, i)];
           Real& sum = sums[tap_row * W::kWindow * kPerTap + n];
-          if (is_valid) sum = ieee_fma(value, dy_tile[h][col][c], sum);
+          // ptxas predicates the FMA either way, but a branch for each takes seconds to compile.
+          const Real next = ieee_fma(value, dy_tile[h][col][c], sum);
+          sum = is_valid ? next : sum;
         }
       }
     });
