@@ -18,9 +18,9 @@ from tests.support.templates import FLAG, LONG, OFFSETS, SHORT
 SM90_GEMM = "conv/sm90/implicit_gemm.cu", "conv_implicit_gemm_sm90"
 
 
-def thread_tile(is_backward, channels, is_channels_last, pack):
+def thread_tile(is_backward, channels, is_channels_last, pack, loops=False):
     axes = (Taps(3, 2, 1, 1, tile, is_backward) for tile in (2, 4))
-    return ThreadTile(*axes, *channels, is_channels_last, pack, pack)
+    return ThreadTile(*axes, *channels, is_channels_last, pack, pack, loops)
 
 
 EPILOGUES = [(F16, F16, "Gelu"), (BF16, F32, "Identity"), (F32, F32, "Relu"), (F64, F64, "Selu")]
@@ -55,9 +55,10 @@ TEMPLATES = {
         "T Out Index Config Layouts Function": SM80_GEMMS
     },
     ("conv/depthwise/fprop_dgrad.cu", "conv_depthwise"): {
-        "T Out Function Index Tile kTransposed kLoopFree": [
-            (*EPILOGUES[i], OFFSETS[i % 2], thread_tile(i > 1, *THREAD_TILES[i]), i > 1, i < 2)
+        "T Out Function Index Tile kTransposed kOnePlane": [
+            (*EPILOGUES[i], OFFSETS[i % 2], tile, i > 1, i < 2)
             for i in range(4)
+            for tile in [thread_tile(i > 1, *THREAD_TILES[i], loops=i % 3 == 0)]
         ]
     },
     ("conv/depthwise/wgrad.cu", "conv_depthwise_wgrad"): {
@@ -115,6 +116,7 @@ USUAL = [
     conv((2, 9, 30), (10, 9, 3), "complex64", flip=True),
     conv((8, 102, 13, 13), (102, 1, 3, 3), F32, groups=102, padding=1, activation=FUSED_RANDOM),
     conv((2, 16, 14, 14), (16, 1, 5, 5), F16, LAST, groups=16, padding=2, stride=2),
+    conv((1, 2, 24, 24), (2, 1, 21, 21), F32, groups=2, padding=10),
     conv((2, 6, 16, 16), (9, 2, 3, 3), F16, groups=3, padding=1),
     conv((2, 5, 9, 9), (7, 5, 3, 3), F32, "stepped", stride=2, algo="direct"),
     conv_transpose((2, 24, 7, 7), (24, 10, 4, 4), F16, stride=2, padding=1),

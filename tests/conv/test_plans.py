@@ -77,6 +77,22 @@ def test_each_plan_that_auto_picks(device, launches, monkeypatch, layer, layout,
     assert kernels(launches) == expected
 
 
+LOOPS = {
+    "C order": (Layer(square(24, 21), 1, 1, 2, images=1), F32, FIRST),
+    "channels-last": (Layer(square(12, 23), 1, 1, 4, images=1), F16, LAST),
+    "strided": (Layer((Axis(40, 32, 2, 9, 16), Axis(20, 19, 1, 3, 8)), 1, 2), F64, FIRST),
+    "dilated": (Layer((Axis(30, 25, 2, 30, 27, 3), Axis(9, 21, 1, 10, 10)), 2, 1), F16, LAST),
+    "3-D": (Layer((Axis(3, 2, 1, 1, 0), *square(8, 21)), 1, 1, images=1), BF16, FIRST),
+}
+
+
+@pytest.mark.parametrize(("layer", "dtype", "layout"), LOOPS.values(), ids=LOOPS)
+def test_a_large_window_loops_over_its_rows(device, launches, layer, dtype, layout):
+    run(device, layer, dtype, layout)
+    looping = re.compile(r"conv_depthwise<.*ThreadTile<.*\d, true>, Identity")
+    assert len(list(filter(looping.match, launches))) == 2
+
+
 TILES = [
     *((F16, tile) for tile in sm80_heuristics.TENSOR_OP_TILES),
     *((F32, tile) for tile in sm80_heuristics.WIDE_ACCUMULATOR_TILES),

@@ -22,9 +22,9 @@ CK_DEVICE void load_channels(const T* start, Compute<T> (&values)[kCount]) {
   }
 }
 
-// kLoopFree says that a group has kIn input channels and the window no depth.
+// kOnePlane says that a group has kIn input channels and the window no depth.
 template <class T, class Out, class Index, class Tile, class Function, bool kTransposed,
-          bool kLoopFree>
+          bool kOnePlane>
 CK_KERNEL conv_depthwise(const T* input, const T* w, const T* bias, Out* output,
                          const DepthwiseParams& params, Compute<T> first, Compute<T> second,
                          VirtualBlock vblock) {
@@ -38,8 +38,8 @@ CK_KERNEL conv_depthwise(const T* input, const T* w, const T* bias, Out* output,
   const auto channel_tile = divide(at.channel_tile, params.channel_tiles_per_group);
   const Index group = channel_tile.quotient * Tile::kGroups;
 
-  const int channels = kLoopFree ? Tile::kIn : params.input_channels;
-  const int depth = kLoopFree ? 1 : params.depth.window;
+  const int channels = kOnePlane ? Tile::kIn : params.input_channels;
+  const int depth = kOnePlane ? 1 : params.depth.window;
   const Index tap_stride =
       Tile::kChannelsLast ? Index(params.channel_tiles.value) * kChannels : kChannels;
   const Index plane_stride = H::kWindow * W::kWindow * tap_stride;
@@ -49,7 +49,7 @@ CK_KERNEL conv_depthwise(const T* input, const T* w, const T* bias, Out* output,
 #pragma unroll 1
   for (int d = 0; d < depth; ++d) {
     const Index z = input_position<kTransposed>(params.depth, at.depth, Index(d));
-    if (kTransposed && !kLoopFree && z < 0) continue;
+    if (kTransposed && !kOnePlane && z < 0) continue;
     const TileCoord<Index> origin{at.image, 0, z, at.row * H::kStep, at.col * W::kStep};
 #pragma unroll 1
     for (int channel = 0; channel < channels; channel += Tile::kIn) {

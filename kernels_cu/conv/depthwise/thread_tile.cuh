@@ -14,14 +14,16 @@ namespace ck {
 // kIn of a group's input channels are loaded at once. Several groups require channels-last, and
 // one channel in each. In channels-last, an access moves the channels of one pixel. In C order it
 // moves a pack of pixels, which must divide the row's length and the step between tiles.
+// kLoopsOverRows makes the window's rows a run-time loop too. wgrad cannot use it, since its
+// accumulators are indexed by the tap.
 template <class H, class W, int kGroupCount, int kInputsPerGroup, int kOutputsPerGroup,
-          bool kIsChannelsLast, int kInputPixels, int kOutputPixels>
+          bool kIsChannelsLast, int kInputPixels, int kOutputPixels, bool kRowLoop>
 struct ThreadTile {
   using Height = H;
   using Width = W;
   static constexpr int kGroups = kGroupCount, kIn = kInputsPerGroup, kOut = kOutputsPerGroup;
   static constexpr int kInputChannels = kGroups * kIn, kOutputChannels = kGroups * kOut;
-  static constexpr bool kChannelsLast = kIsChannelsLast;
+  static constexpr bool kChannelsLast = kIsChannelsLast, kLoopsOverRows = kRowLoop;
   static constexpr int kInputPack = kInputPixels, kOutputPack = kOutputPixels;
 
   // The ith input channel of output channel c.
@@ -181,8 +183,8 @@ CK_DEVICE void for_each_row(const Input& input, bool is_valid, Visit visit) {
   // Dilation leaves most rows unread, and unrolling hundreds of those takes NVRTC minutes.
   constexpr int kSpan = H::kLast - H::kFirst + 1, kPairs = H::kWindow * H::kTile;
   constexpr bool kByTaps = kSpan > kPairs;
-#pragma unroll
-  for (int n = 0; n < (kByTaps ? kPairs : kSpan); ++n) {
+  constexpr int kRows = kByTaps ? kPairs : kSpan;
+  const auto visit_row = [&](int n) {
     const int input_h = kByTaps ? H::input(n % H::kTile, n / H::kTile) : H::kFirst + n;
     Real row[W::kLast - W::kFirst + 1][Tile::kInputChannels];
     input.template load<W>(input_h, is_valid, row);
@@ -191,6 +193,13 @@ CK_DEVICE void for_each_row(const Input& input, bool is_valid, Visit visit) {
       const int tap = H::tap(h, input_h);
       if (tap >= 0 && (!kByTaps || n == tap * H::kTile + h)) visit(h, tap, row);
     }
+  };
+  if constexpr (Tile::kLoopsOverRows) {
+#pragma unroll 1
+    for (int n = 0; n < kRows; ++n) visit_row(n);
+  } else {
+#pragma unroll
+    for (int n = 0; n < kRows; ++n) visit_row(n);
   }
 }
 

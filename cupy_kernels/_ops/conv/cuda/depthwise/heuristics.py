@@ -1,8 +1,8 @@
 """Choosing the thread tile of the depthwise kernels, by an estimate of its instructions."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from itertools import product
 from math import gcd, lcm, prod
 from typing import NamedTuple
@@ -10,14 +10,21 @@ from typing import NamedTuple
 from cupy_kernels._blocks.divisor import ceil_div
 from cupy_kernels._blocks.taps import Taps
 from cupy_kernels._blocks.window import WindowAxis
+from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._runtime.signature import Instance
 
 # Limits on one thread's unrolled code: its registers, its FMAs, and the input pixels it spans.
 MAX_REGISTERS = 128
 MAX_FMAS = 2048
 MAX_INPUT_PIXELS = 2048
+# NVRTC's optimizer is quadratic in the unrolled loads: 400 take about 1.5 s, and 4,000 take 25 s.
+MAX_LOADS = 400
+# An activation is inlined for each output, and in float64 it can be hundreds of instructions.
+MAX_FLOAT64_ACTIVATIONS = 16
 # With fewer threads on each SM, smaller tiles are quicker.
 ENOUGH_THREADS = 512
+# In windows.
+TILE_HEIGHTS = 1, 2, 4, 7, 8
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class ThreadTile(Instance):
     is_channels_last: bool
     input_pack: int
     output_pack: int
+    loops_over_rows: bool = False
 
     @property
     def taps(self) -> int:
@@ -44,6 +52,24 @@ class ThreadTile(Instance):
     @property
     def output_elements(self) -> int:
         return self.height.tile * self.width.tile * self.groups * self.outputs
+
+    @property
+    def input_rows(self) -> int:
+        return min(self.height.reads, self.height.window * self.height.tile)
+
+    @property
+    def input_loads(self) -> int:
+        pixels = min(self.width.reads, self.width.window * self.width.tile)
+        return self.input_rows * ceil_div(pixels, self.input_pack)
+
+    @property
+    def output_accesses(self) -> int:
+        packs = self.height.tile * self.width.tile // self.output_pack
+        return packs * (1 if self.is_channels_last else self.outputs)
+
+    @property
+    def unrolled_fraction(self) -> float:
+        return 1 / self.input_rows if self.loops_over_rows else 1
 
     @property
     def fmas(self) -> int:
@@ -69,6 +95,7 @@ class DepthwiseProblem(NamedTuple):
     input_alignment: int
     output_alignment: int
     itemsize: int
+    has_activation: bool
 
     def tiles_in_plane(self, tile: ThreadTile) -> tuple[int, int]:
         rows, cols = (a.size if self.is_transposed else a.outputs for a in self[:2])
@@ -111,12 +138,14 @@ def _width_choices(problem: DepthwiseProblem) -> Iterator[tuple[int, int, int]]:
             yield windows, packs[is_transposed], packs[not is_transposed]
 
 
-def _candidates(problem: DepthwiseProblem) -> Iterator[ThreadTile]:
-    choices = _channel_choices(problem), (1, 2, 4, 7, 8), _width_choices(problem)
-    for channels, rows, (cols, *packs) in product(*choices):
+def _candidates(problem: DepthwiseProblem, heights: Iterable[int]) -> Iterator[ThreadTile]:
+    choices = _channel_choices(problem), heights, _width_choices(problem)
+    for channels, rows, (cols, input_pack, output_pack) in product(*choices):
         height = Taps.of(problem.height, rows, problem.is_transposed)
         width = Taps.of(problem.width, cols, problem.is_transposed)
-        yield ThreadTile(height, width, *channels, problem.is_channels_last, *packs)
+        yield ThreadTile(
+            height, width, *channels, problem.is_channels_last, input_pack, output_pack
+        )
 
 
 def _registers(problem: DepthwiseProblem, tile: ThreadTile) -> int:
@@ -136,12 +165,28 @@ def occupancy(problem: DepthwiseProblem, tile: ThreadTile) -> int:
 
 def _fits(problem: DepthwiseProblem, tile: ThreadTile) -> bool:
     axes = tile.height, tile.width
-    pixels = max(prod(t.reads for t in axes), *(max(t.pad, t.stride) for t in axes))
+    pixels = prod(t.reads for t in axes) * tile.unrolled_fraction
     return (
         _registers(problem, tile) <= MAX_REGISTERS
-        and tile.fmas <= MAX_FMAS
-        and pixels <= MAX_INPUT_PIXELS
+        and tile.fmas * tile.unrolled_fraction <= MAX_FMAS
+        and max(pixels, *(max(t.pad, t.stride) for t in axes)) <= MAX_INPUT_PIXELS
     )
+
+
+def _unrolled_loads(problem: DepthwiseProblem, tile: ThreadTile) -> float:
+    """The load instructions in the kernel's code: of the input, and of the weights or dy."""
+    if problem.is_wgrad:
+        return tile.input_loads + tile.output_accesses
+    channels = tile.groups * tile.outputs
+    is_one_pack = channels.bit_count() == 1 and channels * problem.itemsize <= PACK_BYTES
+    weight_loads = tile.taps * tile.inputs * (1 if is_one_pack else channels)
+    return (tile.input_loads + weight_loads) * tile.unrolled_fraction
+
+
+def _compile_cost(problem: DepthwiseProblem, tile: ThreadTile) -> float:
+    """1 for every tile within the limits on compile time, and more for the others."""
+    activations = tile.output_elements if problem.has_activation and problem.itemsize == 8 else 0
+    return max(1, _unrolled_loads(problem, tile) / MAX_LOADS, activations / MAX_FLOAT64_ACTIVATIONS)
 
 
 def _access_cost(tile: ThreadTile, pack: int, step: int) -> float:
@@ -150,17 +195,15 @@ def _access_cost(tile: ThreadTile, pack: int, step: int) -> float:
 
 
 def _cost(problem: DepthwiseProblem, tile: ThreadTile, sm_count: int) -> float:
-    height, width, loads_weights = tile.height, tile.width, not problem.is_wgrad
-    rows = min(height.reads, height.window * height.tile)
-    loads = rows * ceil_div(min(width.reads, width.window * width.tile), tile.input_pack)
-    stores = height.tile * width.tile // tile.output_pack
-    stores *= 1 if tile.is_channels_last else tile.outputs
-    conversions = rows * width.reads * tile.groups * tile.inputs
+    width, loads_weights = tile.width, not problem.is_wgrad
+    conversions = tile.input_rows * width.reads * tile.groups * tile.inputs
     conversions += tile.taps * tile.weights_per_tap * loads_weights
-    body = tile.fmas + loads * _access_cost(tile, tile.input_pack, width.step)
+    body = tile.fmas + tile.input_loads * _access_cost(tile, tile.input_pack, width.step)
     body += conversions * (problem.itemsize == 2)
     body += 3 * tile.taps * tile.inputs * loads_weights
-    epilogue = stores * _access_cost(tile, tile.output_pack, width.tile) + tile.output_elements + 80
+    body += 8 * tile.input_rows * tile.loops_over_rows
+    epilogue = tile.output_accesses * _access_cost(tile, tile.output_pack, width.tile)
+    epilogue += tile.output_elements + 80
     trips = problem.inputs // tile.inputs
     cost = trips * (body + epilogue) if problem.is_wgrad else trips * body + 2 * epilogue
     threads = problem.planes * problem.channel_tiles(tile) * prod(problem.tiles_in_plane(tile))
@@ -169,6 +212,16 @@ def _cost(problem: DepthwiseProblem, tile: ThreadTile, sm_count: int) -> float:
 
 @lru_cache(maxsize=1024)
 def choose(problem: DepthwiseProblem, sm_count: int) -> ThreadTile | None:
-    """None if the window is too large to unroll."""
-    tiles = (tile for tile in _candidates(problem) if _fits(problem, tile))
-    return min(tiles, key=lambda tile: _cost(problem, tile, sm_count), default=None)
+    """None if the window is too large to unroll.
+
+    If the best tile would be slow to compile, tiles that loop over the window's rows compete too.
+    """
+    cost = partial(_cost, problem, sm_count=sm_count)
+    tiles = [tile for tile in _candidates(problem, TILE_HEIGHTS) if _fits(problem, tile)]
+    best = min(tiles, key=cost, default=None)
+    if best is None or _compile_cost(problem, best) == 1:
+        return best
+    if not problem.is_wgrad:
+        looping = (replace(tile, loops_over_rows=True) for tile in _candidates(problem, [1]))
+        tiles += (tile for tile in looping if _fits(problem, tile))
+    return min(tiles, key=lambda tile: (_compile_cost(problem, tile), cost(tile)))

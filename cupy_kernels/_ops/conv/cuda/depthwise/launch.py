@@ -47,7 +47,8 @@ def _reordered(weights: View, tile: ThreadTile) -> Array:
 
 def convolve(conv: Convolution, input: Array, w: Array, epilogue: Epilogue, output: Array) -> bool:
     order = dense.image_order(output if input.shape[1] == 1 else input)
-    plan = plan_for(conv, input, output, order, is_wgrad=False)
+    has_activation = not epilogue.activation.is_identity
+    plan = plan_for(conv, input, output, order, is_wgrad=False, has_activation=has_activation)
     if plan is None:
         return False
     problem, tile, depth, _ = plan
@@ -68,7 +69,7 @@ def convolve(conv: Convolution, input: Array, w: Array, epilogue: Epilogue, outp
             Index=index_type_for(conv, input, output, w),
             Tile=tile,
             kTransposed=conv.is_transposed,
-            kLoopFree=problem.inputs == tile.inputs and depth == UNIT_AXIS,
+            kOnePlane=problem.inputs == tile.inputs and depth == UNIT_AXIS,
         )
         blocks, values = ceil_div(params.tile_count, THREADS), epilogue_values(epilogue)
         launch = kernel.bind(device_of(output), blocks, THREADS, params=params, **values)

@@ -34,7 +34,7 @@ class DepthwiseParams(NamedTuple):
 
 
 class DepthwisePlan(NamedTuple):
-    """With `rows_as_depth`, the rows of a large 2-D window are a run-time loop, not unrolled."""
+    """With `rows_as_depth`, the rows of a 2-D window that fits no tile become its depth."""
 
     problem: DepthwiseProblem
     tile: ThreadTile
@@ -73,7 +73,12 @@ def _alignment(array: Array, order: list[int]) -> int:
 
 
 def plan_for(
-    conv: Convolution, input: Array, output: Array, order: list[int], is_wgrad: bool
+    conv: Convolution,
+    input: Array,
+    output: Array,
+    order: list[int],
+    is_wgrad: bool,
+    has_activation: bool = False,
 ) -> DepthwisePlan | None:
     for rows_as_depth in (False, True)[: 1 + (conv.axes[0] == UNIT_AXIS)]:
         depth, height, width = conv.axes
@@ -91,6 +96,7 @@ def plan_for(
             _alignment(input, order),
             _alignment(output, order),
             input.itemsize,
+            has_activation,
         )
         if tile := heuristics.choose(problem, device_of(input).sm_count):
             return DepthwisePlan(problem, tile, depth, rows_as_depth)
