@@ -43,9 +43,10 @@ CK_KERNEL split_k_reduce(const Compute<T>* workspace, const T* bias, Out* out, c
   Pack<Out, kWidth> pack;
 #pragma unroll
   for (int c = 0; c < kWidth; ++c) {
-    Real sum = reduce_lanes<kLanes>(totals[c].total, IeeePlus{});
-    if (bias && c < cols_left) sum += widen(bias[at.offset(bias_strides) + c * bias_col_stride]);
-    pack.values[c] = narrow<Out>(Function{{first, second}}.value(sum));
+    const Real sum = reduce_lanes<kLanes>(totals[c].total, IeeePlus{});
+    Real addend = 0;
+    if (bias && c < cols_left) addend = widen(bias[at.offset(bias_strides) + c * bias_col_stride]);
+    pack.values[c] = narrow<Out>(Function{{first, second}}.value(ieee_add(sum, addend)));
   }
   if (!is_valid || lane > 0) return;
   out += at.offset(map.strided);
