@@ -20,8 +20,8 @@ CK_DEVICE unsigned rank_bit(int rank, int ranks) {
 // page view's set. Large sets come first, so that a bucket's partial last tile has little work.
 CK_DEVICE int bin_of(unsigned mask, int ranks) { return ranks <= 5 ? 31 - mask : __clz(mask | 1); }
 
-template <class Index, int kChunkRows>
-CK_KERNEL rank_bucket_rows(const Index* entries, int* row_order, TableLayout layout, int tile_m,
+template <class Entry, int kChunkRows>
+CK_KERNEL rank_bucket_rows(const Entry* entries, int* row_order, TableLayout layout, int tile_m,
                            int chunk_capacity, VirtualBlock vblock) {
   constexpr int kThreads = 1024, kItems = kChunkRows / kThreads;
   struct Shared {
@@ -35,7 +35,7 @@ CK_KERNEL rank_bucket_rows(const Index* entries, int* row_order, TableLayout lay
   };
   auto& shared = *static_cast<Shared*>(dynamic_shared_memory());
   Bucket* buckets = reinterpret_cast<Bucket*>(&shared + 1);
-  const Table<Index> table{entries, layout};
+  const Table<Entry> table{entries, layout};
   const int ranks = table.ranks(), first = vblock.index * kChunkRows, lane = threadIdx.x % 32;
   const int rows = min(kChunkRows, table.rows() - first);
   row_order += int64(vblock.index) * chunk_capacity;

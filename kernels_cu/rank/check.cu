@@ -4,17 +4,17 @@
 
 namespace ck {
 
-template <class Index>
-CK_KERNEL rank_find_bad_row(const Index* entries, int* bad_rows, TableLayout layout,
+template <class Entry>
+CK_KERNEL rank_find_bad_row(const Entry* entries, int* bad_rows, TableLayout layout,
                             VirtualBlock vblock) {
-  const Table<Index> table{entries, layout};
+  const Table<Entry> table{entries, layout};
   int* block_min = static_cast<int*>(dynamic_shared_memory());
   if (threadIdx.x == 0) *block_min = table.rows();
   __syncthreads();
   int thread_min = table.rows();
   for (int slot = global_thread(vblock); slot < table.slots(); slot += grid_threads(vblock)) {
     const auto [row, k] = divide(slot, layout.ranks);
-    const Index rank = table.at(row, 2 * k + 1), peer = table.at(row, 2 * k + 2);
+    const Entry rank = table.at(row, 2 * k + 1), peer = table.at(row, 2 * k + 2);
     if ((max(table.at(row, 0), rank) > table.ranks()) | (rank > 0 && !table.is_row(peer))) {
       thread_min = min(thread_min, row);
     }

@@ -30,8 +30,8 @@ struct GroupSlices {
 
 // One thread block per slice and output tile. `sorted` has the slots by weight block, and `offsets`
 // where each weight block starts among them.
-template <class T, class Index, class Config>
-CK_KERNEL rank_dparam_gemm(const T* x, const T* dy, Compute<T>* partials, const Index* entries,
+template <class T, class Entry, class Config>
+CK_KERNEL rank_dparam_gemm(const T* x, const T* dy, Compute<T>* partials, const Entry* entries,
                            const int* sorted, const int* offsets, TableLayout layout,
                            GroupedSplitK split, Divisor tiles, Divisor n_tiles, int features,
                            int outputs, VirtualBlock vblock) {
@@ -44,7 +44,7 @@ CK_KERNEL rank_dparam_gemm(const T* x, const T* dy, Compute<T>* partials, const 
     int rows[kChunk];
   };
   auto& shared = *static_cast<Shared*>(dynamic_shared_memory());
-  const Table<Index> table{entries, layout};
+  const Table<Entry> table{entries, layout};
   const auto [slice, tile] = divide(vblock.index, tiles);
   const auto [m_tile, n_tile] = divide(tile, n_tiles);
   const int first_m = m_tile * Config::kM, first_n = n_tile * Config::kN;

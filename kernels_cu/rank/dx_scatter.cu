@@ -14,28 +14,28 @@
 
 namespace ck {
 
-template <class T, class Index, class Config>
-CK_KERNEL rank_dx_scatter(const T* dy, const T* param, T* dx, const Index* entries,
+template <class T, class Entry, class Config>
+CK_KERNEL rank_dx_scatter(const T* dy, const T* param, T* dx, const Entry* entries,
                           const int* asymmetry_flags, int* sync_counters, int* histograms,
                           int* lists, Compute<T>* products, Compute<T>* carries, int* carry_keys,
                           TableLayout layout, ShapeKN shape, RadixSortPlan sort,
                           Divisor row_vectors, int batch_size, int flag_count,
                           VirtualBlock vblock) {
   if (is_symmetric(asymmetry_flags, flag_count)) return;
-  const Table<Index> table{entries, layout};
+  const Table<Entry> table{entries, layout};
   GridSync grid(sync_counters);
 
   const int* slots = nullptr;
   for (int pass = 0; pass < sort.passes; ++pass) {
-    using Keys = SlotKeys<Index, int(SlotKey::kPeer)>;
+    using Keys = SlotKeys<Entry, int(SlotKey::kPeer)>;
     const KeyLayout items = Keys::layout_of(table.layout);
     const RadixDigit digit{pass * sort.digit_bits, 1 << sort.digit_bits};
     int* sorted = lists + pass % 2 * (1 + table.slots());
     grid.run(sort.partitions, [&](VirtualBlock task) {
-      radix_histogram<Index, Keys>(entries, slots, histograms, items, digit, task);
+      radix_histogram<Entry, Keys>(entries, slots, histograms, items, digit, task);
     });
     grid.run(sort.partitions, [&](VirtualBlock task) {
-      radix_scatter<Index, Keys>(entries, slots, histograms, sorted, nullptr, items, digit, 0,
+      radix_scatter<Entry, Keys>(entries, slots, histograms, sorted, nullptr, items, digit, 0,
                                  task);
     });
     slots = sorted;

@@ -5,10 +5,10 @@
 
 namespace ck {
 
-template <class T, class Index, int kKey, int kWidth>
-CK_KERNEL rank_expand(const T* source, T* result, const Index* entries, TableLayout layout,
+template <class T, class Entry, int kKey, int kWidth>
+CK_KERNEL rank_expand(const T* source, T* result, const Entry* entries, TableLayout layout,
                       Divisor row_vectors, VirtualBlock vblock) {
-  const Table<Index> table{entries, layout};
+  const Table<Entry> table{entries, layout};
   for (int64 i = global_thread(vblock); i < table.slots() * row_vectors.value;
        i += grid_threads(vblock)) {
     const auto [slot, vector] = divide(i, row_vectors);

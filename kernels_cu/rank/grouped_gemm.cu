@@ -25,8 +25,8 @@ struct ListedRanks {
 };
 
 // Sets peers[i * kM] to the row's peer of rank first_rank + i in this pass. Negative means none.
-template <int kM, class Index>
-CK_DEVICE ListedRanks list_peers(const Table<Index>& table, int row, RankPass pass, int* peers) {
+template <int kM, class Entry>
+CK_DEVICE ListedRanks list_peers(const Table<Entry>& table, int row, RankPass pass, int* peers) {
   // An entry counts up to -1 as it skips the occurrences that earlier passes took.
 #pragma unroll 1
   for (int i = 0; i < min(table.ranks(), 32); ++i) peers[i * kM] = -1 - pass.occurrence;
@@ -61,8 +61,8 @@ CK_DEVICE int scheduled_m_tile(const BandSchedule& schedule, int index) {
   return (first + in_band % chunks) * schedule.chunk_tiles + in_band / chunks;
 }
 
-template <class T, class Index, class Config, bool kBackward>
-CK_KERNEL rank_grouped_gemm(const T* a, const T* param, T* result, const Index* entries,
+template <class T, class Entry, class Config, bool kBackward>
+CK_KERNEL rank_grouped_gemm(const T* a, const T* param, T* result, const Entry* entries,
                             const int* row_order, const int* asymmetry_flags, int* sync_counters,
                             TableLayout layout, ShapeKN shape, BandSchedule schedule,
                             int flag_count, VirtualBlock vblock) {
@@ -77,7 +77,7 @@ CK_KERNEL rank_grouped_gemm(const T* a, const T* param, T* result, const Index* 
   };
   auto& shared = *static_cast<Shared*>(dynamic_shared_memory());
   auto* peers = reinterpret_cast<int(*)[kM]>(&shared + 1);
-  const Table<Index> table{entries, layout};
+  const Table<Entry> table{entries, layout};
   const auto tile = divide(vblock.index, schedule.n_tiles);
   const int ranks = table.ranks(), n = tile.remainder * Config::kN;
   row_order += int64(scheduled_m_tile(schedule, tile.quotient)) * kM;

@@ -34,8 +34,8 @@ template <class Config> class PairBatch {
  public:
   // Takes `count` slots. `capacity` is a power of two that holds them, and the global scratch
   // `products` has that many rows of kN.
-  template <class Index>
-  CK_DEVICE PairBatch(const Table<Index>& table, const int* slots, int count, int capacity,
+  template <class Entry>
+  CK_DEVICE PairBatch(const Table<Entry>& table, const int* slots, int count, int capacity,
                       Real* products)
       : shared_(*static_cast<Shared*>(dynamic_shared_memory())),
         tags_(reinterpret_cast<PairTag*>(&shared_ + 1)),

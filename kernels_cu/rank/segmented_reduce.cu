@@ -7,11 +7,11 @@
 namespace ck {
 
 // One thread per span and kWidth columns. `terms` has a row for each slot.
-template <class T, class Index, int kKey, int kWidth>
-CK_KERNEL rank_reduce_spans(const T* terms, T* result, const Index* entries, const int* sorted,
+template <class T, class Entry, int kKey, int kWidth>
+CK_KERNEL rank_reduce_spans(const T* terms, T* result, const Entry* entries, const int* sorted,
                             Compute<T>* carries, int* carry_keys, TableLayout layout,
                             Divisor row_vectors, int span_size, VirtualBlock vblock) {
-  const Table<Index> table{entries, layout};
+  const Table<Entry> table{entries, layout};
   const ItemList slots{sorted};
   const int64 cols = row_vectors.value * kWidth;
   const int64 tasks = ceil_div(slots.size(), span_size) * row_vectors.value;

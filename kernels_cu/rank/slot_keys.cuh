@@ -5,8 +5,8 @@
 
 namespace ck {
 
-template <class Index, int kKey> struct SlotKeys {
-  const Index* data;
+template <class Entry, int kKey> struct SlotKeys {
+  const Entry* data;
   KeyLayout layout;
 
   static CK_DEVICE KeyLayout layout_of(const TableLayout& table) {
@@ -17,7 +17,7 @@ template <class Index, int kKey> struct SlotKeys {
 
   CK_DEVICE OptionalKey operator()(int slot) const {
     const TableLayout table{layout.row_stride, layout.col_stride, layout.cols, layout.rows};
-    const Pair pair = Table<Index>{data, table}.pair(slot);
+    const Pair pair = Table<Entry>{data, table}.pair(slot);
     return {pair.is_present, key_of<kKey>(pair)};
   }
 };

@@ -4,7 +4,7 @@
 namespace ck {
 
 // A row's first slot with this peer rank, or -1. The search starts where page views put it.
-template <class Index> CK_DEVICE int find_rank(const Table<Index>& table, int row, int rank) {
+template <class Entry> CK_DEVICE int find_rank(const Table<Entry>& table, int row, int rank) {
 #pragma unroll 1
   for (int tried = 0, k = rank; tried < table.ranks(); ++tried) {
     const Pair pair = table.pair(row, k);
@@ -18,17 +18,17 @@ CK_DEVICE bool are_reverses(const Pair& a, const Pair& b) {
   return b.is_present && a.own_rank == b.peer_rank && b.own_rank == a.peer_rank && b.peer == a.row;
 }
 
-template <class Index> CK_DEVICE bool has_reverse(const Table<Index>& table, int slot) {
+template <class Entry> CK_DEVICE bool has_reverse(const Table<Entry>& table, int slot) {
   const Pair pair = table.pair(slot);
   if (slot != pair.row * table.ranks() + find_rank(table, pair.row, pair.peer_rank)) return false;
   const int k = find_rank(table, pair.peer, pair.own_rank);
   return k >= 0 && are_reverses(pair, table.pair(pair.peer, k));
 }
 
-template <class Index>
-CK_KERNEL rank_find_asymmetry(const Index* entries, int* asymmetry_flags, TableLayout layout,
+template <class Entry>
+CK_KERNEL rank_find_asymmetry(const Entry* entries, int* asymmetry_flags, TableLayout layout,
                               VirtualBlock vblock) {
-  const Table<Index> table{entries, layout};
+  const Table<Entry> table{entries, layout};
   const int per_block = ceil_div(table.slots(), vblock.count), first = vblock.index * per_block;
   // The fast path expects rank k in slot k, as in page views. It has no branch, so loads overlap.
   const auto passes_fast_path = [&](int i) {

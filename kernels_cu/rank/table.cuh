@@ -33,23 +33,24 @@ template <int kKey> CK_DEVICE int key_of(const Pair& pair) {
   return SlotKey(kKey) == SlotKey::kWeightBlock ? pair.weight_block : pair.peer;
 }
 
-template <class Index> struct Table {
-  const Index* entries;
+// Entry is the table's integer type.
+template <class Entry> struct Table {
+  const Entry* entries;
   TableLayout layout;
 
   CK_DEVICE int rows() const { return layout.rows; }
   CK_DEVICE int ranks() const { return layout.ranks.value; }
   CK_DEVICE int slots() const { return rows() * ranks(); }
 
-  CK_DEVICE Index at(int row, int col) const {
+  CK_DEVICE Entry at(int row, int col) const {
     return entries[row * layout.row_stride + col * layout.col_stride];
   }
 
-  CK_DEVICE bool is_rank(Index value) const { return 1 <= value && value <= ranks(); }
-  CK_DEVICE bool is_row(Index value) const { return uint64(value) < uint64(rows()); }
+  CK_DEVICE bool is_rank(Entry value) const { return 1 <= value && value <= ranks(); }
+  CK_DEVICE bool is_row(Entry value) const { return uint64(value) < uint64(rows()); }
 
   CK_DEVICE Pair pair(int row, int k) const {
-    const Index own = at(row, 0), rank = at(row, 2 * k + 1), peer = at(row, 2 * k + 2);
+    const Entry own = at(row, 0), rank = at(row, 2 * k + 1), peer = at(row, 2 * k + 2);
     const int own_rank = is_rank(own) ? int(own) - 1 : -1;
     const int peer_rank = is_rank(rank) ? int(rank) - 1 : -1;
     const bool is_present = is_rank(own) & is_rank(rank) & is_row(peer);

@@ -13,13 +13,13 @@ from tests.support.cases import BF16, F16, F32, F64
 from tests.support.templates import LONG, OFFSETS, SHORT
 
 CONFIGS = {
-    "T Index Config": [
+    "T Entry Config": [
         (
             dtype,
-            np.dtype(index),
+            np.dtype(entry),
             Sm80Config(dtype, math, 64, n, 128 // dtype.itemsize, *warp, 2),
         )
-        for dtype, index, math, n, warp in [
+        for dtype, entry, math, n, warp in [
             (F32, "int32", MathMode.TF32X3, 64, (32, 32)),
             (F32, "uint32", MathMode.TENSOR_OP, 32, (16, 32)),
             (F16, "int64", MathMode.TENSOR_OP, 128, (32, 64)),
@@ -34,26 +34,26 @@ DIRECTED_CONFIGS = {
     f"{names} kBackward": [(*values, i % 2 == 0) for i, values in enumerate(configs)]
     for names, configs in CONFIGS.items()
 }
-INDICES = {"Index": [SHORT, np.dtype(np.uint64)]}
+ENTRIES = {"Entry": [SHORT, np.dtype(np.uint64)]}
 VECTORS = {"T kWidth": [(F16, 4), (F64, 1)]}
 SORTED = {"Element Keys": [(SHORT, SlotKeys(SHORT, 0)), (LONG, SlotKeys(LONG, 1))]}
 TEMPLATES = {
     ("rank/grouped_gemm.cu", "rank_grouped_gemm"): DIRECTED_CONFIGS,
     ("rank/dx_scatter.cu", "rank_dx_scatter"): CONFIGS,
-    ("rank/symmetry.cu", "rank_find_asymmetry"): INDICES,
+    ("rank/symmetry.cu", "rank_find_asymmetry"): ENTRIES,
     ("rank/dparam.cu", "rank_dparam_gemm"): CONFIGS,
     ("rank/dparam.cu", "rank_dparam_reduce"): {"T": [F16, F64]},
-    ("rank/check.cu", "rank_find_bad_row"): INDICES,
+    ("rank/check.cu", "rank_find_bad_row"): ENTRIES,
     ("rank/bucket_rows.cu", "rank_bucket_rows"): {
-        "Index kChunkRows": [(SHORT, 1024), (LONG, 2048)]
+        "Entry kChunkRows": [(SHORT, 1024), (LONG, 2048)]
     },
     ("rank/slot_keys.cuh common/sort/radix_sort.cu", "radix_histogram"): SORTED,
     ("rank/slot_keys.cuh common/sort/radix_sort.cu", "radix_scatter"): SORTED,
     ("rank/slot_keys.cuh common/sort/offsets.cu", "segment_offsets"): SORTED,
     ("rank/segmented_reduce.cu", "rank_reduce_spans"): VECTORS
-    | {"Index kKey": [(SHORT, 0), (LONG, 1)]},
+    | {"Entry kKey": [(SHORT, 0), (LONG, 1)]},
     ("rank/segmented_reduce.cu", "rank_reduce_carries"): VECTORS,
-    ("rank/expand.cu", "rank_expand"): VECTORS | {"Index kKey": [(SHORT, 0), (LONG, 1)]},
+    ("rank/expand.cu", "rank_expand"): VECTORS | {"Entry kKey": [(SHORT, 0), (LONG, 1)]},
     ("rank/page_views.cu", "rank_join_page_views"): {"Id Rank": [(SHORT, LONG), (LONG, SHORT)]},
     ("rank/page_views.cu", "rank_write_table"): {"Rank": OFFSETS},
 }

@@ -19,7 +19,7 @@ def expand(source: Array, cells: Array, expanded: Array, *, by_block: bool) -> N
     cols = expanded.size // table.slots
     with dense.written(expanded) as result:
         width = vector_width((cols,), source, result)
-        template = {"T": source.dtype, "Index": cells.dtype, "kKey": int(key), "kWidth": width}
+        template = {"T": source.dtype, "Entry": cells.dtype, "kKey": int(key), "kWidth": width}
         Kernel("rank/expand.cu", "rank_expand", THREADS, **template).bind(
             table.device,
             ceil_div(result.size // width, THREADS),
@@ -47,7 +47,7 @@ def merge(expanded: Array, cells: Array, merged: Array, *, by_block: bool) -> No
         sizes = {"row_vectors": Divisor.of(cols // width), "span_size": span_size}
         blocks = ceil_div(carries.size // width, 2 * THREADS)
         Kernel(
-            _REDUCE, "rank_reduce_spans", THREADS, Index=cells.dtype, kKey=int(key), **template
+            _REDUCE, "rank_reduce_spans", THREADS, Entry=cells.dtype, kKey=int(key), **template
         ).bind(table.device, blocks, THREADS, 0, layout=table.layout, **sizes)(
             values, result, cells, sorted_slots, carries, carry_keys
         )

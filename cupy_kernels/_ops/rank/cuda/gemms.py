@@ -16,7 +16,7 @@ from cupy_kernels._types import Array, compute_dtype
 
 def _kernel(file: str, name: str, resources: GemmResources, table: Table, **more: Any) -> Kernel:
     config = resources.config
-    template = {"T": config.dtype, "Index": table.entries.dtype, "Config": config} | more
+    template = {"T": config.dtype, "Entry": table.entries.dtype, "Config": config} | more
     return Kernel(f"rank/{file}", name, config.threads, resources.occupancy, **template)
 
 

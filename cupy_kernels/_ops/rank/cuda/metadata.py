@@ -61,7 +61,7 @@ class TableMetadata:
 
     def _bucket_rows(self) -> PendingLaunch:
         table, (chunk_rows, chunk_tiles, chunks) = self.table, self.chunks
-        template = {"Index": table.entries.dtype, "kChunkRows": chunk_rows}
+        template = {"Entry": table.entries.dtype, "kChunkRows": chunk_rows}
         return PendingLaunch(
             Kernel("rank/bucket_rows.cu", "rank_bucket_rows", BUCKET_THREADS, **template),
             chunks,
@@ -73,7 +73,7 @@ class TableMetadata:
     def _find_asymmetry(self) -> PendingLaunch:
         entries, flags = self.table.entries, self.asymmetry_flags
         return PendingLaunch(
-            Kernel("rank/symmetry.cu", "rank_find_asymmetry", BUCKET_THREADS, Index=entries.dtype),
+            Kernel("rank/symmetry.cu", "rank_find_asymmetry", BUCKET_THREADS, Entry=entries.dtype),
             len(flags),
             0,
             (entries, flags),

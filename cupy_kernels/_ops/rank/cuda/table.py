@@ -89,7 +89,7 @@ def check_table(function: str, cells: Array) -> None:
     """Raises for the first bad row of the table `cells`. Synchronizes the stream."""
     table = Table(cells)
     blocks = min(ceil_div(table.slots, THREADS), 16 * table.device.sm_count)
-    kernel = Kernel("rank/check.cu", "rank_find_bad_row", THREADS, Index=cells.dtype)
+    kernel = Kernel("rank/check.cu", "rank_find_bad_row", THREADS, Entry=cells.dtype)
     bad_rows = table.empty_ints(blocks)
     kernel.bind(table.device, blocks, THREADS, INT32.itemsize, layout=table.layout)(cells, bad_rows)
     recording.perform(partial(_raise_first, function), bad_rows, cells)
