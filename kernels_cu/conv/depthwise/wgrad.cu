@@ -42,6 +42,17 @@ CK_DEVICE void reduce_weight_tiles(Real (&sums)[kCount], Write write) {
   }
 }
 
+// Both forms become a predicated FMA. A thousand branches take seconds to compile, so float32
+// selects. In float64 a select would cost two instructions, and tiles are half the size.
+template <class Real> CK_DEVICE void fma_if(bool is_valid, Real a, Real b, Real& sum) {
+  if constexpr (sizeof(Real) == 8) {
+    if (is_valid) sum = ieee_fma(a, b, sum);
+  } else {
+    const Real next = ieee_fma(a, b, sum);
+    sum = is_valid ? next : sum;
+  }
+}
+
 // kRagged says that tiles reach past dy. Such pixels are skipped, since x may be infinite there.
 template <class T, class Index, class Tile, int kWeightTiles, bool kRagged>
 CK_KERNEL conv_depthwise_wgrad(const T* x, const T* dy, Compute<T>* workspace,
@@ -88,9 +99,7 @@ CK_KERNEL conv_depthwise_wgrad(const T* x, const T* dy, Compute<T>* workspace,
           const int tap = n / kPerTap, i = n % kPerTap / kChannels, c = n % kChannels;
           const Real value = row[W::input(col, tap) - W::kFirst][Tile::input_channel(c, i)];
           Real& sum = sums[tap_row * W::kWindow * kPerTap + n];
-          // ptxas predicates the FMA either way, but a branch for each takes seconds to compile.
-          const Real next = ieee_fma(value, dy_tile[h][col][c], sum);
-          sum = is_valid ? next : sum;
+          fma_if(is_valid, value, dy_tile[h][col][c], sum);
         }
       }
     });
