@@ -161,7 +161,7 @@ OLDER = {
 }
 
 
-def _layer(draws, groups, sources, targets):
+def _layer(draws, groups, in_channels, out_channels):
     window, options, image = draws.window(draws.image())
     dtype, layout = draws.form()
     dtype = draws.pick(*[dtype] * 9, "complex64")
@@ -171,11 +171,11 @@ def _layer(draws, groups, sources, targets):
         "algo": draws.pick(*["auto"] * 6, "direct", "implicit_gemm"),
         "activation": None if dtype == "complex64" else draws.activation(),
     }
-    x = draws.size(64), groups * sources, *image
+    x = draws.size(64), groups * in_channels, *image
     if draws.pick(False, False, True):
-        w = groups * sources, targets, *window
+        w = groups * in_channels, out_channels, *window
         return conv_transpose(x, w, dtype, layout, **options)
-    return conv(x, (groups * targets, sources, *window), dtype, layout, **options)
+    return conv(x, (groups * out_channels, in_channels, *window), dtype, layout, **options)
 
 
 def draw_conv(draws):

@@ -1,4 +1,4 @@
-"""Convolution from its definition, by a table of which cell each output and tap meet."""
+"""Convolution from its definition, by a table of which pixel each output reads through each tap."""
 
 from math import prod
 from typing import NamedTuple
@@ -33,11 +33,11 @@ class Axis(NamedTuple):
         return self.room // self.stride + 1
 
     @property
-    def cells(self):
+    def positions(self):
         """(output, tap), where `size` stands for padding."""
         outputs, taps = np.ogrid[: self.outputs, : self.window]
-        cells = outputs * self.stride + taps * self.dilation - self.low
-        return np.where((cells >= 0) & (cells < self.size), cells, self.size)
+        positions = outputs * self.stride + taps * self.dilation - self.low
+        return np.where((positions >= 0) & (positions < self.size), positions, self.size)
 
 
 def square(size, window, stride=1):
@@ -56,11 +56,11 @@ def random_array(random, shape, dtype, layout="contiguous", **spread):
 
 
 class Layer(NamedTuple):
-    """`sources` and `targets` are the channels of x and of y in one group of the plain conv."""
+    """The channels are those of x and of y in one group of the plain conv."""
 
     axes: tuple[Axis, ...]
-    sources: int
-    targets: int
+    in_channels: int
+    out_channels: int
     groups: int = 1
     images: int = 2
     flip: bool = False
@@ -72,9 +72,9 @@ class Layer(NamedTuple):
             *((a.size, a.window, a.outputs) for a in self.axes), strict=True
         )
         return (
-            (self.images, self.groups * self.sources, *sizes),
-            (self.groups * self.targets, self.sources, *windows),
-            (self.images, self.groups * self.targets, *outputs),
+            (self.images, self.groups * self.in_channels, *sizes),
+            (self.groups * self.out_channels, self.in_channels, *windows),
+            (self.images, self.groups * self.out_channels, *outputs),
         )
 
     @property
@@ -96,22 +96,22 @@ class Layer(NamedTuple):
         return [random_array(random, shape, dtype, layout, **spread) for shape, layout in pairs]
 
     def _table(self):
-        """(output, tap) to the flat cell in an image with one more cell on each axis."""
+        """(output, tap) to the flat pixel in an image with one more pixel on each axis."""
         table = np.zeros((1, 1), int)
         for axis in self.axes:
-            cells = axis.cells[:, ::-1] if self.flip else axis.cells
-            table = table[:, None, :, None] * (axis.size + 1) + cells[None, :, None, :]
+            positions = axis.positions[:, ::-1] if self.flip else axis.positions
+            table = table[:, None, :, None] * (axis.size + 1) + positions[None, :, None, :]
             table = table.reshape(table.shape[0] * axis.outputs, -1)
         return table
 
     def _patches(self, x):
         padded = np.pad(x, [(0, 0)] * 2 + [(0, 1)] * len(self.axes))
-        return padded.reshape(self.images, self.groups, self.sources, -1)[..., self._table()]
+        return padded.reshape(self.images, self.groups, self.in_channels, -1)[..., self._table()]
 
     def _grouped(self, w=None, y=None):
         if y is None:
-            return w.reshape(self.groups, self.targets, self.sources, -1)
-        return y.reshape(self.images, self.groups, self.targets, -1)
+            return w.reshape(self.groups, self.out_channels, self.in_channels, -1)
+        return y.reshape(self.images, self.groups, self.out_channels, -1)
 
     def forward(self, x, w):
         y = np.einsum("ngcot,gkct->ngko", self._patches(x), self._grouped(w), optimize=True)

@@ -23,7 +23,7 @@ LAYERS = {
 
 def run_and_check(backend, function, layer, algo, mode, dtype, layout):
     random = np.random.default_rng(0)
-    x, w, dy = layer.arrays(random, dtype, [layout] * 3, scale=layer.sources**-0.25)
+    x, w, dy = layer.arrays(random, dtype, [layout] * 3, scale=layer.in_channels**-0.25)
     options = layer.options
     if function is ck.conv_transpose:
         x, dy, options = dy, x, layer.transposed_options

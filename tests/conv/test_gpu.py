@@ -20,7 +20,7 @@ def test_agrees_with_torch(torch, native, layer, is_transposed, algo, dtype, ran
     x, y = (y, x) if is_transposed else (x, y)
     options = layer.transposed_options if is_transposed else layer.options
     shared = {key: value for key, value in options.items() if key not in ("padding", "flip")}
-    edges = [cells for axis in reversed(layer.axes) for cells in (axis.low, axis.high)]
+    edges = [pad for axis in reversed(layer.axes) for pad in (axis.low, axis.high)]
 
     def theirs(x, w, bias):
         w = w.flip(list(range(2, w.ndim))) if layer.flip else w

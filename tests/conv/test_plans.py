@@ -151,8 +151,8 @@ def test_indices_of_64_bits(device, launches, monkeypatch, name):
 def test_dw_of_a_stem_is_widened_and_folded(device, launches, axis, layout):
     layer = Layer((Axis(6, 3, 2, 1, 1), axis), 3, 24)
     x, w, dy = layer.arrays(np.random.default_rng(0), F16, [layout] * 3)
-    # Only an added tap can reach the last cell.
-    x[..., -1] = np.inf if axis.cells.max() < x.shape[-1] - 1 else 1
+    # Only an added tap can reach the last pixel.
+    x[..., -1] = np.inf if axis.positions.max() < x.shape[-1] - 1 else 1
     dw = device.call(ck.conv_backward_weight, dy, x, w_shape=w.shape, **layer.options)
     assert_product(dw, layer.weights, x, dy)
     assert not OWN_KERNEL.match(launches[-1])

@@ -27,8 +27,8 @@ void wait_for_warpgroup(int line);
 void give_way(bool is_first, int line);
 // Waits for the warp, and returns the 32 values that its lanes posted.
 const unsigned long long* exchange_in_warp(unsigned long long value, int line);
-// tensor_cores.cpp. `a` and `b` are a lane's words of one mma, with `parts` numbers in each.
-void multiply_in_warp(float* sums, const float* a, const float* b, int parts);
+// tensor_cores.cpp. `a` and `b` are a lane's words of one mma, with `per_word` values each.
+void multiply_in_warp(float* sums, const float* a, const float* b, int per_word);
 void multiply_in_warp(double* sums, const double* a, double b);
 void ldmatrix(unsigned* words, const void* row, bool transposes);
 void* shared_memory();

@@ -16,25 +16,27 @@ void emulator::ldmatrix(unsigned* words, const void* row, bool transposes) {
   }
 }
 
-void emulator::multiply_in_warp(float* sums, const float* a, const float* b, int parts) {
+void emulator::multiply_in_warp(float* sums, const float* a, const float* b, int per_word) {
   // Two of each, since the first lane reaches the next mma before the last has a_tiles this one.
   static float a_tiles[2][16][16], b_tiles[2][8][16];
   static bool turns[32];
   const int lane = threadIdx.x % 32, group = lane / 4, member = lane % 4;
   const bool turn = turns[lane];
-  for (int i = 0; i < parts; ++i) {
-    const auto k_of = [&](int half) { return (member + 4 * half) * parts + i; };
+  for (int i = 0; i < per_word; ++i) {
+    const auto k_of = [&](int half) { return (member + 4 * half) * per_word + i; };
     for (int word = 0; word < 4; ++word) {
-      a_tiles[turn][group + word % 2 * 8][k_of(word / 2)] = a[word * parts + i];
+      a_tiles[turn][group + word % 2 * 8][k_of(word / 2)] = a[word * per_word + i];
     }
-    for (int word = 0; word < 2; ++word) b_tiles[turn][group][k_of(word)] = b[word * parts + i];
+    for (int word = 0; word < 2; ++word) {
+      b_tiles[turn][group][k_of(word)] = b[word * per_word + i];
+    }
   }
   exchange_in_warp(0, __LINE__);
   turns[lane] = !turn;
   for (int i = 0; i < 4; ++i) {
     const float *row = a_tiles[turn][group + i / 2 * 8], *col = b_tiles[turn][2 * member + i % 2];
     double sum = sums[i];
-    for (int k = 0; k < 8 * parts; ++k) sum += double(row[k]) * col[k];
+    for (int k = 0; k < 8 * per_word; ++k) sum += double(row[k]) * col[k];
     sums[i] = __builtin_isinf(float(sum)) ? sum : toward_zero(sum);
   }
 }

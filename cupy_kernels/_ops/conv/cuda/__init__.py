@@ -1,4 +1,4 @@
-"""Convolution on the GPU. Targets must not be empty, and must overlap nothing."""
+"""Convolution on the GPU. Outputs must not be empty, and must overlap nothing."""
 
 from cupy_kernels._ops.conv.cuda.complex import bias_gradient, convolve, weight_gradient
 
