@@ -21,8 +21,8 @@ _COMMAND = (
     # A misaligned access faults on a GPU.
     *("-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"),
 )
-# Fortified longjmp refuses to change stacks.
-FOR_SCHEDULER = ("-O2", "-U_FORTIFY_SOURCE")
+# The fibers switch stacks, which control-flow protection forbids.
+FOR_SCHEDULER = ("-O3", "-fcf-protection=none")
 # Most kernels take longer to compile than to run, and these passes cost more than they gain.
 _SKIPPED_PASSES = """cprop-registers dse forward-propagate if-conversion if-conversion2 ipa-modref
 ivopts move-loop-invariants shrink-wrap thread-jumps tree-bit-ccp tree-dominator-opts tree-dse

@@ -205,8 +205,8 @@ inline unsigned short half_of(unsigned word, bool is_high) { return word >> 16 *
 inline float half_bits_to_float(unsigned short bits) {
   const int exponent = bits >> 10 & 31, fraction = bits & 1023;
   const float size = exponent == 31 ? (fraction ? __builtin_nanf("") : __builtin_inff())
-                     : exponent     ? __builtin_ldexpf(1024 + fraction, exponent - 25)
-                                    : __builtin_ldexpf(fraction, -24);
+                     : exponent     ? __uint_as_float((exponent + 112) << 23 | fraction << 13)
+                                    : fraction * 0x1p-24f;
   return bits >> 15 ? -size : size;
 }
 
@@ -215,8 +215,8 @@ inline unsigned short float_to_half_bits(float value) {
   const float size = __builtin_fabsf(value);
   if (size != size) return 0x7fff;
   if (size >= 65520) return sign | 0x7c00;
-  const int exponent = max(__builtin_ilogbf(size), -14);
-  const int steps = __builtin_rintf(__builtin_ldexpf(size, 10 - exponent));
+  const int exponent = max(int(__float_as_uint(size) >> 23) - 127, -14);
+  const int steps = __builtin_rintf(size * __uint_as_float((127 + 10 - exponent) << 23));
   return sign | (((exponent + 14) << 10) + steps);
 }
 

@@ -34,7 +34,7 @@ constexpr int kFloat32 = 7, kTf32 = 11, kInvalidValue = 1;
 int itemsize(int kind) { return kind == kFloat32 || kind == kTf32 ? 4 : 2; }
 
 // An address of shared memory under the 128-byte swizzle.
-char* swizzled(unsigned at) { return ck::shared_pointer<char>(at ^ (at >> 3 & 0x70)); }
+unsigned swizzled(unsigned at) { return at ^ (at >> 3 & 0x70); }
 
 bool describe(Map& map, int kind, int rank, const char* start, const uint64_t* sizes,
               const uint64_t* strides, const uint32_t* steps) {
@@ -76,14 +76,18 @@ float number(emulator::Kind kind, unsigned bits) {
   return __uint_as_float(kind == emulator::Kind::kTf32 ? bits & 0xffffe000 : bits << 16);
 }
 
-float element(emulator::Kind kind, uint64_t descriptor, bool k_major, int mn, int k) {
+// Reads the K values of row `mn` of an operand in shared memory.
+void read_k(double* values, emulator::Kind kind, uint64_t descriptor, bool k_major, int mn) {
   const auto field = [&](int shift) { return unsigned(descriptor >> shift & 0x3fff) * 16; };
   const int size = kind == emulator::Kind::kTf32 ? 4 : 2;
-  const int row = k_major ? mn : k, col = k_major ? k : mn % 64;
   const unsigned square = field(0) + (k_major ? 0 : mn / 64 * field(16));
-  unsigned bits = 0;
-  std::memcpy(&bits, swizzled(square + row / 8 * field(32) + row % 8 * 128 + col * size), size);
-  return number(kind, bits);
+  const char* shared = ck::shared_pointer<char>(0);
+  for (int k = 0; k < 32 / size; ++k) {
+    const unsigned row = k_major ? mn : k, col = k_major ? k : mn % 64;
+    const char* at = shared + swizzled(square + row / 8 * field(32) + row % 8 * 128 + col * size);
+    const unsigned bits = size == 4 ? emulator::read<uint32_t>(at) : emulator::read<uint16_t>(at);
+    values[k] = number(kind, bits);
+  }
 }
 
 }  // namespace
@@ -138,7 +142,7 @@ void emulator::tma_load(void* shared, const void* description, void* barrier, co
       at[i] += offsets[i - 1] & (map.rank == 4 ? 255 : 31);
     }
     for (int byte = 0; byte < 128; byte += itemsize(map.kind), ++at[0]) {
-      copy_element(swizzled(address + 128 * row + byte), map, at);
+      copy_element(ck::shared_pointer<char>(swizzled(address + 128 * row + byte)), map, at);
     }
     offsets ? next_window(first, map) : void(++first[map.axis]);
   }
@@ -163,22 +167,28 @@ void emulator::wgmma(const Wgmma& own) {
   const auto of = [&](int lane) { return reinterpret_cast<const Wgmma*>(posted[lane]); };
   const int k_size = own.kind == Kind::kTf32 ? 8 : 16, top = threadIdx.x / 32 % 4 * 16;
   if (threadIdx.x % 32 == 0) {
-    double a[16][16], b[16];
-    for (int n = 0; n < 16 * k_size; ++n) {
-      const int row = n / k_size, k = n % k_size;
-      a[row][k] = own.a_fragment
-                      ? number(own.kind, of(row % 8 * 4 + k % 4)->a_fragment[row / 8 + k / 4 * 2])
-                      : element(own.kind, own.a, own.a_k_major, top + row, k);
+    // A is kept transposed, so that the loop over its rows vectorizes.
+    double a[16][16], line[16];
+    for (int row = 0; row < 16; ++row) {
+      if (!own.a_fragment) read_k(line, own.kind, own.a, own.a_k_major, top + row);
+      for (int k = 0; k < k_size; ++k) {
+        const unsigned* fragment = of(row % 8 * 4 + k % 4)->a_fragment;
+        a[k][row] = own.a_fragment ? number(own.kind, fragment[row / 8 + k / 4 * 2]) : line[k];
+      }
     }
     for (int col = 0; col < own.n; ++col) {
+      read_k(line, own.kind, own.b, own.b_k_major, col);
+      float* d[16];
+      double sums[16];
+      for (int row = 0; row < 16; ++row) {
+        d[row] = of(row % 8 * 4 + col % 8 / 2)->d + col / 8 * 4 + row / 8 * 2 + col % 2;
+        sums[row] = own.accumulates ? *d[row] : 0;
+      }
       for (int k = 0; k < k_size; ++k) {
-        b[k] = element(own.kind, own.b, own.b_k_major, col, k);
+        for (int row = 0; row < 16; ++row) sums[row] += a[k][row] * line[k];
       }
       for (int row = 0; row < 16; ++row) {
-        float& total = of(row % 8 * 4 + col % 8 / 2)->d[col / 8 * 4 + row / 8 * 2 + col % 2];
-        double sum = own.accumulates ? total : 0;
-        for (int k = 0; k < k_size; ++k) sum += a[row][k] * b[k];
-        total = __builtin_isinf(float(sum)) ? sum : toward_zero(sum);
+        *d[row] = __builtin_isinf(float(sums[row])) ? sums[row] : toward_zero(sums[row]);
       }
     }
   }

@@ -1,7 +1,6 @@
 // Runs a grid on one CPU thread, with a fiber for each CUDA thread.
 // A warp runs as far as it can before the next one starts, and odd blocks run their threads
 // backwards, so a missing barrier shows as a wrong result. Warp operations need all 32 lanes.
-#include <setjmp.h>
 #include <ucontext.h>
 
 #include <algorithm>
@@ -20,8 +19,11 @@ constexpr unsigned char kPoison = 0xff;
 
 enum class State { kReady, kWaiting, kAtWarpBarrier, kAtBlockBarrier, kAtClusterBarrier, kDone };
 
+// What __builtin_setjmp saves. Unlike swapcontext, it makes no system call.
+using Context = void* [5];
+
 struct Fiber {
-  jmp_buf place;
+  Context context;
   void* stack;
   bool is_idle;
   State state;
@@ -40,19 +42,21 @@ Fiber* fibers;
 unsigned char* shared;
 unsigned long long exchanged[kMaxThreads];
 int warpgroup_arrivals[kMaxThreads / 128];
-jmp_buf scheduler;
+Context scheduler;
 void (*run_thread)(void**);
 void** arguments;
 // Whether any warp has got further in this turn of the block.
 bool has_moved;
 
-// _setjmp switches without the system call that swapcontext makes.
+// It must not be inlined, and its callers must assume that it clobbers every scratch register.
+__attribute__((noipa)) void switch_to(Context context) { __builtin_longjmp(context, 1); }
+
 void pause(State state, int line) {
   Fiber& fiber = fibers[threadIdx.x];
   fiber.state = state;
   fiber.line = line;
   has_moved |= state != State::kWaiting;
-  if (!_setjmp(fiber.place)) _longjmp(scheduler, 1);
+  if (!__builtin_setjmp(fiber.context)) switch_to(scheduler);
 }
 
 void serve() {
@@ -66,12 +70,13 @@ void serve() {
 void resume(int thread, bool afresh) {
   Fiber& fiber = fibers[thread];
   threadIdx.x = thread;
-  if (_setjmp(scheduler)) return;
-  if (!afresh) _longjmp(fiber.place, 1);
+  if (__builtin_setjmp(scheduler)) return;
+  if (!afresh) switch_to(fiber.context);
   static ucontext_t context;
   if (!fiber.stack) fiber.stack = std::malloc(kStackBytes);
   getcontext(&context);
-  context.uc_stack = {fiber.stack, 0, kStackBytes};
+  // Staggered, so that the tops of the stacks do not all compete for one cache set.
+  context.uc_stack = {fiber.stack, 0, size_t(kStackBytes - thread % 32 * 128)};
   makecontext(&context, serve, 0);
   setcontext(&context);
 }

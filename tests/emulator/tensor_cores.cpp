@@ -17,8 +17,8 @@ void emulator::ldmatrix(unsigned* words, const void* row, bool transposes) {
 }
 
 void emulator::multiply_in_warp(float* sums, const float* a, const float* b, int per_word) {
-  // Two of each, since the first lane reaches the next mma before the last has a_tiles this one.
-  static float a_tiles[2][16][16], b_tiles[2][8][16];
+  // Two of each, since the first lane reaches the next mma before the last has left this one.
+  static double a_tiles[2][16][16], b_tiles[2][8][16];
   static bool turns[32];
   const int lane = threadIdx.x % 32, group = lane / 4, member = lane % 4;
   const bool turn = turns[lane];
@@ -33,12 +33,13 @@ void emulator::multiply_in_warp(float* sums, const float* a, const float* b, int
   }
   exchange_in_warp(0, __LINE__);
   turns[lane] = !turn;
-  for (int i = 0; i < 4; ++i) {
-    const float *row = a_tiles[turn][group + i / 2 * 8], *col = b_tiles[turn][2 * member + i % 2];
-    double sum = sums[i];
-    for (int k = 0; k < 8 * per_word; ++k) sum += double(row[k]) * col[k];
-    sums[i] = __builtin_isinf(float(sum)) ? sum : toward_zero(sum);
+  double d[] = {sums[0], sums[1], sums[2], sums[3]};
+  for (int k = 0; k < 8 * per_word; ++k) {
+    for (int i = 0; i < 4; ++i) {
+      d[i] += a_tiles[turn][group + i / 2 * 8][k] * b_tiles[turn][2 * member + i % 2][k];
+    }
   }
+  for (int i = 0; i < 4; ++i) sums[i] = __builtin_isinf(float(d[i])) ? d[i] : toward_zero(d[i]);
 }
 
 void emulator::multiply_in_warp(double* sums, const double* a, double b) {

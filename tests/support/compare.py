@@ -24,9 +24,11 @@ def assert_within(got, exact, bound):
     with np.errstate(all="ignore"):
         rounding = np.maximum(np.abs(exact) * float(info.eps), float(info.smallest_subnormal)) / 2
         allowed = bound + rounding + 256 * float(np.finfo(compute_type(got.dtype)).smallest_normal)
-        rounded, got = exact.astype(got.dtype).astype(np.float64), got.astype(np.float64)
-        is_same = (got == rounded) | (np.isnan(got) & np.isnan(exact))
-        is_right = is_same | (np.isfinite(exact) & (np.abs(got - exact) <= allowed))
+        dtype, got = got.dtype, got.astype(np.float64)
+        is_right = np.isfinite(exact) & (np.abs(got - exact) <= allowed)
+        if not is_right.all():
+            rounded = exact.astype(dtype).astype(np.float64)
+            is_right |= (got == rounded) | (np.isnan(got) & np.isnan(exact))
     if not is_right.all():
         at = tuple(map(int, np.argwhere(~is_right)[0]))
         raise AssertionError(
