@@ -162,7 +162,7 @@ def test_random_numbers_past_2_to_the_32_elements(gpu, function):
 def test_lanes_share_a_window_only_while_they_fit_a_grid():
     with planning() as phantom, template_values() as values:
         phantom.rehearse(of_x(ck.avg_pool, (2**17, 2**17, 2), F16, window=512, padding=255))
-    assert values["pool_any_window", "kTeam"] == {8}
+    assert values["pool_any_window", "kLanes"] == {8}
 
 
 def many(n, c):
