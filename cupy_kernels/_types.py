@@ -14,6 +14,7 @@ FLOAT16 = np.dtype(np.float16)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
 INT32 = np.dtype(np.int32)
+INT64 = np.dtype(np.int64)
 COMPLEX_NAMES = ("complex64", "complex128")
 FLOAT_NAMES = ("float16", "bfloat16", "float32", "float64")
 

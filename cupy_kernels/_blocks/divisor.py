@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from cupy_kernels._types import DType
+from cupy_kernels._types import INT32, INT64, DType
 
 # Kernels count up to here in 32 bits, which leaves room for the threads past the end.
 MOST_SHORT_INDEX = 2**30
@@ -20,12 +18,12 @@ class Divisor(NamedTuple):
     def of(cls, value: int) -> "Divisor":
         """Granlund and Montgomery's method, exact for indices below 2^63 and 2^31."""
         shift = (value - 1).bit_length()
-        long, short = ((2**bits * (2**shift - value)) // value + 1 for bits in (64, 32))
-        return cls(value, long, short, shift)
+        gap = (1 << shift) - value
+        return cls(value, (gap << 64) // value + 1, (gap << 32) // value + 1, shift)
 
 
 def index_type(largest: int) -> DType:
-    return np.dtype(np.int32 if largest <= MOST_SHORT_INDEX else np.int64)
+    return INT32 if largest <= MOST_SHORT_INDEX else INT64
 
 
 def ceil_div(a: int, b: int) -> int:

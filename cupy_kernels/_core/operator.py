@@ -48,6 +48,8 @@ class Operator(ABC):
     scalars: ClassVar[tuple[str, ...]] = ()
     # The arrays that `forward` may return for a pullback.
     saves: ClassVar[tuple[str, ...]] = ()
+    # Whether parts of them may be left unwritten.
+    saves_have_gaps: ClassVar[bool] = False
     # The NumPy backend and the CUDA one.
     backends: ClassVar[tuple[ModuleType, ModuleType]]
     # The named tuples for several results, and for several gradients.

@@ -28,7 +28,7 @@ def precompile(f: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
     if not callable(f):
         raise TypeError(f"precompile: f must be callable, not {type(f).__name__}")
     # Under a recording that is never kept, calls are planned and not replayed.
-    with compiler.deferring(), recording.record(()) as notes:
+    with compiler.deferring(), recording.Recording(()) as notes:
         notes.abandon()
         # The graph takes in whatever CuPy itself launches, and is never run.
         Graph(f, *args, **kwargs)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
+from operator import is_
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,9 +17,8 @@ from cupy_kernels._core.scalars import ScalarChecks
 from cupy_kernels._runtime import foreign, replay
 from cupy_kernels._runtime.device import device_of, is_device_array
 from cupy_kernels._runtime.replay import Scalars
-from cupy_kernels._types import COMPLEX_NAMES, FLOAT32, FLOAT_NAMES, Array
+from cupy_kernels._types import COMPLEX_NAMES, FLOAT32, FLOAT_NAMES, Array, Seed
 
-MOST_REMEMBERED_SCALARS = 64
 _NONE = Scalars(())
 
 
@@ -42,7 +42,8 @@ class Route(ABC):
         self.dtype_names = FLOAT_NAMES + COMPLEX_NAMES * operator.takes_complex
         self._has_scalars = bool(operator.scalars)
         self._scalars_of = options.picker(operator.scalars)
-        self._known_scalars: dict[tuple[object, ...], tuple[Scalars, object]] = {}
+        self._known_scalars: list[tuple[object, tuple[Any, ...], Scalars]]
+        self._known_scalars = [(None, (), _NONE)] * 31
         self.inputs = dict(operator.inputs)
         self.upstream = [f"d{name}" for name in operator.results] * self.is_gradient
         if is_at_output:
@@ -80,17 +81,21 @@ class Route(ABC):
         return Scalars(self.operator.check_scalars(ScalarChecks(values, self.facts), given))
 
     def _remembered_scalars(self, values: Sequence[Any], arguments: Arguments) -> Scalars:
-        """Defaults and literals are the same objects at every call, and so are checked once."""
+        """Defaults and literals are the same objects from call to call, and need no new check."""
         given, dtype = self._scalars_of(arguments), values[0].dtype
-        if known := self._known_scalars.get(key := (dtype, *map(id, given))):
-            return known[0]
+        # A direct-mapped cache, so that layers with different activations can take turns.
+        line = id(given[-1]) % len(self._known_scalars)
+        known_dtype, known, checked = self._known_scalars[line]
+        if dtype is known_dtype and all(map(is_, given, known)):
+            return checked
         checked = Scalars(self.operator.check_scalars(ScalarChecks(values, self.facts), arguments))
         # A seed may depend on the context, and an integer array leaves the precision to another.
-        if IMMUTABLE.issuperset(map(type, given + checked.values)) and dtype.kind in "fVc":
-            if len(self._known_scalars) >= MOST_REMEMBERED_SCALARS:
-                self._known_scalars.clear()
-            # Holding the objects keeps their ids from being reused.
-            self._known_scalars[key] = checked, given
+        if (
+            IMMUTABLE.issuperset(map(type, given))
+            and Seed not in checked.key
+            and dtype.kind in "fVc"
+        ):
+            self._known_scalars[line] = dtype, given, checked
         return checked
 
     def plain(self, settings: tuple[Any, ...]) -> Any:
@@ -104,7 +109,8 @@ class Route(ABC):
 
     def check(self, values: Sequence[Any], settings: Sequence[Any], scalars: Any) -> Operator:
         """Nothing is launched yet."""
-        named = zip(self.inputs.items(), self._with_upstream_arrays(values), strict=False)
+        values = self._with_upstream_arrays(values) if self.upstream else values
+        named = zip(self.inputs.items(), values, strict=False)
         given = {name: v for (name, kind), v in named if v is not None or not kind.is_optional}
         call = Call(self.label, given, self.inputs, self.dtype_names)
         call.scalars, call.is_pullback = tuple(scalars), self.is_pullback
@@ -152,6 +158,8 @@ class Forward(Route):
     is_gradient = False
 
     def _updated(self, call: Call, settings: Sequence[Any]) -> list[str]:
+        if self.operator.updates is Operator.updates:
+            return []
         named = dict(zip(self.option_names, settings, strict=True))
         return [name for name in self.operator.updates(named) if name in call.arrays]
 
@@ -184,7 +192,7 @@ class Forward(Route):
         for name, array in call.arrays.items() if self.is_pullback and outs else ():
             if any(arrays.may_overlap(out, array) for out in outs):
                 copies[name] = call.arrays[name] = arrays.copy(array)
-        states = destinations.open_updates(call, updated, outs)
+        states = destinations.open_updates(call, updated, outs) if updated else []
         targets = {n: o.open(operator, is_alone=len(outputs) == 1) for n, o in outputs.items()}
         saved = operator.forward(**{name: target.staged for name, target in targets.items()}) or {}
         results = [target.close() for target in targets.values()]

@@ -11,6 +11,8 @@ from cupy_kernels._runtime import progress, setup
 from cupy_kernels._runtime.device import Device
 from cupy_kernels._runtime.recording import this_thread
 
+MINIMAL, MINIMAL_NVRTC = "--minimal", (12, 4)
+
 
 class Module:
     """One kernel instance on one device. `source` gives its text, when it is first needed."""
@@ -32,9 +34,11 @@ class Module:
     def _compile(self) -> Any:
         device = self._device
         setup.check_support(device)
+        # NVRTC parses under one lock for the whole process, and this has it parse less.
+        options = self._options + (MINIMAL,) * (device.nvrtc_version >= MINIMAL_NVRTC)
         try:
             with progress.compiling():
-                module = device.cupy.RawModule(code=self._source(), options=self._options)
+                module = device.cupy.RawModule(code=self._source(), options=options)
                 function = module.get_function(self._symbol)
         except Exception as error:
             setup.explain_failed_compilation(device, error)

@@ -119,8 +119,9 @@ def _described(cupy: ModuleType, index: int) -> Device:
     return Device.of(cupy, index, cupy.cuda.runtime.getDeviceProperties(index))
 
 
+@lru_cache(maxsize=64)
 def _device(cupy: ModuleType, index: int) -> Device:
-    # On its own, the cache would give a Device each to threads that miss it at the same moment.
+    # A cache alone would give a Device each to threads that miss it at the same moment.
     with _finding:
         return _described(cupy, index)
 

@@ -1,7 +1,6 @@
 """Which addresses an array covers, and in what order."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from math import gcd, prod
 
 from cupy_kernels._types import Array, DType, Shape
@@ -15,12 +14,13 @@ def is_aligned(array: Array) -> bool:
     return bool(gcd(array.data.ptr, *array.strides) % array.itemsize == 0)
 
 
-@lru_cache(maxsize=256)
 def memory_order(shape: Shape, strides: tuple[int, ...]) -> tuple[int, ...] | None:
     """An array's axes from slowest to fastest, or None for C order.
 
     Broadcast axes and axes of length 1 say nothing about the order, and keep their places.
     """
+    if sorted(strides, key=abs, reverse=True) == list(strides):
+        return None
     telling = [axis for axis, size in enumerate(shape) if size > 1 and strides[axis]]
     ranked = sorted(telling, key=lambda axis: -abs(strides[axis]))
     if ranked == telling:

@@ -10,7 +10,6 @@ from typing import Any
 from cupy_kernels._runtime import compiler, tensor_maps
 from cupy_kernels._runtime.device import Device
 from cupy_kernels._runtime.launch import Launch, Loaded
-from cupy_kernels._runtime.packing import ValuesStruct
 from cupy_kernels._runtime.signature import Signature, TemplateValue, read_signature
 from cupy_kernels._runtime.sources import load_source
 
@@ -76,8 +75,7 @@ class Kernel:
         with _loading:
             if key not in _loaded:
                 module = compiler.Module(device, f"ck_{self.name}", self._source, self.options)
-                struct = ValuesStruct(self.name, self.signature.values)
-                _loaded[key] = Loaded(module, self.signature, struct)
+                _loaded[key] = Loaded(self.name, module, self.signature)
                 if len(_loaded) > MOST_LOADED:
                     _loaded.popitem(last=False)
             _loaded.move_to_end(key)
@@ -117,12 +115,9 @@ class Kernel:
                 f"{shared_bytes} shared bytes; a block's limits are {self.max_threads} "
                 f"and {device.shared_bytes}"
             )
-        encoders = {
-            index: tensor_maps.encoder(device, values.pop(p.name), p.maps)
-            for index, p in enumerate(self.signature.pointers)
-            if p.maps
-        }
-        loaded = self._load(device)
+        loaded, encoders = self._load(device), {}
+        for index, pointer in loaded.tensor_maps:
+            encoders[index] = tensor_maps.encoder(device, values.pop(pointer.name), pointer.maps)
         loaded.struct.check_names(values, needs_all=needs_all)
         launch = Launch(loaded, (min(blocks, MAX_BLOCKS), threads, shared_bytes), values, encoders)
         compiler.require(loaded.module)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from cupy_kernels._runtime import compiler, keep_alive, recording
 from cupy_kernels._runtime.compiler import Module
@@ -11,16 +11,19 @@ from cupy_kernels._runtime.signature import Parameter, Signature
 from cupy_kernels._types import Array
 
 
-class Loaded(NamedTuple):
+class Loaded:
     """What all the launches of one kernel instance on one device share."""
 
-    module: Module
-    signature: Signature
-    struct: ValuesStruct
+    def __init__(self, name: str, module: Module, signature: Signature) -> None:
+        self.module, self.signature = module, signature
+        self.struct = ValuesStruct(name, signature.values)
+        pointers = list(enumerate(signature.pointers))
+        self.written = [index for index, pointer in pointers if pointer.is_written]
+        self.tensor_maps = [(index, pointer) for index, pointer in pointers if pointer.maps]
 
 
 def _fits(array: Array, pointer: Parameter) -> bool:
-    if not hasattr(array, "dtype"):
+    if array is None or not hasattr(array, "dtype"):
         return array is None
     return pointer.dtype is None or bool(array.dtype == pointer.dtype)
 
@@ -35,20 +38,21 @@ class Launch:
         values: Mapping[str, object],
         encoders: Mapping[int, Callable[[Array], object]],
     ) -> None:
-        self._module, self.signature, self._struct = loaded
-        self._shape, self._encoders = shape, encoders
-        self._numbers = self._struct.updated(self._struct.zeros, values)
-        self._packed = self._struct.pack(self._numbers)
+        self._loaded, self._shape, self._encoders = loaded, shape, encoders
+        self.signature, struct = loaded.signature, loaded.struct
+        self._numbers = struct.updated(struct.zeros, values)
+        # Values that are all known are checked now, before anything has been launched.
+        self._packed = struct.pack(self._numbers) if struct.is_covered_by(values) else None
 
     def _starter(self) -> Callable[[tuple[Any, ...]], None]:
         blocks, threads, shared_bytes = self._shape
         # Even a keyword shows in a small call's host time.
         keywords = {"shared_mem": shared_bytes} if shared_bytes else {}
-        return partial(self._module.function(), (blocks,), (threads,), **keywords)
+        return partial(self._loaded.module.function(), (blocks,), (threads,), **keywords)
 
     def __call__(self, *arrays: Array | None, **changes: object) -> None:
         """Launch with one array, or None, for each pointer. `changes` replace bound values."""
-        pointers, struct = self.signature.pointers, self._struct
+        pointers, struct = self.signature.pointers, self._loaded.struct
         if len(arrays) != len(pointers) or not all(map(_fits, arrays, pointers)):
             given = (getattr(array, "dtype", type(array).__name__) for array in arrays)
             raise TypeError(
@@ -56,10 +60,10 @@ class Launch:
                 f"but got ({', '.join(map(str, given))})"
             )
         if compiler.is_deferring():
-            compiler.require(self._module)
+            compiler.require(self._loaded.module)
             return
         numbers = struct.updated(self._numbers, changes) if changes else self._numbers
-        packed = struct.pack(numbers) if changes else self._packed
+        packed = struct.pack(numbers) if changes or self._packed is None else self._packed
         arguments, start = [*arrays, packed], self._starter()
         for index, encode in self._encoders.items():
             arguments[index] = encode(arrays[index])
@@ -70,6 +74,6 @@ class Launch:
             for index, encode in self._encoders.items():
                 slots[index] = notes.step(encode, slots[index])
             notes.step(start, *slots, struct.record(notes, numbers, packed))
-            for array, pointer in zip(arrays, pointers, strict=True):
-                if array is not None and not pointer.declaration.startswith("const "):
-                    notes.note_write(array)
+            for index in self._loaded.written:
+                if arrays[index] is not None:
+                    notes.note_write(arrays[index])

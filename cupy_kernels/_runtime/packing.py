@@ -5,7 +5,6 @@ CuPy passes whatever it is given, so a Python int would reach an `int` parameter
 
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeAlias
 
@@ -89,9 +88,12 @@ class ValuesStruct:
         self._pack = struct.Struct(f"{''.join(codes)}{max(layout.itemsize, 1) - end}x").pack
         self.zeros = [0] * len(self._numbers)
 
+    def is_covered_by(self, values: Mapping[str, object]) -> bool:
+        return len(values) == len(self._fields)
+
     def check_names(self, values: Mapping[str, object], *, needs_all: bool) -> None:
         names = self._fields.keys()
-        if values.keys() != names if needs_all else values.keys() - names:
+        if not values.keys() <= names or (needs_all and not self.is_covered_by(values)):
             raise TypeError(
                 f"{self.kernel}: takes the values {list(names)}, but got {list(values)}"
             )
@@ -128,6 +130,5 @@ class ValuesStruct:
                 codes += f"{number.offset - end}s{number.dtype.char}"
                 slots += notes.constant(memory[end : number.offset]), scalars[id(value)]
                 end = number.offset + number.dtype.itemsize
-        # Most scalars keep their values from call to call, and np.void is slow to make.
-        pack, void = struct.Struct(f"{codes}{len(memory) - end}s").pack, lru_cache(1)(np.void)
+        pack, void = struct.Struct(f"{codes}{len(memory) - end}s").pack, np.void
         return notes.step(lambda parts: void(pack(*parts)), *slots, notes.constant(memory[end:]))

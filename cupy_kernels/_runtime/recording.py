@@ -5,8 +5,7 @@ arguments of the same form. Arguments that overlap must start at the same addres
 """
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import itemgetter, methodcaller
 from typing import Any, TypeAlias
@@ -53,27 +52,37 @@ def _view(offset: int, shape: Any, dtype: Any, strides: Any, owner: Array) -> Ar
 class Recording:
     """The first slots hold the arguments, then the scalars, and then constants and what steps make.
 
+    It is this thread's within a `with` block.
     `written` has the addresses of the arguments and allocations that a step may write.
     """
 
-    def __init__(self, arguments: Sequence[Array], scalars: Sequence[Any]) -> None:
-        self.constants: list[Any] = [None] * (len(arguments) + len(scalars))
+    def __init__(self, arguments: Sequence[Array], scalars: Sequence[Any] = ()) -> None:
+        first_constant = len(arguments) + len(scalars)
+        self.constants: list[Any] = [None] * (first_constant + 1)
         self.steps: list[Step] = []
         self.written: set[int] = set()
-        self.scalars = [
-            kind(value) if (kind := RUNTIME_TYPES.get(type(value))) else value for value in scalars
-        ]
-        self.scalar_slots = {
-            id(value): slot
-            for slot, value in enumerate(self.scalars, len(arguments))
-            if type(value) in RUNTIME_TYPES.values()
-        }
+        self.scalars = list(scalars)
+        self.scalar_slots: dict[int, int] = {}
+        for index, value in enumerate(scalars):
+            if kind := RUNTIME_TYPES.get(type(value)):
+                self.scalars[index] = watched = kind(value)
+                self.scalar_slots[id(watched)] = len(arguments) + index
         # Holding the allocations keeps a later one from taking the same addresses.
-        self._owners = {slot: array for slot, array in enumerate(arguments) if array is not None}
-        self._slots = {id(array): slot for slot, array in self._owners.items()}
+        self._owners: dict[int, Array] = {}
+        self._slots = {id(None): first_constant}
+        for slot, array in enumerate(arguments):
+            if array is not None:
+                self._owners[slot], self._slots[id(array)] = array, slot
         self.most_steps, self.most_bytes = MOST_STEPS, MOST_BYTES
         self._bytes = self._largest = 0
         self._is_complete = True
+
+    def __enter__(self) -> "Recording":
+        self._outer, this_thread.recording = this_thread.recording, self
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        this_thread.recording = self._outer
 
     @property
     def is_usable(self) -> bool:
@@ -90,13 +99,14 @@ class Recording:
 
     def step(self, action: Callable[[Any], Any], *slots: int) -> int:
         """`action` is given the one slot's value, or a tuple of several."""
-        slot = self.constant(None)
+        slot = len(self.constants)
+        self.constants.append(None)
         self.steps.append((slot, action, itemgetter(*slots)))
         return slot
 
     def allocated(self, array: Array) -> None:
-        self._bytes += array.nbytes
-        self._largest = max(self._largest, array.nbytes)
+        self._bytes += (size := array.nbytes)
+        self._largest = max(self._largest, size)
         # As in NumPy, __new__ does all the work, and going straight to it is quicker.
         kind = array.__class__
         slot = self.step(partial(kind.__new__, kind, array.shape), self.constant(array.dtype))
@@ -123,21 +133,17 @@ class Recording:
     def was_written(self, array: Array) -> bool:
         return self._owner_address(array) in self.written
 
-    def pointer(self, array: Array | None) -> int:
+    def pointer(self, array: Array) -> int:
         """The slot of any array that starts where this one does."""
-        if array is None:
-            return self.constant(None)
         slot, offset = self._place(array)
         return self.array(array) if offset else slot
 
-    def array(self, array: Array | None) -> int:
+    def array(self, array: Array) -> int:
         """The slot of an array with this one's address, shape, strides and dtype."""
-        if array is None:
-            return self.constant(None)
+        if (known := self._slots.get(id(array))) is not None:
+            return known
         slot, offset = self._place(array)
         owner = self._owners[slot]
-        if owner is array:
-            return slot
         if (offset, array.dtype, array.size) == (0, owner.dtype, owner.size):
             if (array.shape, array.strides) == (owner.shape, owner.strides):
                 return slot
@@ -185,13 +191,3 @@ def perform(action: Callable[[Any], object], *arrays: Array, writes: Array | Non
         notes.step(action, *map(notes.array, arrays))
         if writes is not None:
             notes.note_write(writes)
-
-
-@contextmanager
-def record(arguments: Sequence[Array], scalars: Sequence[Any] = ()) -> Iterator[Recording]:
-    outer = this_thread.recording
-    this_thread.recording = recording = Recording(arguments, scalars)
-    try:
-        yield recording
-    finally:
-        this_thread.recording = outer

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from cupy_kernels._runtime import keep_alive
 from cupy_kernels._runtime.device import device_of, is_device_array
 from cupy_kernels._runtime.extent import PACK_BYTES, extent, may_overlap
-from cupy_kernels._runtime.recording import RUNTIME_TYPES, Recording, record, this_thread
+from cupy_kernels._runtime.recording import RUNTIME_TYPES, Recording, this_thread
 from cupy_kernels._types import Array
 
 MOST_REPLAYS = 1024
@@ -22,7 +22,6 @@ MOST_REPLAYS = 1024
 array_types: set[type] = {type(None)}
 # A scalar of one of these types enters the key as its type, and any other as its value.
 _runtime_types: dict[type, type] = {kind: kind for kind in RUNTIME_TYPES}
-_form = attrgetter("shape", "strides", "dtype", "data.device_id")
 _clock = count()
 
 
@@ -62,8 +61,10 @@ def _hazards(arguments: Sequence[Array], written: int) -> Iterator[tuple[int, in
 class _Replay:
     """Without `steps`, it stands for a call that cannot be replayed."""
 
-    def __init__(self, arguments: Sequence[Array], recording: Recording, outputs: Any) -> None:
-        self.last_use = next(_clock)
+    def __init__(
+        self, key: object, arguments: Sequence[Array], recording: Recording, outputs: Any
+    ) -> None:
+        self.key, self.last_use = key, next(_clock)
         slots = list(map(recording.array, outputs))
         # A slice keeps a single output in a sequence.
         self.pick_outputs = itemgetter(*slots if slots[1:] else [slice(slots[0], slots[0] + 1)])
@@ -84,7 +85,7 @@ class _Replay:
         self.has_rivals = runtime.getDeviceCount() > 1
 
 
-_replays: dict[tuple[object, ...], _Replay] = {}
+_replays: dict[object, _Replay] = {}
 
 
 def admit(array_type: type) -> None:
@@ -96,13 +97,13 @@ def forget() -> None:
     _replays.clear()
 
 
-def _remember(key: tuple[object, ...], replay: _Replay) -> None:
+def _remember(replay: _Replay) -> None:
     if len(_replays) >= MOST_REPLAYS:
         # Evicting a batch of the least recently used leaves a hit with only a stamp to write.
-        by_use = sorted(_replays.copy().items(), key=lambda item: item[1].last_use)
-        for stale, _ in by_use[: MOST_REPLAYS // 8 + 1]:
-            _replays.pop(stale, None)
-    _replays[key] = replay
+        by_use = sorted(_replays.values(), key=attrgetter("last_use"))
+        for stale in by_use[: MOST_REPLAYS // 4 + 1]:
+            _replays.pop(stale.key, None)
+    _replays[replay.key] = replay
 
 
 def _serialized(options: tuple[Any, ...]) -> bytes | None:
@@ -131,8 +132,16 @@ def call(
             addresses += (0,)
             forms += (None,)
         else:
-            addresses += (address := array.data.ptr,)
-            forms += _form(array), address % PACK_BYTES, addresses.index(address)
+            data = array.data
+            addresses += (address := data.ptr,)
+            forms += (
+                array.shape,
+                array.strides,
+                array.dtype,
+                data.device_id,
+                address % PACK_BYTES,
+                addresses.index(address),
+            )
 
     if (replay := _replays.get((forms, options and _serialized(options)))) is None:
         # marshal drops the types of NumPy's scalars, so only plain options are ever stored.
@@ -165,7 +174,7 @@ def _first_call(
     pairs = combinations([array for array in arguments if array is not None], 2)
     if key[-1] is None or any(a.data.ptr != b.data.ptr and may_overlap(a, b) for a, b in pairs):
         return work.execute(arrays, options, scalars)
-    with record(arguments, scalars) as recording:
+    with Recording(arguments, scalars) as recording:
         outputs = work.execute(arrays, options, recording.scalars)
-    _remember(key, _Replay(arguments, recording, outputs))
+    _remember(_Replay(key, arguments, recording, outputs))
     return outputs

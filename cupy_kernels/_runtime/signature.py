@@ -43,6 +43,10 @@ class Parameter(NamedTuple):
     dtype: DType | None
     maps: int = 0
 
+    @property
+    def is_written(self) -> bool:
+        return not self.declaration.startswith("const ")
+
     def numbered(self, number: int) -> "Parameter":
         return Parameter(f"{self.name}{number}", f"{self.declaration}{number}", self.dtype)
 

@@ -60,8 +60,10 @@ def forward(
     places, updated = places_of(name, arguments, len(tensors))
     states = {places[key]: tensors[places[key]].clone() for key in updated}
     tensors = [states.get(index, tensor) for index, tensor in enumerate(tensors)]
+    operator, device = functions_of(name)[0].operator, tensors[0].device
     with (
-        working_on(device := tensors[0].device) as to_tensor,
+        # PyTorch expects every byte of an output to be defined.
+        working_on(device, clears=saves and operator.saves_have_gaps) as to_tensor,
         random.drawing_from(None if seed is None else int(seed)),
     ):
         found = _run_forward(name, arguments, saves, [to_array(name, t) for t in tensors])
@@ -69,7 +71,7 @@ def forward(
             torch.empty(0, dtype=torch.float32, device=device) if a is None else to_tensor(a)
             for a in found
         ]
-    count = len(functions_of(name)[0].operator.results)
+    count = len(operator.results)
     return [*outputs[:count], *states.values(), *outputs[count:]]
 
 

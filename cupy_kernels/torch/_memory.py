@@ -25,13 +25,13 @@ class _Stream(NamedTuple):
 class _Allocator:
     """Gives CuPy memory from PyTorch's pool, and knows which tensor owns each address."""
 
-    def __init__(self, device: Any) -> None:
-        self.device = device
+    def __init__(self, device: Any, clears: bool) -> None:
+        self.device, self.make = device, torch.zeros if clears else torch.empty
         self.owners: WeakValueDictionary[int, Tensor] = WeakValueDictionary()
 
     def __call__(self, size: int) -> Any:
         cuda = sys.modules["cupy"].cuda
-        owner = torch.empty(size, dtype=torch.uint8, device=self.device)
+        owner = self.make(size, dtype=torch.uint8, device=self.device)
         self.owners[owner.data_ptr()] = owner
         memory = cuda.UnownedMemory(owner.data_ptr(), size, owner, self.device.index)
         return cuda.MemoryPointer(memory, 0)
@@ -49,8 +49,11 @@ class _Allocator:
 
 
 @contextmanager
-def working_on(device: Any) -> Iterator[Callable[[Array], Tensor]]:
-    """CuPy then uses PyTorch's current stream and pool. Yields what turns results into tensors."""
+def working_on(device: Any, *, clears: bool = False) -> Iterator[Callable[[Array], Tensor]]:
+    """CuPy then uses PyTorch's current stream and pool. Yields what turns results into tensors.
+
+    With `clears`, new arrays start as zeros.
+    """
     if device.type != "cuda":
         yield from_numpy
         return
@@ -58,7 +61,7 @@ def working_on(device: Any) -> Iterator[Callable[[Array], Tensor]]:
     with (
         cupy.cuda.Device(device.index),
         cupy.cuda.Stream.from_external(_Stream(stream.cuda_stream)),
-        cupy.cuda.using_allocator(allocator := _Allocator(device)),
+        cupy.cuda.using_allocator(allocator := _Allocator(device, clears)),
     ):
         yield allocator.to_tensor
 

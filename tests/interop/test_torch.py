@@ -220,7 +220,8 @@ def test_record_stream_keeps_a_results_memory(gpu):
 
 def test_the_current_stream_and_allocator_are_torchs(gpu):
     gelu, x = ck.torch.wrap(ck.gelu), torch.zeros(2**20, device="cuda", requires_grad=True)
-    torch.autograd.grad(gelu(x).sum(), x)
+    # A kernel's first launch loads it, which waits for the device.
+    torch.autograd.grad(gelu(x + 20).sum(), x)
     pool_bytes = gpu.cupy.get_default_memory_pool().total_bytes()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream := torch.cuda.Stream()):

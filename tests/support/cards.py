@@ -47,6 +47,7 @@ def card_of(arch):
 
 def _forget_the_device():
     device._described.cache_clear()
+    device._device.cache_clear()
     replay.forget()
 
 

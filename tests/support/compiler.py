@@ -1,12 +1,13 @@
 """NVRTC, without CuPy or a GPU."""
 
+from cupy_kernels._runtime.compiler import MINIMAL
 from cupy_kernels._runtime.kernel import COMPILE_OPTIONS
 from cupy_kernels._runtime.sources import load_source
 
 
 def compiler_log(nvrtc, code, options):
-    """The errors and warnings, with the option that CuPy adds."""
-    options = [option.encode() for option in (*options, "-ftz=true")]
+    """The errors and warnings, with the options that CuPy and the runtime add."""
+    options = [option.encode() for option in {*options, "-ftz=true", MINIMAL}]
     _, program = nvrtc.nvrtcCreateProgram(code.encode(), b"kernel.cu", 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     log = bytes(nvrtc.nvrtcGetProgramLogSize(program)[1])

@@ -1,5 +1,6 @@
 """The host's side of kernels_cu/common/elementwise/activation.cu, and of fused activations."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from cupy_kernels._blocks.activations.problem import Activation, Blend, Draws
@@ -13,6 +14,7 @@ class Stream(NamedTuple):
     start: int
 
 
+@lru_cache(maxsize=64)
 def functor(formula: str) -> str:
     return formula.title().replace("_", "")
 

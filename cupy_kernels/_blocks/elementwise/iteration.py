@@ -6,6 +6,7 @@ Everything here is a pure function of shapes, strides and alignments.
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from math import prod
+from operator import neg
 from typing import NamedTuple
 
 from cupy_kernels._blocks.divisor import Divisor
@@ -64,17 +65,21 @@ def _in_output_order(
     shape: Shape, operands: Sequence[Operand]
 ) -> tuple[list[_Run], tuple[int, ...]]:
     """The fewest axes that cover `shape`, fastest first and ascending in the output's memory."""
-    starts = tuple(operand.start for operand in operands)
-    axes = map(_Run, shape, zip(*(operand.strides for operand in operands), strict=True))
+    all_strides, _, _, starts = zip(*operands, strict=True)
+    axes = zip(map(abs, all_strides[0]), shape, zip(*all_strides, strict=True), strict=False)
     runs: list[_Run] = []
-    for run in sorted((run for run in axes if run.size > 1), key=lambda run: abs(run.strides[0])):
-        if run.strides[0] < 0:
-            starts = _moved(starts, run, run.size - 1)
-            run = _Run(run.size, tuple(-stride for stride in run.strides))
-        if runs and run.strides == tuple(runs[-1].size * stride for stride in runs[-1].strides):
-            runs[-1] = _Run(runs[-1].size * run.size, runs[-1].strides)
+    continued = None
+    for _, size, strides in sorted(axes):
+        if size == 1:
+            continue
+        if strides[0] < 0:
+            starts = _moved(starts, _Run(size, strides), size - 1)
+            strides = tuple(map(neg, strides))
+        if strides == continued:
+            runs[-1] = _Run(runs[-1].size * size, runs[-1].strides)
         else:
-            runs.append(run)
+            runs.append(_Run(size, strides))
+        continued = tuple([size * stride for stride in strides])
     return runs, starts
 
 
@@ -100,14 +105,14 @@ def _split(
 def _contiguous(
     runs: list[_Run], starts: Sequence[int], operands: Sequence[Operand], parts: int, width: int
 ) -> int:
-    dense = [parts * prod(run.size for run in runs[:axis]) for axis in range(len(runs))]
-    return sum(
-        1 << i
-        for i, operand in enumerate(operands)
-        if [run.strides[i] for run in runs] == dense
-        and operand.imag_offset == 1
-        and (operand.misalignment + starts[i]) % (parts * width) == 0
-    )
+    bits = 0
+    for i, (_, imag_offset, misalignment, _) in enumerate(operands):
+        is_contiguous, dense = imag_offset == 1, parts
+        for size, strides in runs:
+            is_contiguous &= strides[i] == dense
+            dense *= size
+        bits |= (is_contiguous and (misalignment + starts[i]) % (parts * width) == 0) << i
+    return bits
 
 
 def pieces(

@@ -46,9 +46,10 @@ class ElementwiseKernel(NamedTuple):
         """Inputs broadcast to the outputs, and None is unused. The count starts at `first_index`,
         which is None if the kernel has no use for it.
         """
-        if operands[0].size:  # type: ignore[union-attr]
+        leader: Array = operands[0]
+        if leader.size:
             forms = tuple(map(_form, operands))
-            for launch in _launches(device_of(operands[0]), self, forms, first_index):
+            for launch in _launches(device_of(leader), self, forms, first_index):
                 launch(*operands, *pointers, **values)
 
 
@@ -62,9 +63,8 @@ def _operand(form: _Form, rank: int, parts: int) -> Operand:
     """An array that is broadcast to `rank` axes."""
     shape, byte_strides, misalignment, itemsize = form
     strides = [0] * (rank - len(shape))
-    strides += [
-        step // itemsize * (size > 1) for size, step in zip(shape, byte_strides, strict=True)
-    ]
+    for size, step in zip(shape, byte_strides, strict=True):
+        strides.append(step // itemsize if size > 1 else 0)
     imag_offset = strides.pop() if parts == 2 else 1
     return Operand(tuple(strides), imag_offset, misalignment // itemsize)
 
@@ -77,14 +77,14 @@ def _instance(kernel: ElementwiseKernel, width: int, unroll: int, rank: int, bit
     return Kernel(kernel.file, kernel.name, THREADS, 1, fuses=False, cluster=1, **template)
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=32)
 def _launches(
     device: Device, kernel: ElementwiseKernel, forms: tuple[_Form, ...], first_index: int | None
 ) -> list[Launch]:
     shape, parts = forms[0][0], kernel.parts
     leader = _operand(forms[0], len(shape), parts)
     # An unused operand follows the first, so that it never stands in the way of a vector.
-    operands = [leader, *(_operand(f, len(shape), parts) if f else leader for f in forms[1:])]
+    operands = [leader if f in (None, forms[0]) else _operand(f, len(shape), parts) for f in forms]
     if first_index is not None:
         c_order = tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
         operands.append(Operand(c_order, start=first_index))

@@ -87,7 +87,7 @@ def _instance(
     )
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=32)
 def _launches(
     device: Device, kernel: ReduceKernel, problem: ReduceProblem
 ) -> list[tuple[ReduceConfig, Launch]]:

@@ -27,6 +27,7 @@ class _CrossEntropy(Operator):
     inputs = {"logits": Input(), "labels": INDICES}
     results = {"y": Result()}
     saves = ("statistics",)
+    saves_have_gaps = True
     backends = reference, cuda
     autocast = Autocast.FLOAT32
     takes_float32_dy = True

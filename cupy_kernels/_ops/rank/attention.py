@@ -21,6 +21,7 @@ class RankAttentionGradients(NamedTuple):
 class _RankAttention(TableOperator):
     inputs = {"x": Input(), "param": Input(), "rank_offset": INDICES}
     saves = ("index",)
+    saves_have_gaps = True
     gradients_type = RankAttentionGradients
     autocast = Autocast.LOW_PRECISION
 
