@@ -1,4 +1,5 @@
 import fcntl
+import gc
 import os
 import shutil
 import sys
@@ -34,6 +35,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker("torch")
         if "gpu" in fixtures or any(isinstance(value, str) and value == "gpu" for value in values):
             item.add_marker("gpu")
+
+
+def pytest_collection_finish():
+    """The modules and the collected tests stay to the end, so no collection need scan them."""
+    gc.freeze()
 
 
 @pytest.fixture

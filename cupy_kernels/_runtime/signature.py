@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -82,17 +83,33 @@ def _declarations(text: str, separator: str) -> list[tuple[str, str]]:
     return [(" ".join(c_type.split()), name) for c_type, name in pieces]
 
 
+@lru_cache(maxsize=64)
+def _without_comments(source: str) -> str:
+    return re.sub(r"//.*", "", source)
+
+
+@lru_cache(maxsize=1024)
+def _definition(pattern: str, source: str) -> tuple[str, str] | None:
+    """The parameters of the template that `pattern` finds, if it is one, and its group."""
+    if (found := re.search(pattern, source)) is None:
+        return None
+    # As an optional prefix of the pattern, this would be tried at every character of the source.
+    start = max(source.rfind("template <", 0, found.start()), 0)
+    template = re.fullmatch(r"template <([^<>]*)>\s*", source[start : found.start()])
+    return template[1] if template else "", found[1]
+
+
 def _dtype(c_type: str, source: str) -> DType:
     if c_type in _DTYPE_NAMES:
         return np.dtype(_DTYPE_NAMES[c_type])
     # A struct may be a template over the lengths of its arrays.
     name, _, lengths = c_type.removesuffix(">").partition("<")
-    struct = re.search(rf"(?:template <([^<>]*)> )?struct {name} \{{([^}}]*)\}};", source)
+    struct = _definition(rf"struct {name} \{{([^}}]*)\}};", source)
     if struct is None:
         raise TypeError(f"a kernel cannot take a {c_type}: it is neither a number nor a struct")
-    names = (parameter for _, parameter in _declarations(struct[1] or "", ","))
+    names = (parameter for _, parameter in _declarations(struct[0], ","))
     values = dict(zip(names, re.findall(r"\d+", lengths), strict=True))
-    fields, body = [], re.sub(r"\w+", lambda word: values.get(word[0], word[0]), struct[2])
+    fields, body = [], re.sub(r"\w+", lambda word: values.get(word[0], word[0]), struct[1])
     for kind, declarator in _declarations(body, ";"):
         name, *count = re.findall(r"\w+", declarator)
         fields.append((name, _dtype(kind, source), tuple(map(int, count))))
@@ -101,18 +118,18 @@ def _dtype(c_type: str, source: str) -> DType:
 
 def read_signature(source: str, kernel: str, template: Mapping[str, TemplateValue]) -> Signature:
     """Find `CK_KERNEL kernel(...)` in `source` and give its template parameters their values."""
-    source = re.sub(r"//.*", "", source)
-    found = re.search(rf"(?:template <([^<>]*)>\s*)?CK_KERNEL {kernel}\(([^)]*)\)", source)
+    source = _without_comments(source)
+    found = _definition(rf"CK_KERNEL {kernel}\(([^)]*)\)", source)
     if found is None:
         raise ValueError(f"the source has no kernel named {kernel}")
-    names = [name for _, name in _declarations(found[1] or "", ",")]
+    names = [name for _, name in _declarations(found[0], ",")]
     if set(names) != set(template):
         raise TypeError(f"{kernel}: the template takes {names}, but got {list(template)}")
     spelt = {name: _spell(template[name], template) for name in names}
 
     pointers: list[Parameter] = []
     values: list[Parameter] = []
-    declarations = _declarations(found[2], ",")
+    declarations = _declarations(found[1], ",")
     has_virtual_block = ("VirtualBlock", "vblock") in declarations[-1:]
     for c_type, name in declarations[:-1] if has_virtual_block else declarations:
         c_type = re.sub(r"\w+", lambda word: spelt.get(word[0], word[0]), c_type)

@@ -3,6 +3,7 @@
 import ctypes
 import threading
 from math import prod
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -66,10 +67,10 @@ class ndarray:
         self._mem, self._host = mem, np.ndarray(shape, dtype, mem.bytes, offset, strides)
         return self
 
-    def __getattr__(self, name):
-        if name in ("dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size", "strides"):
-            return getattr(self._host, name)
-        raise AttributeError(name)
+    dtype, flags, itemsize, nbytes, ndim, shape, size, strides = (
+        property(attrgetter(f"_host.{name}"))
+        for name in "dtype flags itemsize nbytes ndim shape size strides".split()
+    )
 
     def __len__(self):
         return len(self._host)
