@@ -101,8 +101,8 @@ template <class Config> class Accumulators {
   template <class Stage> CK_DEVICE void accumulate_simt(const Stage& stage, unsigned mask) {
     constexpr int kStepK = 16 / sizeof(Real);
     Real c[kThreadM][kThreadN] = {};
-    // float64 has no registers to spare for loading ahead.
-#pragma unroll(sizeof(Real) == 8 ? 2 : Config::kK)
+    // float64 has no registers to spare for loading ahead. More than 8 steps compile slowly.
+#pragma unroll(sizeof(Real) == 8 ? 2 : 8)
     for (int k = 0; k < Config::kK; k += kStepK) {
       Real a[kThreadM][kStepK], b[kThreadN][kStepK];
 #pragma unroll
