@@ -46,7 +46,8 @@ def run(snippet, **names):
 
 def test_no_page_with_snippets_is_left_out():
     pages = {path.name for path in (ROOT / "docs").glob("*.md") if snippets(path.name)}
-    assert pages == {*SHAPES, "api.md", "dask.md", "frameworks.md"}
+    # Those of api.md are doctests, and development.md quotes the source.
+    assert pages == {*SHAPES, "api.md", "dask.md", "development.md", "frameworks.md"}
 
 
 @pytest.mark.parametrize("page", SHAPES)

@@ -135,11 +135,11 @@ class Route(ABC):
     def execute(self, values: Sequence[Any], settings: Any, scalars: Sequence[Any]) -> list[Any]:
         operator = self.check(values, settings, scalars)
         outputs = self.outputs(operator, values, settings)
-        for name, array in operator.call.arrays.items():
-            operator.call.check_size(name, array.shape)
         for output in outputs.values():
             if output is not None:
                 output.check(operator)
+        for name, array in operator.call.arrays.items():
+            operator.call.check_size(name, array.shape)
         run = partial(self._run, operator, outputs, values, settings)
         if device := operator.call.device:
             return device.run(run)
