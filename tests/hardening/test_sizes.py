@@ -219,7 +219,7 @@ ABSURD = [
     (ck.psa_mask, {"attention": VAST[..., :1024, :1024], "mask_size": 1}, "the result"),
     (ck.relu, {"x": VAST}, "the result"),
     (ck.max_pool, {"x": VAST, "window": 2**20}, "x"),
-    (ck.softmax_backward, {"dy": VAST, "x": VAST}, "x"),
+    (ck.softmax_backward, {"dy": VAST, "x": VAST}, "the result"),
     (ck.conv_backward_bias, {"dy": VAST}, "dy"),
     (ck.cross_entropy, {"logits": VAST, "labels": np.broadcast_to(0, VAST.shape[1:])}, "logits"),
 ]
