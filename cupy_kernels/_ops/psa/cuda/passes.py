@@ -89,8 +89,9 @@ def psa(problem: Psa, x: Array, attention: Array, y: Array) -> Kept:
         features, source = work.empty(channels, plan.pixels), features
         copy(work.device, source, features, 1 / plan.weight_scale)
     # Only the last launch writes `y`, so a failure on the way leaves it untouched.
-    result = flat(y)
-    is_direct = work.is_whole and not plan.splits and work.is_operand(result)
+    result, split = flat(y), split_k.SplitK.of(plan.pixels, splits=plan.splits)
+    is_one_step = work.is_whole and split.rows_per_step(result) >= channels
+    is_direct = is_one_step and work.is_operand(result)
     product = result if is_direct else work.empty(channels, plan.pixels)
 
     buffer = work.matrix_buffer()

@@ -54,6 +54,16 @@ class SplitK(NamedTuple):
     def padded_k(self) -> int:
         return self.slices * self.length
 
+    def rows_per_step(self, out: Array) -> int:
+        """How many rows of a product have room for their partial sums at one time."""
+        batch, m, n = out.shape
+        if self.slices == 1:
+            return int(m)
+        row_bytes = batch * max(self.slices * n, self.padded_k) * out.itemsize
+        rows = max(int(PARTIAL_BYTES // row_bytes), 1)
+        # cuBLAS works in tiles of up to 128 rows.
+        return rows - rows % 128 if 128 < rows < m else rows
+
 
 def multiply_slices(a: Array, b: Array, out: Array, *, tf32: bool) -> None:
     """`a` is (batch, slices, M, length) and `b` is (batch, K, N). Both are contiguous."""
@@ -80,15 +90,12 @@ def _in_slices(a: Array, split: SplitK) -> Array:
 
 def multiply(a: Array, b: Array, out: Array, *, tf32: bool, splits: bool) -> None:
     """`out[i] = a[i] @ b[i]`, for 3-D arrays of one dtype whose rows are contiguous."""
-    split, (batch, m, n) = SplitK.of(a.shape[2], splits=splits), out.shape
+    split, (_, m, n) = SplitK.of(a.shape[2], splits=splits), out.shape
     if split.slices == 1:
         matmul(device_of(a), a, b, out, tf32)
         return
     b = dense.read(b) if b.shape[1] == split.padded_k else _padded(b, split.padded_k, n)
-    row_bytes = batch * max(split.slices * n, split.padded_k) * a.itemsize
-    step = max(PARTIAL_BYTES // row_bytes, 1)
-    # cuBLAS works in tiles of up to 128 rows.
-    step -= step % 128 if step > 128 else 0
+    step = split.rows_per_step(out)
     recording.allow(steps=16, scratch_bytes=2 * PARTIAL_BYTES)
     for first in range(0, m, step):
         some = slice(first, first + step)
