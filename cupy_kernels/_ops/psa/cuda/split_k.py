@@ -37,7 +37,7 @@ def is_needed(problem: Psa, dtype: DType, k: int, *, over_pixels: bool = True) -
 
 
 class SplitK(NamedTuple):
-    """K as slices of one length. They may need a few zeros at the end."""
+    """K as the fewest slices of one length. They may need a few zeros at the end."""
 
     slices: int
     length: int
@@ -46,9 +46,8 @@ class SplitK(NamedTuple):
     def of(cls, k: int, *, splits: bool) -> "SplitK":
         if not splits or k <= MAX_SLICE_K:
             return cls(1, k)
-        lengths = range(MAX_SLICE_K, MAX_SLICE_K // 2, -1)
-        length = min(lengths, key=lambda length: -k % length)
-        return cls(ceil_div(k, length), length)
+        slices = ceil_div(k, MAX_SLICE_K)
+        return cls(slices, ceil_div(k, slices))
 
     @property
     def padded_k(self) -> int:
