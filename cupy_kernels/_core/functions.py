@@ -152,7 +152,7 @@ def run(f: Callable[..., Any], arguments: Arguments) -> Any:
     """The body of every public function."""
     function = FUNCTIONS[f]
     route, values, settings = function.request(arguments)
-    return function.returned(route(values, settings, arguments)[0])
+    return function.returned(route.call(values, settings, arguments)[0])
 
 
 def find(f: Any) -> Function | None:

@@ -51,7 +51,7 @@ class Route(ABC):
             self.inputs = dict(zip(names, operator.inputs.values(), strict=True))
         self.inputs |= dict.fromkeys(self.upstream, UPSTREAM)
 
-    def __call__(
+    def call(
         self, values: tuple[Any, ...], settings: tuple[Any, ...], scalars: Any, mark: object = None
     ) -> tuple[Any, Scalars]:
         """The outputs, and the checked scalars. `scalars` are those, or else all the arguments."""
@@ -71,7 +71,8 @@ class Route(ABC):
                 if replay.array_types.issuperset(map(type, views)):
                     # A replay skips the check that what it writes may be written.
                     frozen = tuple(map(foreign.is_frozen, views))
-                    return self(tuple(views), settings, scalars, frozen if any(frozen) else None)
+                    mark = frozen if any(frozen) else None
+                    return self.call(tuple(views), settings, scalars, mark)
             scalars = self.checked_scalars(views, scalars)
             return self.execute(views, self.plain(settings), scalars.values), scalars
 

@@ -30,7 +30,7 @@ class Pullback:
         route = self._function.pullback_route
         values = *self.inputs, *upstream, *self.saved, *destinations
         settings = *self._options, None if wrt is None else route.wanted(wrt), added
-        return route(values, settings, self._scalars)[0]
+        return route.call(values, settings, self._scalars)[0]
 
     def __call__(self, dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any:
         """For several results, `dy` is a tuple of their gradients."""
@@ -90,7 +90,7 @@ def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, P
     arguments, route = function.bind(args, kwargs), function.saving_route
     _, values, options = function.request(arguments)
     options = route.plain(options)
-    outputs, scalars = route(values, options, arguments)
+    outputs, scalars = route.call(values, options, arguments)
     count = len(function.operator.inputs)
     inputs = [
         copy if copy is not None else deepcopy(value) if isinstance(value, list) else value

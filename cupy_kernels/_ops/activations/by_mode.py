@@ -1,10 +1,7 @@
 """Calls in the style of cuDNN, which blend their result into an existing array."""
 
 from collections.abc import Mapping
-from typing import (
-    SupportsFloat,
-    TypeAlias,
-)
+from typing import SupportsFloat, TypeAlias
 
 from cupy_kernels._core.functions import gradient_of, run, runs
 from cupy_kernels._ops.activations.operators import AddTensor, Blended

@@ -1,9 +1,7 @@
 """The operators behind the activations."""
 
 from collections.abc import Mapping
-from typing import (
-    Any,
-)
+from typing import Any
 
 from cupy_kernels._blocks.activations import cuda as cuda_activations
 from cupy_kernels._blocks.activations import reference as reference_activations
@@ -15,6 +13,8 @@ from cupy_kernels._core.chunks import Axes, except_along
 from cupy_kernels._core.operator import Arguments, Operator, Result
 from cupy_kernels._core.scalars import ScalarChecks
 from cupy_kernels._types import Array
+
+_USUAL_BETAS: dict[float, int | None] = {0.0: None, 1.0: 1}
 
 
 class _Activate(Operator):
@@ -59,9 +59,10 @@ def named(name: str) -> type[Operator]:
 def _check_blend(check: ScalarChecks, arguments: Arguments) -> tuple[Any, Any]:
     alpha = check.real_or_array("alpha", arguments["alpha"])
     beta = check.real_or_array("beta", arguments["beta"])
+    # None and ints belong to the plan, so a plain sum is replayed with no scalar to pack.
     return (
         None if type(alpha) is float and alpha == 1 else alpha,
-        None if type(beta) is float and beta == 0 else beta,
+        _USUAL_BETAS.get(beta, beta) if type(beta) is float else beta,
     )
 
 
