@@ -1,6 +1,8 @@
-"""Fast, exact neural-network operators, with their gradients, for plain CuPy arrays."""
+"""Fast, exact neural-network and imaging operators, with their gradients, for plain CuPy arrays."""
 
+from cupy_kernels import cudnn as cudnn
 from cupy_kernels import dask as dask
+from cupy_kernels import ndimage as ndimage
 from cupy_kernels import torch as torch
 from cupy_kernels._core.graph import capture
 from cupy_kernels._core.precompile import precompile
@@ -84,6 +86,8 @@ from cupy_kernels._ops.dropout.api import (
     dropout,
     dropout_backward,
 )
+from cupy_kernels._ops.grid_sample.api import grid_sample, grid_sample_backward
+from cupy_kernels._ops.pad.api import pad, pad_backward
 from cupy_kernels._ops.pooling.api import (
     adaptive_avg_pool,
     adaptive_avg_pool_backward,
@@ -110,7 +114,7 @@ from cupy_kernels._ops.softmax.api import (
     softmax_backward,
 )
 
-__version__ = "0.8.0"
+__version__ = "0.9.0"
 
 __all__ = [
     "activation",
@@ -150,6 +154,8 @@ __all__ = [
     "exp_log_pow_backward",
     "gelu",
     "gelu_backward",
+    "grid_sample",
+    "grid_sample_backward",
     "hardsigmoid",
     "hardsigmoid_backward",
     "hardswish",
@@ -171,6 +177,8 @@ __all__ = [
     "max_pool_backward",
     "mish",
     "mish_backward",
+    "pad",
+    "pad_backward",
     "precompile",
     "psa",
     "psa_backward",

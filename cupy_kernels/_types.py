@@ -32,3 +32,8 @@ def name_of(dtype: DType) -> str:
 def compute_dtype(dtype: DType) -> DType:
     """The real type that arithmetic on a float or complex type is done in."""
     return FLOAT64 if dtype.char in "dD" else FLOAT32
+
+
+def wide_dtype(dtype: DType) -> DType:
+    """The type that the NumPy backend computes in."""
+    return np.dtype(np.complex128) if dtype.kind == "c" else FLOAT64

@@ -44,7 +44,9 @@ def test_every_kernel_is_listed():
 
 
 @pytest.mark.parametrize("arch", [75, 80, 90])
-@pytest.mark.parametrize(("file", "name"), [key for key, values in TEMPLATES.items() if values])
+@pytest.mark.parametrize(
+    ("file", "name"), [key for key, values in TEMPLATES.items() if values is not None]
+)
 def test_compiles_without_warnings(nvrtc, file, name, arch):
     kernels = []
     for template in pairwise(TEMPLATES[file, name]):

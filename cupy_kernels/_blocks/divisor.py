@@ -34,6 +34,11 @@ def round_up(size: int, multiple: int) -> int:
     return ceil_div(size, multiple) * multiple
 
 
+def evened(count: int, most: int) -> int:
+    """The smallest share that covers `count` in as few shares as `most` does."""
+    return ceil_div(count, ceil_div(count, most))
+
+
 def ceil_power_of_two(count: int) -> int:
     return 1 << (count - 1).bit_length()
 

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from cupy_kernels._blocks import dense
+from cupy_kernels._blocks.pairs import as_pairs
 from cupy_kernels._runtime import extent, memory
 from cupy_kernels._runtime.device import Device, device_of, is_device_array
-from cupy_kernels._types import Array, DType, Shape, compute_dtype
+from cupy_kernels._types import Array, DType, Shape
 
 
 def place_of(array: Array) -> Device | None:
@@ -60,18 +61,6 @@ def copy(array: Array) -> Array:
 
 def converted(array: Array, dtype: DType) -> Array:
     return memory.convert(array, dtype) if is_device_array(array) else array.astype(dtype)
-
-
-def as_pairs(array: Array) -> Array:
-    """A complex array's memory as real numbers, in a last axis of 2. A real array as it is."""
-    if array.dtype.kind != "c":
-        return array
-    real = compute_dtype(array.dtype)
-    return (
-        memory.split_elements(array, real)
-        if is_device_array(array)
-        else array[..., None].view(real)
-    )
 
 
 def may_overlap(a: Array, b: Array) -> bool:

@@ -18,12 +18,20 @@ MOST_ELEMENTS = 2**37
 
 
 class Input(NamedTuple):
-    """An array argument. With `may_be_float32` it may be that beside a half type."""
+    """An array argument.
+
+    It `may_be_float32` beside a half type, and `may_be_real` beside a complex one. Integers or a
+    list that `is_positions` become the real type that arithmetic is done in. One that
+    `has_own_dtype` is never converted, and leaves the call's dtype to the others or the operator.
+    """
 
     has_gradient: bool = True
     is_optional: bool = False
     is_indices: bool = False
     may_be_float32: bool = False
+    may_be_real: bool = False
+    is_positions: bool = False
+    has_own_dtype: bool = False
 
 
 INDICES = Input(has_gradient=False, is_indices=True)
@@ -32,6 +40,14 @@ UPSTREAM = Input(has_gradient=False)
 
 def describe_place(device: Device | None) -> str:
     return "a NumPy array" if device is None else f"a CuPy array on device {device.id}"
+
+
+def check_size(function: str, name: str, shape: Shape) -> None:
+    """CuPy's own count of the elements can wrap around, and an empty array can have a huge axis."""
+    if prod(shape) > MOST_ELEMENTS or prod(filter(None, shape)) >= 2**59:
+        raise ValueError(
+            f"{function}: {name} has shape {shape}, but the limit is {MOST_ELEMENTS} elements"
+        )
 
 
 def as_upstream(function: str, dy: Any, like: Any) -> Array:
@@ -94,8 +110,9 @@ class Call:
         # A real list can take a complex one's dtype, but not the other way round.
         literals.sort(key=lambda name: self.arrays[name].dtype.kind != "c")
         # The arrays that may differ from the shared dtype come last, so that they never set it.
-        names.sort(key=lambda name: inputs[name].may_be_float32)
-        self.dtype: DType = self._shared_dtype(names + literals, dtype_names)
+        reals = self._reals_beside_complex(names)
+        names.sort(key=lambda name: inputs[name].may_be_float32 or name in reals)
+        self.dtype: DType = self._shared_dtype(names + literals, dtype_names, reals)
         for name in literals:
             self._adopt(name)
 
@@ -109,7 +126,24 @@ class Call:
         self._inputs = {**self._inputs, name: self._inputs[result]}
         self.is_at_output = True
 
-    def _shared_dtype(self, names: list[str], dtype_names: tuple[str, ...]) -> DType:
+    def keep_integers(self) -> None:
+        """For an operator that only moves its one input's elements, unless this is a gradient."""
+        (name, array), *others = self.arrays.items()
+        if not others:
+            array = np.asarray(self.values[name]) if host.is_literal(self.values[name]) else array
+            if array.dtype.kind in "biu":
+                self.arrays[name], self.dtype = array, array.dtype
+
+    def _reals_beside_complex(self, names: list[str]) -> list[str]:
+        """The gradient of a result cannot be what makes that result complex."""
+        leaders = (a for name, a in self.arrays.items() if self._inputs[name] is not UPSTREAM)
+        if not any(array.dtype.kind == "c" for array in leaders):
+            return []
+        return [n for n in names if self._inputs[n].may_be_real and self[n].dtype.char in "fd"]
+
+    def _shared_dtype(
+        self, names: list[str], dtype_names: tuple[str, ...], reals: list[str]
+    ) -> DType:
         first, dtype = None, FLOAT64
         for name in names:
             array, declared = self.arrays[name], self._inputs[name]
@@ -117,11 +151,17 @@ class Call:
                 self.arrays[name] = self._checked_indices(name, array)
             elif name_of(array.dtype) not in dtype_names:
                 self._check_integer(name, array, dtype_names)
+            elif declared.has_own_dtype:
+                continue
             elif first is None:
                 first, dtype = name, array.dtype
             elif array.dtype != dtype:
                 if host.is_literal(self.values[name]):
+                    if first in reals and array.dtype.kind == "c":
+                        dtype = np.result_type(dtype, 1j)
                     fits = dtype.kind == "c" or array.dtype.kind != "c"
+                elif name in reals:
+                    fits = array.dtype == compute_dtype(dtype) and dtype.kind == "c"
                 else:
                     is_free = declared.may_be_float32 or (declared is UPSTREAM and not array.ndim)
                     fits = is_free and dtype.itemsize == 2 and array.dtype == FLOAT32
@@ -131,11 +171,18 @@ class Call:
                     )
         return dtype
 
+    def _adopted_dtype(self, name: str) -> DType:
+        """What a list or an integer array becomes, or the gradient of one that stays as it is."""
+        declared = self._inputs[name]
+        is_real = declared.is_positions or (declared.has_own_dtype and self.dtype.kind == "c")
+        return compute_dtype(self.dtype) if is_real else self.dtype
+
     def _adopt(self, name: str) -> None:
-        array = self.arrays[name]
-        if not self._inputs[name].is_indices:
+        array, declared = self.arrays[name], self._inputs[name]
+        is_kept = declared.is_positions and array.dtype.kind == "c"
+        if not (declared.is_indices or declared.has_own_dtype or is_kept):
             with np.errstate(over="ignore"):
-                array = array.astype(self.dtype, copy=False)
+                array = array.astype(self._adopted_dtype(name), copy=False)
         if self.device is not None:
             array = memory.upload(self.function, self.device, array)
         self.arrays[name] = array
@@ -158,14 +205,6 @@ class Call:
     def require(self, condition: bool, expected: str, *given: object) -> None:
         checks.require(self.function, condition, expected, *given)
 
-    def check_size(self, name: str, shape: Shape) -> None:
-        """CuPy's own count of the elements can wrap around."""
-        if prod(shape) > MOST_ELEMENTS:
-            raise ValueError(
-                f"{self.function}: {name} has shape {shape}, "
-                f"but the limit is {MOST_ELEMENTS} elements"
-            )
-
     def check_place(self, name: str, array: Array) -> None:
         if (device := arrays.place_of(array)) is not self.device:
             error = ValueError if device and self.device else TypeError
@@ -175,18 +214,19 @@ class Call:
             )
 
     def dtype_of(self, name: str) -> DType:
-        """That of an input as the backends get it."""
+        """That of an input's gradient, and of the input itself once it is converted."""
         dtype: DType = self.arrays[name].dtype
         if self._inputs[name].is_indices:
             return INT32 if dtype.itemsize < INT32.itemsize else dtype
-        return self.dtype if dtype.kind in "biu" else dtype
+        return self._adopted_dtype(name) if dtype.kind in "biu" else dtype
 
     def convert(self) -> None:
         """Make the arrays what the backends take. The device must be current."""
         for name, array in self.arrays.items():
             if self.device is not None and not is_aligned(array):
                 array = self.arrays[name] = arrays.copy(array)
-            if (dtype := self.dtype_of(name)) != array.dtype:
+            dtype = self.dtype_of(name)
+            if dtype != array.dtype and not self._inputs[name].has_own_dtype:
                 self.arrays[name] = arrays.converted(array, dtype)
 
     def empty(self, shape: Shape, like: Array | None = None, dtype: DType | None = None) -> Array:

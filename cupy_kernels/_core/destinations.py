@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cupy_kernels._core import arrays, host
-from cupy_kernels._core.call import Call, describe_place
+from cupy_kernels._core.call import Call, check_size, describe_place
 from cupy_kernels._core.operator import Operator
 from cupy_kernels._runtime import foreign
 from cupy_kernels._runtime.device import is_device_array
@@ -37,7 +37,7 @@ class Output(NamedTuple):
 
     def check(self, operator: Operator) -> None:
         call, name, out = operator.call, operator.out_name, self.out
-        call.check_size("the result", self.shape)
+        check_size(call.function, "the result", self.shape)
         if out is None:
             return
         if not (is_device_array(out) or isinstance(out, np.ndarray)) or hasattr(out, "mask"):

@@ -12,14 +12,19 @@ def resize_backward(dy, x, size, *, out=None):
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
 
 from cupy_kernels._core.arrays import placeholder
 from cupy_kernels._core.operator import Arguments, Operator
 from cupy_kernels._core.options import picker
 from cupy_kernels._core.routes import Backward, Forward, Route
+from cupy_kernels._types import name_of
 
 Wrt: TypeAlias = str | Iterable[str] | None
+_Picker: TypeAlias = Callable[[Arguments], tuple[Any, ...]]
 _Public = TypeVar("_Public", bound=Callable[..., Any])
 
 
@@ -48,6 +53,10 @@ class Function(ABC):
                 raise TypeError(f"{self.name}: {error}") from None
         return arguments
 
+    def writes_in_place(self, arguments: Arguments) -> bool:
+        out = arguments.get(self.operator.out_name)
+        return out is not None and not (self.operator.out_sets_dtype and _is_dtype(out))
+
     @abstractmethod
     def request(self, arguments: Arguments) -> tuple[Route, tuple[Any, ...], tuple[Any, ...]]:
         """The route that a call takes, and the arrays and settings that it gives to that."""
@@ -55,6 +64,23 @@ class Function(ABC):
     @abstractmethod
     def returned(self, outputs: Sequence[Any]) -> Any:
         """What the function returns, from its route's outputs."""
+
+
+def _is_dtype(out: object) -> bool:
+    return isinstance(out, type | str | np.dtype)
+
+
+def _with_out_dtype(options_of: _Picker, name: str, arguments: Arguments) -> tuple[Any, ...]:
+    if (out := arguments[name]) is not None:
+        dtype = out if _is_dtype(out) else getattr(out, "dtype", type(out).__name__)
+        is_numpys = isinstance(dtype, type | np.dtype)
+        out = name_of(np.dtype(dtype)) if is_numpys else str(dtype).removeprefix("torch.")
+    return *options_of(arguments), out
+
+
+def _without_out_dtype(arrays_of: _Picker, arguments: Arguments) -> tuple[Any, ...]:
+    *inputs, out = arrays_of(arguments)
+    return *inputs, None if _is_dtype(out) else out
 
 
 class ForwardFunction(Function):
@@ -66,6 +92,10 @@ class ForwardFunction(Function):
         self.option_names = tuple(name for name in self.signature.parameters if name not in taken)
         self.options_of = picker(self.option_names)
         self.arrays_of = picker([*operator.inputs, operator.out_name])
+        if operator.out_sets_dtype:
+            self.option_names += (operator.out_name,)
+            self.options_of = partial(_with_out_dtype, self.options_of, operator.out_name)
+            self.arrays_of = partial(_without_out_dtype, self.arrays_of)
         self.route = Forward(self.name, operator, self.option_names)
         self.saving_route = Forward(self.name, operator, self.option_names, is_pullback=True)
 
@@ -157,6 +187,11 @@ def run(f: Callable[..., Any], arguments: Arguments) -> Any:
 
 def find(f: Any) -> Function | None:
     return FUNCTIONS.get(f) if inspect.isfunction(f) else None
+
+
+@cache
+def named(name: str) -> Function:
+    return next(function for function in FUNCTIONS.values() if function.name == name)
 
 
 def describe(function: Function, arguments: Arguments) -> tuple[Operator, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from cupy_kernels._runtime import keep_alive
-from cupy_kernels._runtime.device import current_device
+from cupy_kernels._runtime.device import current_device, is_device_array
 from cupy_kernels._types import Array
 
 _Result = TypeVar("_Result")
@@ -39,7 +39,9 @@ class Graph(Generic[_Result]):
 
     def _keep(self, array: Array) -> None:
         """The pool's arrays are let go, so that later kernels of the graph reuse their memory."""
-        if (allocation := array.data.mem).ptr not in self._own_addresses:
+        if not is_device_array(array):
+            self._kept[id(array)] = array
+        elif (allocation := array.data.mem).ptr not in self._own_addresses:
             self._kept[id(allocation)] = array
 
     def __call__(self) -> _Result:

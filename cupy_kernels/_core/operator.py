@@ -62,6 +62,8 @@ class Operator(ABC):
     # Whether the GPU has read a place in each input before it writes that place in a result.
     works_in_place: ClassVar[bool] = False
     out_name: ClassVar[str] = "out"
+    # Whether that argument may be a dtype too. The constructor is given the name of its dtype.
+    out_sets_dtype: ClassVar[bool] = False
 
     # Of each result. The constructor sets them.
     shapes: Mapping[str, Shape]

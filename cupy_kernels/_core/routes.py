@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cupy_kernels._core import arrays, destinations, options
-from cupy_kernels._core.call import UPSTREAM, Call, as_upstream
+from cupy_kernels._core.call import UPSTREAM, Call, as_upstream, check_size
 from cupy_kernels._core.destinations import Output
 from cupy_kernels._core.operator import Arguments, Operator
 from cupy_kernels._core.options import IMMUTABLE
@@ -140,7 +140,7 @@ class Route(ABC):
             if output is not None:
                 output.check(operator)
         for name, array in operator.call.arrays.items():
-            operator.call.check_size(name, array.shape)
+            check_size(self.label, name, array.shape)
         run = partial(self._run, operator, outputs, values, settings)
         if device := operator.call.device:
             return device.run(run)

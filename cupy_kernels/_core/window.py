@@ -9,7 +9,7 @@ from cupy_kernels._core.chunks import Axes, along
 from cupy_kernels._types import Array, Shape
 
 Sizes: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
-Padding: TypeAlias = SupportsIndex | Sequence[Sizes] | Literal["valid", "same"]
+Padding: TypeAlias = SupportsIndex | Sequence[Sizes] | Literal["valid", "same", "full"]
 
 # Kernels add up a few such lengths in 64 bits.
 MOST_CELLS = 2**60
@@ -58,9 +58,11 @@ def nonempty_spatial_shape(function: str, shape: Shape) -> Shape:
     return sizes
 
 
-def padding_pairs(function: str, padding: Any, rank: int) -> list[tuple[int, int]]:
+def padding_pairs(
+    function: str, padding: Any, rank: int, may_crop: bool = False
+) -> list[tuple[int, int]]:
     if isinstance(padding, str):
-        checks.choice(function, "padding", padding, ("valid", "same"))
+        checks.choice(function, "padding", padding, ("valid", "same", "full")[: 2 + may_crop])
         padding = 0
     items = checks.as_items(padding, rank)
     pairs = [item if isinstance(item, tuple | list) else (item, item) for item in items]
@@ -74,7 +76,7 @@ def padding_pairs(function: str, padding: Any, rank: int) -> list[tuple[int, int
             f"{function}: padding must have one int or (low, high) pair for each of the {rank} "
             f"spatial axes, but is {padding!r}"
         )
-    if min(map(min, pairs)) < 0:
+    if not may_crop and min(map(min, pairs)) < 0:
         raise ValueError(f"{function}: padding must not be negative, but is {padding!r}")
     return [(int(low), int(high)) for low, high in pairs]
 
@@ -88,7 +90,7 @@ def _with_outputs(
     function: str, noun: str, index: int, axis: WindowAxis, ceil_mode: bool
 ) -> WindowAxis:
     padded = axis.low + axis.size + axis.high
-    if (longest := max(padded, axis.span, axis.stride, axis.dilation)) > MOST_CELLS:
+    if (longest := max(padded, axis.span, axis.stride, axis.dilation, abs(axis.low))) > MOST_CELLS:
         raise ValueError(
             f"{function}: axis {index} comes to {longest} cells with its {noun} and padding, "
             f"but the limit is {MOST_CELLS}"
@@ -113,14 +115,19 @@ def window_of(
     dilation: Sizes,
     ceil_mode: bool = False,
     noun: str = "window",
+    may_crop: bool = False,
 ) -> Window:
-    """`shape` is that of the whole input, (N, C, ...)."""
+    """`shape` is that of the whole input, (N, C, ...). `may_crop` also allows "full"."""
     sizes = spatial_shape(function, shape)
     named = {"window": window, "stride": stride, "dilation": dilation}
     columns = [checks.sizes(function, name, value, len(sizes)) for name, value in named.items()]
     axes = [WindowAxis._make((*row, 0, 0, 0)) for row in zip(sizes, *columns, strict=True)]
     is_same = isinstance(padding, str) and padding == "same"
-    pairs = map(_same_padding, axes) if is_same else padding_pairs(function, padding, len(axes))
+    pairs = padding_pairs(function, padding, len(axes), may_crop)
+    if is_same:
+        pairs = list(map(_same_padding, axes))
+    elif isinstance(padding, str) and padding == "full":
+        pairs = [(axis.span - 1, axis.span - 1) for axis in axes]
     return tuple(
         axis
         if is_same and axis.size == 0

@@ -1,4 +1,4 @@
-"""Telling a graph that is being captured which arrays its kernels use."""
+"""Telling a graph that is being captured which arrays and cuFFT plans its kernels use."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator

@@ -22,19 +22,19 @@ def _assign(arrays: tuple[Array, Array]) -> None:
     dest[...] = source
 
 
-def _fill(value: float, dest: Array) -> None:
+def _fill(value: complex, dest: Array) -> None:
     dest[...] = value
 
 
 def assign(dest: Array, source: Array) -> None:
-    """`dest[...] = source` for arrays of one shape and any one dtype, aligned or not."""
+    """`dest[...] = source` for arrays of one shape. Unaligned ones must share their dtype."""
     keep_alive.note((dest, source))
     if not (is_aligned(dest) and is_aligned(source)):
         dest, source = (split_elements(array, np.dtype(np.uint8)) for array in (dest, source))
     recording.perform(_assign, dest, source, writes=dest)
 
 
-def fill(dest: Array, value: float) -> None:
+def fill(dest: Array, value: complex) -> None:
     keep_alive.note((dest,))
     recording.perform(partial(_fill, value), dest, writes=dest)
 

@@ -182,11 +182,13 @@ def allow(*, steps: int = 0, scratch_bytes: int = 0) -> None:
 def perform(action: Callable[[Any], object], *arrays: Array, writes: Array | None = None) -> None:
     """Call `action` now, and at this point of every replay. It may raise.
 
-    It is given the one array, or a tuple of several.
+    It is given the one array, or a tuple of several. Its own launches are part of it.
     """
     if this_thread.defer is not None:
         return
-    action(arrays if len(arrays) > 1 else arrays[0])
+    with Recording(()) as unused:
+        unused.abandon()
+        action(arrays if len(arrays) > 1 else arrays[0])
     if notes := active():
         notes.step(action, *map(notes.array, arrays))
         if writes is not None:

@@ -67,7 +67,7 @@ def checked_call(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> LazyC
     if (function := functions.find(f)) is None:
         raise TypeError(f"apply: f must be a cupy_kernels operator or gradient, not {f!r}")
     name, declared, options = function.name, function.operator, function.bind(args, kwargs)
-    if options.get(declared.out_name) is not None:
+    if function.writes_in_place(options):
         raise ValueError(f"{name}: Dask may run a task twice, so nothing may be written in place")
     names = [*declared.inputs, *declared.results, *(f"d{result}" for result in declared.results)]
     # A number for dy stays an option.

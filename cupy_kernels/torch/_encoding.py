@@ -37,6 +37,8 @@ def encode(function: str, arguments: Mapping[str, Any]) -> tuple[str, list[Tenso
         # torch.compile then specialises on the value.
         if isinstance(value, torch.SymInt | torch.SymFloat | Real):
             return int(value) if isinstance(value, torch.SymInt) else float(value)
+        if isinstance(value, np.dtype | type):
+            return np.dtype(value).name
         if isinstance(value, Mapping):
             return dict(value)
         raise TypeError(f"{function}: takes no {type(value).__name__}")

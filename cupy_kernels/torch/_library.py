@@ -4,7 +4,6 @@
 An empty tensor stands for anything that is absent.
 """
 
-import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -12,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from cupy_kernels._core import random
+from cupy_kernels._core import functions, random
 from cupy_kernels._core.functions import ForwardFunction, GradientFunction, differentiable
 from cupy_kernels._core.vjp import Pullback, vjp
 from cupy_kernels._types import Array
@@ -22,7 +21,7 @@ from cupy_kernels.torch._memory import to_array, working_on
 
 
 def functions_of(name: str) -> tuple[ForwardFunction, GradientFunction]:
-    return differentiable("wrap", getattr(sys.modules["cupy_kernels"], name))
+    return differentiable("wrap", functions.named(name).f)
 
 
 def places_of(name: str, arguments: str, count: int) -> tuple[dict[str, int], list[str]]:

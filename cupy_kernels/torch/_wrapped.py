@@ -54,8 +54,8 @@ def _apply(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Dynamo takes this whole, and AOTAutograd then traces it down to the custom operators."""
     function = _library.functions_of(name)[0]
     operator, given = function.operator, function.bind(args, kwargs)
-    if given.pop("out") is not None:
-        raise ValueError(f"{name}: out= cannot be used with autograd")
+    if function.writes_in_place(given):
+        raise ValueError(f"{name}: {operator.out_name}= cannot be used with autograd")
     first = next(iter(operator.inputs))
     if not isinstance(given[first], Tensor):
         raise TypeError(f"{name}: {first} must be a tensor, not {type(given[first]).__name__}")

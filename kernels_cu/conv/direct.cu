@@ -1,5 +1,5 @@
 // Direct convolution, for arrays of any strides and windows of any size.
-// Each multiply-add costs two loads, so this is for checking the other kernels and as a fallback.
+// Each multiply-add costs two loads, so this runs only when asked for, to check the others.
 #include "common/activations.cuh"
 #include "common/reduce/warp.cuh"
 #include "common/virtual_block.cuh"

@@ -1,31 +1,23 @@
-// The gradient of resizing, as a gather without atomics. See params.cuh.
+// The gradient of nearest or bilinear resizing, as a gather without atomics. See gather.cuh.
 // kLanes lanes compute one pixel of dx, and divide among them the columns of dy that depend on it.
 #include "common/reduce/warp.cuh"
-#include "resize/params.cuh"
+#include "resize/gather.cuh"
 
 namespace ck {
 
-// The first output whose position, before clamping, is at least `units`.
-template <class Index> CK_DEVICE Index first_from(const AxisScale& axis, Index units) {
-  const Index gap = max(units - Index(axis.start), Index(0)) + Index(axis.step.value) - 1;
-  return min(divide(gap, axis.step).quotient, Index(axis.outputs.value));
-}
-
 // The outputs along one axis to which an input cell contributes.
-template <bool kLinear, class Index> struct Footprint {
+template <bool kLinear, class Index> struct Footprint : Band<Index> {
   const AxisScale& axis;
-  Index centre, begin, end;
+  Index centre;
 
-  CK_DEVICE Footprint(const AxisScale& axis, Index cell) : axis(axis) {
-    const Index unit = axis.unit.value;
-    centre = cell * unit;
-    begin = cell == 0 ? 0 : first_from(axis, kLinear ? centre - unit + 1 : centre);
-    end = cell == axis.inputs.value - 1 ? axis.outputs.value : first_from(axis, centre + unit);
-  }
+  CK_DEVICE Footprint(const AxisScale& axis, Index cell)
+      : Band<Index>(outputs_near<Index>(axis, cell, kLinear ? axis.unit.value : 1, axis.unit.value)),
+        axis(axis),
+        centre(cell * Index(axis.unit.value)) {}
 
   // The interpolation weight, multiplied by `axis.unit`.
   CK_DEVICE Index weight(Index output) const {
-    const Index gap = position(axis, output) - centre;
+    const Index gap = clamped_position(axis, output) - centre;
     return Index(axis.unit.value) - max(gap, -gap);
   }
 };
@@ -52,11 +44,10 @@ CK_KERNEL resize_backward(const T* dy, T* dx, const ResizeParams& params, Virtua
       Real row[kVector] = {};
 #pragma unroll 4
       for (Index w = cols.begin + lane; w < cols.end; w += kLanes) {
-        Real values[kVector];
-        pixel.load(dy, true, d, h, w, values);
+        const Pack<T, kVector> pack = pixel.load(dy, true, d, h, w);
         const Real weight = kLinear ? row_weight * Real(cols.weight(w)) : 1;
 #pragma unroll
-        for (int i = 0; i < kVector; ++i) row[i] = fma(weight, values[i], row[i]);
+        for (int i = 0; i < kVector; ++i) row[i] = fma(weight, widen(pack.values[i]), row[i]);
       }
 #pragma unroll
       for (int i = 0; i < kVector; ++i) sums[i] += row[i];
@@ -64,7 +55,7 @@ CK_KERNEL resize_backward(const T* dy, T* dx, const ResizeParams& params, Virtua
   }
 #pragma unroll
   for (int i = 0; i < kVector; ++i) sums[i] = reduce_lanes<kLanes>(sums[i], Plus{});
-  if (index < params.count && lane == 0) pixel.store(dx, false, sums);
+  if (index < params.count && lane == 0) pixel.store(dx, false, narrowed<T>(sums));
 }
 
 }  // namespace ck

@@ -5,8 +5,17 @@ from cupy_kernels._core.activations import MODES
 from tests.hardening.case import Case
 from tests.support.calls import RRELU, normals
 from tests.support.cases import BF16, F16, F32, F64, LAST, RANDOM, of_x
+from tests.support.templates import FLAG
+
+TEMPLATES = {
+    ("activations/complex_softshrink.cu", "complex_softshrink"): {
+        "T kWidth kUnroll kRank kContiguous": [(F32, 2, 2, 1, 7), (F64, 1, 1, 3, 0)],
+        "kGradient": FLAG,
+    }
+}
 
 USUAL = [
+    of_x(ck.softshrink, (5, 77), "complex64"),
     of_x(ck.gelu, (3, 1001), BF16),
     of_x(ck.selu, (5, 7, 33), F32, "stepped"),
     of_x(ck.relu, (5, 7, 33), F16, {"x": "offset", "dy": "reversed"}),

@@ -47,6 +47,7 @@ TEMPLATES = {
     ("common/pad_matrices.cu", "pad_matrices"): {"T kWidth": [(F16, 4), (F64, 1)]},
     ("common/sort/radix_sort.cu", "radix_histogram"): INDEX_KEYS,
     ("common/sort/radix_sort.cu", "radix_scatter"): INDEX_KEYS,
+    ("common/sort/scan.cu", "radix_scan"): {},
     ("common/sort/offsets.cu", "segment_offsets"): INDEX_KEYS,
     ("common/elementwise/activation.cu", "activation"): {
         "Function kPass": [*PASSES, ("Dropout", 0), ("AlphaDropout", 0), ("DropoutGradient", 0)],

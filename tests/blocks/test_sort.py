@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cupy_kernels._blocks.sort import RadixSort, index_keys
+from cupy_kernels._blocks.sort import RadixSort, index_keys, radix_sort
 from tests.support.arrays import laid_out
 
 
@@ -25,6 +25,15 @@ def test_the_order_is_stable(device, launches, size, key_count, passes):
     indices = np.random.default_rng(0).integers(key_count, size=size, dtype=np.int32)
     assert_sorts(device, indices, key_count)
     assert sum(name.startswith("radix_scatter") for name in launches) == passes
+
+
+@pytest.mark.parametrize("key_count", [3, 70_000])
+def test_a_large_sort_scans_its_histograms_once(device, launches, monkeypatch, key_count):
+    monkeypatch.setattr(radix_sort, "MIN_SCANNED_ITEMS", 20_000)
+    assert_sorts(
+        device, np.random.default_rng(0).integers(-1, key_count, 20_000, np.int32), key_count
+    )
+    assert "radix_scan" in launches
 
 
 @pytest.mark.parametrize("key_count", [7, 300])

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 import cupy_kernels as ck
 from cupy_kernels._blocks.gemm.math_mode import MathMode
 from cupy_kernels._blocks.gemm.sm80 import Sm80Config
@@ -15,6 +17,7 @@ from tests.support.calls import RRELU, normals, with_gradients
 from tests.support.cases import BF16, F16, F32, F64, FUSED_RANDOM, LAST, LONG_INDICES, forced
 from tests.support.templates import FLAG, LONG, OFFSETS, SHORT
 
+C64, C128 = np.dtype("c8"), np.dtype("c16")
 SM90_GEMM = "conv/sm90/implicit_gemm.cu", "conv_implicit_gemm_sm90"
 
 
@@ -73,6 +76,22 @@ TEMPLATES = {
             for i in range(4)
         ]
     },
+    ("conv/fir/fir.cu", "conv_fir"): {
+        "Signal Filter Bias Result Value T Index Function kPacks kSummation kRowsAreFast": [
+            (F32, F32, F32, F32, F32, F32, SHORT, "Identity", 5, 0, False),
+            (F16, F16, F16, F16, F32, F16, LONG, "Gelu", 3, 0, True),
+            (np.dtype("i2"), F64, F64, np.dtype("u1"), F64, F64, SHORT, "Identity", 1, 2, False),
+            (F32, C64, F32, C64, C64, F32, SHORT, "Identity", 3, 1, False),
+            (C128, F64, C128, F64, C128, F64, LONG, "Identity", 1, 0, True),
+        ]
+    },
+    ("conv/col2im.cu", "col2im"): {
+        "T Out Function Index kTransposed": [
+            (*EPILOGUES[0], SHORT, True),
+            (*EPILOGUES[3], LONG, False),
+        ]
+    },
+    ("conv/spectrum_product.cu", "spectrum_product"): {"Real": [F32, F64]},
     ("conv/direct.cu", "conv_direct"): {"T Out Function": EPILOGUES, "kTransposed": FLAG},
     ("conv/direct.cu", "conv_direct_wgrad"): {"T": [F16, F64]},
     ("conv/pack.cu", "conv_pack"): {
@@ -117,6 +136,12 @@ USUAL = [
     conv((8, 102, 13, 13), (102, 1, 3, 3), F32, groups=102, padding=1, activation=FUSED_RANDOM),
     conv((2, 16, 14, 14), (16, 1, 5, 5), F16, LAST, groups=16, padding=2, stride=2),
     conv((1, 2, 24, 24), (2, 1, 21, 21), F32, groups=2, padding=10),
+    conv((1, 6, 24, 24), (5, 6, 21, 21), F32, padding=10),
+    conv((2, 1, 130, 40), (1, 1, 61, 1), F16, padding=(30, -1), padding_mode="reflect"),
+    conv((3, 2, 900), (2, 2, 129), "complex64", padding="full"),
+    conv((2, 4, 30, 20), (6, 2, 9, 5), F32, groups=2, stride=2, padding=3, algo="fft"),
+    conv_transpose((2, 9, 3, 4), (9, 3, 12, 12), F32, stride=6),
+    Case(ck.ndimage.correlate, {"input": (9, 20, 3), "weights": (3, 4)}, {"axes": (0, 1)}),
     conv((2, 6, 16, 16), (9, 2, 3, 3), F16, groups=3, padding=1),
     conv((2, 5, 9, 9), (7, 5, 3, 3), F32, "stepped", stride=2, algo="direct"),
     conv_transpose((2, 24, 7, 7), (24, 10, 4, 4), F16, stride=2, padding=1),
@@ -152,6 +177,9 @@ WORKLOAD = [
         conv((3, 17, 7, 13), (23, 17, 3, 3), F16, padding=1),
         conv((3, 17, 7, 13), (17, 1, 3, 3), groups=17, padding=1),
     ),
+    *forced(
+        {"_ops.conv.cuda.col2im.MIN_THIN_PIXELS": 0}, conv((2, 32, 9, 9), (1, 32, 3, 3), F16, LAST)
+    ),
     *HOPPER,
 ]
 OLDER = {
@@ -186,10 +214,21 @@ def draw_depthwise(draws):
     return _layer(draws, draws.size(600), draws.mostly(1, 8), draws.mostly(1, 8))
 
 
-DRAWS = {"conv": draw_conv, "depthwise": draw_depthwise}
+def draw_filter(draws):
+    image = draws.image()
+    taps = [draws.size((4000, 70, 31)[len(image) - 1]) for _ in image]
+    options = {"mode": draws.pick("reflect", "constant"), "algo": draws.pick("auto", "auto", "fft")}
+    dtype = draws.pick(F32, F32, F64, F16, "complex64")
+    return Case(
+        ck.ndimage.convolve, {"input": tuple(image), "weights": tuple(taps)}, options, dtype
+    )
+
+
+DRAWS = {"conv": draw_conv, "depthwise": draw_depthwise, "filter": draw_filter}
 CHANGING = {
     "conv": lambda n, c, h, w: conv((n, 64 + c, h, w), (64, 64 + c, 3, 3), F16, LAST, padding=1),
     "depthwise": lambda n, c, h, w: conv((n, c, h, w), (c, 1, 3, 3), groups=c, padding=1),
+    "fir": lambda n, c, h, w: conv((n, 1, h * w), (1, 1, 40 + c), padding="full"),
     "conv_transpose": lambda n, c, h, w: conv_transpose((n, 24, h, w), (24, c, 2, 2), stride=2),
 }
 
@@ -200,6 +239,8 @@ DIFFERENTIABLE = [
     ("conv", _CONV),
     ("conv", _CONV | {"activation": RRELU}),
     ("conv_transpose", {"x": _IMAGES, "w": _normal(4, 2, 2, 2), "stride": 2, "activation": "relu"}),
+    ("conv", _CONV | {"padding_mode": "reflect", "algo": "fft"}),
+    ("ndimage.correlate", {"input": _IMAGES, "weights": _normal(3, 2), "axes": (1, 3)}),
 ]
 _X, _DY, _W = _normal(5, 2, 4), _normal(5, 3, 3), _normal(3, 2, 2)
 OTHER_CALLS = [

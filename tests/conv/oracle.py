@@ -8,6 +8,7 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 import cupy_kernels as ck
+from tests.pad.oracle import cells
 from tests.support.arrays import FLOATS, normal
 from tests.support.compare import assert_accurate_overall, assert_within, eps, sum_error
 
@@ -23,6 +24,7 @@ class Axis(NamedTuple):
     low: int = 0
     high: int = 0
     dilation: int = 1
+    mode: str = "constant"
 
     @property
     def room(self):
@@ -37,6 +39,8 @@ class Axis(NamedTuple):
         """(output, tap), where `size` stands for padding."""
         outputs, taps = np.ogrid[: self.outputs, : self.window]
         positions = outputs * self.stride + taps * self.dilation - self.low
+        if self.mode != "constant":
+            return cells(self.size, self.low, self.high, self.mode)[positions + self.low]
         return np.where((positions >= 0) & (positions < self.size), positions, self.size)
 
 
@@ -85,7 +89,7 @@ class Layer(NamedTuple):
             "dilation": [axis.dilation for axis in self.axes],
             "groups": self.groups,
             "flip": self.flip,
-        }
+        } | ({} if (mode := self.axes[0].mode) == "constant" else {"padding_mode": mode})
 
     @property
     def transposed_options(self):

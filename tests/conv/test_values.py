@@ -58,7 +58,7 @@ def test_any_depthwise_geometry(device, layer, dtype, order, random):
 @given(layers(channels=(1, 3, 4), groups=(1,)), st.sampled_from([2, 4, 5]), st.data(), generators)
 def test_any_patches(backend, layer, n, data, random):
     """Windows that start and end at multiples of n pixels, which the GPU folds into channels."""
-    size, window, stride, low, high, _ = layer.axes[-1]
+    size, window, stride, low, high, *_ = layer.axes[-1]
     spare = data.draw(st.sampled_from([0, 0, 1]))
     last = Axis(n * size + spare, n * window, n * stride, n * low, n * high)
     layer = layer._replace(axes=(*layer.axes[:-1], last), out_channels=9)

@@ -11,6 +11,7 @@ import cupy_kernels as ck
 from cupy_kernels._runtime import compiler, progress
 from tests.hardening.caches import clear_bounded_caches
 from tests.interop.calls import WITH_OPTIONS, assert_results, converted, fresh, names
+from tests.support.calls import public
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def compiled(device, monkeypatch):
 
 @pytest.mark.parametrize(("name", "arguments"), WITH_OPTIONS, ids=names(WITH_OPTIONS))
 def test_the_call_then_compiles_nothing(device, compiled, name, arguments):
-    function, given = getattr(ck, name), converted(device.put, arguments)
+    function, given = public(name), converted(device.put, arguments)
     assert ck.precompile(function, **given) is None
     assert compiled
     assert threading.current_thread() not in compiled

@@ -8,6 +8,7 @@ import pytest
 import cupy_kernels as ck
 from cupy_kernels._core.activations import MODES
 from tests.interop.calls import assert_results, converted, fresh
+from tests.support.calls import public
 
 X = np.random.default_rng(0).normal(size=(3, 2, 4))
 W = np.ones((2, 2, 2))
@@ -42,7 +43,7 @@ def evaluated(function, arguments):
 
 @pytest.mark.parametrize("name", CALLS)
 def test_new_values_are_replayed(device, launches, name):
-    function = getattr(ck, name)
+    function = public(name)
     for value in 0.25, 0.5, 0.75:
         launches.clear()
         got = evaluated(function, converted(device.put, CALLS[name](value)))
@@ -104,5 +105,5 @@ def test_a_graph_can_vary_alpha_and_beta(gpu):
 
 @pytest.mark.parametrize("name", [name for name in MODES if hasattr(ck, name)])
 def test_a_mode_has_the_parameters_of_its_function(name):
-    parameters = list(inspect.signature(getattr(ck, name)).parameters.values())[1:-1]
+    parameters = list(inspect.signature(public(name)).parameters.values())[1:-1]
     assert [(p.name, p.default) for p in parameters] == list(MODES[name].defaults.items())

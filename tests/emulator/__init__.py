@@ -30,6 +30,12 @@ def _using_device(index):
         arrays.current.device = previous
 
 
+def _on_device(function):
+    return lambda array, *args, **options: arrays.asarray(
+        function(array.on_device, *args, **options)
+    )
+
+
 class _Stream:
     """Work is done as soon as it is launched, even in a graph, which then does nothing."""
 
@@ -67,6 +73,11 @@ cupy.asarray = arrays.asarray
 cupy.full = lambda shape, value, dtype: arrays.asarray(np.full(shape, value, dtype))
 cupy.from_dlpack = arrays.from_dlpack
 cupy.matmul = products.matmul
+cupy.ascontiguousarray = lambda array: arrays.asarray(array.on_device)
+cupy.fft = SimpleNamespace(
+    **{name: _on_device(getattr(np.fft, name)) for name in ("fftn", "ifftn", "rfftn", "irfftn")},
+    config=SimpleNamespace(get_plan_cache=list),
+)
 cupy.RawModule = modules.RawModule
 cupy.cuda = SimpleNamespace(
     Device=_using_device,

@@ -76,7 +76,8 @@ class Case:
 
     @property
     def backward(self):
-        return getattr(ck, f"{self.function.__name__}_backward", None)
+        gradient = getattr(FUNCTIONS[self.function], "gradient", None)
+        return gradient and gradient.f
 
     def dtype_of(self, name):
         return np.dtype(INTEGERS.get(name, self.dtype))

@@ -53,6 +53,18 @@ class ndarray(arrays.ndarray):
         return np.full(self.shape, np.iinfo(self.dtype).max)
 
 
+def _transform(array, lengths=(), axes=(), norm=None):
+    _use(array)
+    shape = array.shape[: array.ndim - len(lengths)] + lengths
+    return ndarray(shape, np.result_type(array.dtype, 1j))
+
+
+_FFT = SimpleNamespace(
+    **dict.fromkeys(["fftn", "ifftn", "rfftn", "irfftn"], _transform),
+    config=emulator.cupy.fft.config,
+)
+
+
 class _Kernel:
     shared_size_bytes = 0
 
@@ -85,6 +97,8 @@ class Phantom:
             vars(emulator.cupy),
             ndarray=ndarray,
             matmul=_use,
+            ascontiguousarray=lambda array: array,
+            fft=_FFT,
             RawModule=self._module,
             cuda=_changed(cuda, runtime=runtime),
         )

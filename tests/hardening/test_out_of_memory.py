@@ -14,6 +14,7 @@ from tests.hardening import threads, workload
 from tests.hardening.case import placed, results_of, run
 from tests.hardening.phantom import living, planning
 from tests.interop.calls import WITH_OPTIONS, names
+from tests.support.calls import public
 
 
 @contextmanager
@@ -79,7 +80,7 @@ def assert_recovers(backend, function, arguments):
 
 @pytest.mark.parametrize(("name", "arguments"), WITH_OPTIONS, ids=names(WITH_OPTIONS))
 def test_each_allocation_may_fail_on_the_emulator(emulated, name, arguments):
-    assert_recovers(emulated, getattr(ck, name), arguments)
+    assert_recovers(emulated, public(name), arguments)
 
 
 @pytest.mark.parametrize("case", threads.CASES, ids=str)

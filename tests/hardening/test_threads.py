@@ -14,6 +14,7 @@ import cupy_kernels as ck
 from tests.hardening.caches import clear_bounded_caches
 from tests.hardening.threads import assert_threads_agree
 from tests.interop.calls import WITH_OPTIONS
+from tests.support.calls import public
 
 
 def own_values(arguments, thread):
@@ -26,7 +27,7 @@ def own_values(arguments, thread):
 
 def test_on_the_emulator(emulated):
     def calls_of(thread):
-        return [(getattr(ck, name), own_values(given, thread)) for name, given in WITH_OPTIONS]
+        return [(public(name), own_values(given, thread)) for name, given in WITH_OPTIONS]
 
     clear_bounded_caches()
     assert_threads_agree(emulated, calls_of, nullcontext)

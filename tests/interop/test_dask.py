@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import cupy_kernels as ck
 from tests.interop.calls import CALLS, RANDOM, UNBATCHED, assert_results, converted, fresh, names
 from tests.support.arrays import BFLOAT16, generators
+from tests.support.calls import public
 from tests.support.compare import assert_same
 
 dask = pytest.importorskip("dask")
@@ -31,7 +32,7 @@ def chunked(random, array, put=np.asarray):
 
 def whole(name, arguments):
     arguments = fresh(arguments)
-    result = getattr(ck, name)(**arguments)
+    result = public(name)(**arguments)
     if name == "batch_norm" and arguments["training"] and "running_mean" in arguments:
         return result, arguments["running_mean"], arguments["running_var"]
     return result
@@ -44,9 +45,7 @@ def computed(lazy, get=np.asarray):
 
 
 def run_and_check(name, arguments, random, put=np.asarray, get=np.asarray):
-    lazy = ck.dask.apply(
-        getattr(ck, name), **converted(lambda a: chunked(random, a, put), arguments)
-    )
+    lazy = ck.dask.apply(public(name), **converted(lambda a: chunked(random, a, put), arguments))
     assert_results(lazy, whole(name, arguments), lambda array: computed(array, get))
 
 

@@ -10,6 +10,7 @@ import pytest
 
 import cupy_kernels as ck
 from tests.interop.calls import WITH_OPTIONS, assert_results, converted, fresh, names
+from tests.support.calls import public
 
 
 class Foreign:
@@ -45,7 +46,7 @@ def soon(condition):
 
 @pytest.mark.parametrize(("name", "arguments"), WITH_OPTIONS, ids=names(WITH_OPTIONS))
 def test_every_function_takes_a_producers_arrays(device, name, arguments):
-    function = getattr(ck, name)
+    function = public(name)
     got = function(**converted(lambda array: Foreign(device.put(array)), arguments))
     assert_results(got, function(**fresh(arguments)), device.get)
 

@@ -11,6 +11,7 @@ from cupy_kernels._runtime import keep_alive
 from tests.hardening.case import placed, results_of, widened
 from tests.interop.calls import CALLS, assert_results, converted, fresh, names
 from tests.psa import cases as psa_cases
+from tests.support.calls import public
 from tests.support.compare import assert_same
 
 OWN = [
@@ -22,7 +23,7 @@ OWN = [
 
 @pytest.mark.parametrize(("name", "arguments"), OWN, ids=names(OWN))
 def test_every_function_can_be_captured(gpu, name, arguments):
-    function = getattr(ck, name)
+    function = public(name)
     graph = ck.capture(function, **converted(gpu.put, arguments))
     assert_results(graph(), function(**fresh(arguments)), gpu.get)
 

@@ -5,6 +5,7 @@ import pytest
 
 import cupy_kernels as ck
 from tests.interop.calls import DIFFERENTIABLE, TABLE, converted, fresh, names
+from tests.support.calls import public
 
 pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")
@@ -15,12 +16,10 @@ CHECKED = [call for call in DIFFERENTIABLE if set(call[1]) != {"x"} or call[0] =
 
 @pytest.mark.parametrize(("name", "arguments"), CHECKED, ids=names(CHECKED))
 def test_gradcheck(place, name, arguments):
-    function = ck.torch.wrap(getattr(ck, name))
+    function = ck.torch.wrap(public(name))
     tensors = converted(lambda array: torch.tensor(array, device=place), arguments)
     expected = fresh(arguments)
-    np.testing.assert_allclose(
-        function(**tensors).cpu(), getattr(ck, name)(**expected), 1e-12, 1e-12
-    )
+    np.testing.assert_allclose(function(**tensors).cpu(), public(name)(**expected), 1e-12, 1e-12)
     if "running_var" in expected:
         np.testing.assert_allclose(tensors["running_var"].cpu(), expected["running_var"], 1e-12)
     keys = [key for key in "x z w weight bias attention param logits".split() if key in tensors]

@@ -10,6 +10,7 @@ import pytest
 
 import cupy_kernels as ck
 from tests.interop.calls import DIFFERENTIABLE, converted, names
+from tests.support.calls import public
 
 pytestmark = [pytest.mark.torch, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
 torch = pytest.importorskip("torch")
@@ -28,7 +29,7 @@ def tensors_of(arguments, place):
 def test_opcheck(place, name, arguments):
     from cupy_kernels.torch import _library
 
-    function = ck.torch.wrap(getattr(ck, name))
+    function = ck.torch.wrap(public(name))
     with patch.object(_library, "forward", wraps=_library.forward) as forward:
         function(**tensors_of(arguments, place))
     results = torch.library.opcheck(torch.ops.cupy_kernels.forward, forward.call_args.args)

@@ -48,6 +48,7 @@ TEMPLATES = {
 }
 
 USUAL = [
+    of_x(ck.max_pool, (2, 3, 20, 20), F16, window=13, stride=1, padding=6),
     of_x(ck.max_pool, (2, 3, 23, 23), F32, window=3, stride=2, padding=1),
     of_x(ck.max_pool, (2, 8, 12, 12), F16, LAST, window=2),
     of_x(ck.avg_pool, (2, 3, 24, 24), F16, window=2),

@@ -13,25 +13,40 @@ RESIZES = {
 TEMPLATES = {
     ("resize/forward.cu", "resize"): RESIZES,
     ("resize/backward.cu", "resize_backward"): RESIZES | {"kLanes": [4]},
+    ("resize/tables.cu", "resize_totals"): {},
+    ("resize/tables.cu", "resize_tables"): {
+        "Real Index kBackward": [(F32, SHORT, False), (F64, LONG, True)]
+    },
+    ("resize/separable.cu", "resize_separable"): {
+        "T Index kPack kWidth kRows": [
+            (F16, SHORT, 8, 2, 16),
+            (F32, SHORT, 4, 1, 4),
+            (F64, LONG, 1, 1, 1),
+        ]
+    },
 }
 
 USUAL = [
     of_x(ck.resize, (3, 3, 7, 9), F32, size=(30, 41)),
     of_x(ck.resize, (2, 8, 17, 9), F16, LAST, size=(5, 20), align_corners=True),
     of_x(ck.resize, (2, 3, 5, 4, 7), F64, size=(3, 9, 8), mode="nearest"),
+    of_x(ck.resize, (2, 3, 5, 4, 8), F16, scale_factor=2, mode="trilinear"),
+    of_x(ck.resize, (2, 70, 17, 9), F32, LAST, size=(5, 20), mode="cubic", antialias=True),
 ]
 WORKLOAD = USUAL + forced(LONG_INDICES, of_x(ck.resize, (3, 3, 19, 21), size=8))
 
 
 def draw_resize(draws):
     shape = draws.images()
-    mode = draws.pick("nearest", "bilinear") if len(shape) == 4 else "nearest"
-    return of_x(ck.resize, shape, *draws.form(), size=draws.image(len(shape) - 2), mode=mode)
+    mode = draws.pick("nearest", "linear", "cubic")
+    options = {"mode": mode, "antialias": mode != "nearest" and draws.pick(False, True)}
+    return of_x(ck.resize, shape, *draws.form(), size=draws.image(len(shape) - 2), **options)
 
 
 DRAWS = {"resize": draw_resize}
 CHANGING = {
     "resize": lambda n, c, h, w: of_x(ck.resize, (n, c, h, w), size=(w + c, 2 * h)),
+    "cubic": lambda n, c, h, w: of_x(ck.resize, (n, c, h, w), size=(w + c, 2 * h), mode="cubic"),
 }
 
 _normal = normals()

@@ -7,6 +7,7 @@ import cupy_kernels as ck
 from tests import emulator
 from tests.interop.calls import WITH_OPTIONS, assert_results, converted, fresh, names
 from tests.support.arrays import FLOATS
+from tests.support.calls import public
 from tests.support.compare import assert_same
 
 
@@ -66,7 +67,7 @@ def swapped(array):
 
 @pytest.mark.parametrize(("name", "arguments"), WITH_OPTIONS, ids=names(WITH_OPTIONS))
 def test_byte_order_makes_no_difference(name, arguments):
-    function = getattr(ck, name)
+    function = public(name)
     expected = function(**fresh(arguments))
     assert_results(function(**converted(swapped, arguments)), expected, np.asarray, 0)
     if not isinstance(expected, tuple):

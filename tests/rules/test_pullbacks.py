@@ -8,6 +8,7 @@ import pytest
 import cupy_kernels as ck
 from tests.interop.calls import DIFFERENTIABLE, assert_results, converted, names
 from tests.support.arrays import laid_out
+from tests.support.calls import public
 from tests.support.compare import assert_same
 
 X = np.float32([[[-1, 2, -3, 4, -5, -6, -7, -8]], [[1, -2, 3, -4, -5, -6, -7, -8]]])
@@ -86,7 +87,7 @@ FLAT = [
 @pytest.mark.parametrize(("name", "options", "x"), FLAT, ids=[name for name, *_ in FLAT])
 def test_a_constant_piece_has_a_gradient_of_zero_whatever_dy_holds(backend, name, options, x):
     x, dy = np.float32([*x, np.nan]), np.float32([np.inf, np.nan, 1])
-    got = backend.call(getattr(ck, f"{name}_backward"), dy, x, **options)
+    got = backend.call(public(f"{name}_backward"), dy, x, **options)
     assert_same(got, np.float32([0, 0, np.nan]))
 
 
@@ -117,10 +118,10 @@ def test_a_slope_that_only_underflows_lets_nan_through(backend):
 
 @pytest.mark.parametrize(("name", "arguments"), DIFFERENTIABLE, ids=names(DIFFERENTIABLE))
 def test_the_result_may_be_overwritten(backend, name, arguments):
-    y, pullback = ck.vjp(getattr(ck, name), **converted(backend.put, arguments))
+    y, pullback = ck.vjp(public(name), **converted(backend.put, arguments))
     dy = np.random.default_rng(0).normal(size=y.shape).astype(y.dtype)
     y[...] = np.nan
-    expected = getattr(ck, f"{name}_backward")(dy, **arguments)
+    expected = public(f"{name}_backward")(dy, **arguments)
     assert_results(pullback(backend.put(dy)), expected, backend.get)
 
 
@@ -128,7 +129,7 @@ def test_the_result_may_be_overwritten(backend, name, arguments):
 def test_the_result_is_not_kept_alive(emulated, name, arguments):
     # The second call is a replay.
     for _ in range(2):
-        y, pullback = ck.vjp(getattr(ck, name), **converted(emulated.put, arguments))
+        y, pullback = ck.vjp(public(name), **converted(emulated.put, arguments))
         memory = weakref.ref(y.data.mem)
         del y
         assert memory() is None, pullback

@@ -9,6 +9,7 @@ import cupy_kernels as ck
 from tests import emulator
 from tests.interop.calls import WITH_OPTIONS, assert_results, converted, fresh, names
 from tests.support.arrays import BFLOAT16
+from tests.support.calls import public
 from tests.support.compare import assert_same, assert_within
 
 HALVES = pytest.mark.parametrize("dtype", [np.dtype(np.float16), BFLOAT16], ids=str)
@@ -24,7 +25,7 @@ def with_arrays_for_numbers(put, value):
 
 @pytest.mark.parametrize(("name", "arguments"), WITH_OPTIONS, ids=names(WITH_OPTIONS))
 def test_every_option(native, name, arguments):
-    function = getattr(ck, name)
+    function = public(name)
     for put in np.asarray, native.put:
         got = function(**with_arrays_for_numbers(put, converted(native.put, arguments)))
         assert_results(got, function(**fresh(arguments)), native.get)

@@ -1,10 +1,17 @@
 """Calls as pairs of a public function's name and its arguments."""
 
+from operator import attrgetter
+
 import numpy as np
 
 import cupy_kernels as ck
 
 RRELU = "rrelu", {"training": True, "seed": 3}
+
+
+def public(name):
+    """Such as "conv" or "ndimage.correlate"."""
+    return attrgetter(name)(ck)
 
 
 def normals():
@@ -18,7 +25,7 @@ def fresh(arguments):
 
 
 def with_dy(name, arguments):
-    y = getattr(ck, name)(**fresh(arguments))
+    y = public(name)(**fresh(arguments))
     dy = np.random.default_rng(1).normal(size=y.shape).astype(y.dtype)
     return f"{name}_backward", {"dy": dy, **arguments}
 

@@ -13,11 +13,14 @@ from cupy_kernels._types import INT32, Array
 THREADS = 128
 MAX_DIGIT_BITS = 8
 MIN_PARTITION_ITEMS = 512
+# From this many items, a launch of its own for the scan pays, since it allows more partitions.
+MIN_SCANNED_ITEMS = 2**19
 
 
 class RadixDigit(NamedTuple):
     shift: int
     bins: int
+    is_scanned: int
 
 
 class RadixSortPlan(NamedTuple):
@@ -48,17 +51,22 @@ class RadixSort:
     `result` has room for 1 + items: how many have a valid key, and then those in order.
     `offsets` has room for 1 + key_count: where each key starts among them, and then their number.
 
-    `run` does it all. To fuse the first pass with other kernels, launch `histogram()`, then
-    `scatter()`, and then call `run(first_pass=1)`.
+    `run` does it all. To fuse the first pass with other kernels, give an `sm_share`, launch
+    `histogram()`, then `scatter()`, and then call `run(first_pass=1)`.
     """
 
     def __init__(
-        self, source: KeySource, result: Array, offsets: Array | None = None, *, sm_share: int = 1
+        self, source: KeySource, result: Array, offsets: Array | None = None, *, sm_share: int = 0
     ) -> None:
         self._source, self._result, self._offsets = source, result, offsets
         self._device = device_of(result)
-        self._plan = RadixSortPlan.of(source.layout, self._device, sm_share)
-        self._histograms = self._device.empty((self._plan.histogram_size,), INT32)
+        self._plan = RadixSortPlan.of(source.layout, self._device, sm_share or 1)
+        self._scans = not sm_share and source.layout.items >= MIN_SCANNED_ITEMS
+        if self._scans:
+            most = ceil_div(source.layout.items, MIN_PARTITION_ITEMS)
+            self._plan = self._plan._replace(partitions=min(most, 16 * self._device.sm_count))
+        totals = self._scans << self._plan.digit_bits
+        self._histograms = self._device.empty((self._plan.histogram_size + totals,), INT32)
         spare = self._device.empty(result.shape, INT32) if self._plan.passes > 1 else None
         # Pass i reads list i and writes list i + 1. They ping-pong so as to end in `result`.
         self._lists = [None, *(spare if i % 2 else result for i in range(self._plan.passes)[::-1])]
@@ -87,6 +95,8 @@ class RadixSort:
     def run(self, first_pass: int = 0) -> None:
         for index in range(first_pass, self._plan.passes):
             launch(self._device, self.histogram(index))
+            if self._scans:
+                self._scan()
             launch(self._device, self.scatter(index))
         if self._offsets is not None and self._plan.passes > 1:
             self._kernel("offsets.cu", "segment_offsets", THREADS).bind(
@@ -96,10 +106,21 @@ class RadixSort:
                 layout=self._source.layout,
             )(self._source.data, self._result, self._offsets)
 
+    def _scan(self) -> None:
+        bins, partitions = 2**self._plan.digit_bits, self._plan.partitions
+        kernel = Kernel("common/sort/scan.cu", "radix_scan", THREADS)
+        launch = kernel.bind(
+            self._device, 32 * bins // THREADS, THREADS, partitions=partitions, bins=bins
+        )
+        launch(self._histograms)
+
     def _kernel(self, file: str, name: str, threads: int) -> Kernel:
         header, keys, data, _ = self._source
         return Kernel(f"{header} common/sort/{file}", name, threads, Element=data.dtype, Keys=keys)
 
     def _values(self, index: int) -> dict[str, object]:
         bits = self._plan.digit_bits
-        return {"layout": self._source.layout, "digit": RadixDigit(index * bits, 2**bits)}
+        return {
+            "layout": self._source.layout,
+            "digit": RadixDigit(index * bits, 2**bits, self._scans),
+        }

@@ -4,6 +4,7 @@ from typing import SupportsFloat
 
 from cupy_kernels._core.functions import gradient_of, run, runs
 from cupy_kernels._core.random import SeedArgument
+from cupy_kernels._ops.activations.complex_softshrink import Softshrink
 from cupy_kernels._ops.activations.operators import named
 from cupy_kernels._types import Array
 
@@ -269,9 +270,9 @@ def hardswish_backward(dy: Array, x: Array, *, out: Array | None = None) -> Arra
     return run(hardswish_backward, locals())
 
 
-@runs(named("softshrink"))
+@runs(Softshrink)
 def softshrink(x: Array, lambd: SupportsFloat = 0.5, *, out: Array | None = None) -> Array:
-    """``sign(x) * max(abs(x) - lambd, 0)``, for ``lambd >= 0``.
+    """``sign(x) * max(abs(x) - lambd, 0)``, for ``lambd >= 0``. Complex `x` keeps its argument.
 
     Examples
     --------

@@ -12,7 +12,7 @@ from typing import (
     TypeAlias,
 )
 
-from cupy_kernels._core import arrays
+from cupy_kernels._blocks.pairs import as_pairs
 from cupy_kernels._core.call import Call, Input
 from cupy_kernels._core.chunks import Axes, except_along
 from cupy_kernels._core.functions import gradient_of, run, runs
@@ -43,11 +43,11 @@ class _Complex(Operator):
             )
 
     def forward(self, y: Array) -> None:
-        z, y = map(arrays.as_pairs, (self.call["z"], y))
+        z, y = map(as_pairs, (self.call["z"], y))
         self.backend.complex_function(self.problem, z, None, y)
 
     def backward(self, dy: Array, dz: Array) -> None:
-        self.backend.complex_function(self.problem, *map(arrays.as_pairs, (self.call["z"], dy, dz)))
+        self.backend.complex_function(self.problem, *map(as_pairs, (self.call["z"], dy, dz)))
 
     def chunk_axes(self) -> Mapping[str, Axes]:
         rank = len(self.shapes["y"])

@@ -4,10 +4,7 @@ from typing import SupportsIndex
 
 from cupy_kernels._core.activations import Fused
 from cupy_kernels._core.functions import Wrt, gradient_of, run, runs
-from cupy_kernels._core.window import (
-    Padding,
-    Sizes,
-)
+from cupy_kernels._core.window import Padding, Sizes
 from cupy_kernels._ops.conv.geometry import Algo
 from cupy_kernels._ops.conv.operators import Conv, ConvGradients, ConvTranspose
 from cupy_kernels._types import Array
@@ -21,6 +18,7 @@ def conv(
     *,
     stride: Sizes = 1,
     padding: Padding = 0,
+    padding_mode: str = "zeros",
     dilation: Sizes = 1,
     groups: SupportsIndex = 1,
     flip: bool = False,
@@ -32,25 +30,31 @@ def conv(
     """Slide a kernel over one, two or three spatial axes.
 
     ``y[n, k, o] = bias[k] + sum(w[k, c, t] * x[n, c, o * stride + t * dilation - low])``
-    over the taps t and the channels c of k's group, where x is 0 in its padding.
+    over the taps t and the channels c of k's group, where x continues by `padding_mode`.
 
     Parameters
     ----------
     x : array, (N, C, ...) or (C, ...)
-        Real or complex. The result has its layout, so channels-last stays channels-last.
+        The result has its layout, so channels-last stays channels-last.
     w : array, (K, C / groups, kernel...)
+        Each of the three arrays may be real or complex, at the same precision.
     bias : array, (K,), optional
     stride, dilation : int or one for each axis
-    padding : int, an int or (low, high) for each axis, "valid" or "same"
-        "same" gives ``ceil(size / stride)`` outputs, with the odd cell on the high side.
+    padding : int, an int or (low, high) for each axis, "valid", "same" or "full"
+        "same" gives ``ceil(size / stride)`` outputs, with the odd cell on the high side. "full"
+        keeps every window that holds a cell of x. Negative padding crops.
+    padding_mode : str
+        Any mode of `pad`.
     groups : int
         Divides both C and K. With C groups, the convolution is depthwise.
     flip : bool
         False is cross-correlation, as in PyTorch. True is true convolution, as in NNlib.
     activation : str or (str, dict), optional
         Any mode of `activation`, for real data. It is applied before the result is rounded.
-    algo : "auto", "direct" or "implicit_gemm"
-        Which kernels the GPU runs. "auto" decides by the shapes, and has depthwise ones too.
+    algo : "auto", "direct", "implicit_gemm" or "fft"
+        Which kernels the GPU runs. "auto" decides by the shapes, and has depthwise and FIR ones
+        too. It never picks "fft", whose error is relative to the largest result, and in which one
+        NaN reaches every result.
     tf32 : bool
         Allow float32 products an error of 1e-3, for about 1.9 times the speed on an H100.
     out : array, optional
@@ -76,6 +80,7 @@ def conv_backward(
     *,
     stride: Sizes = 1,
     padding: Padding = 0,
+    padding_mode: str = "zeros",
     dilation: Sizes = 1,
     groups: SupportsIndex = 1,
     flip: bool = False,

@@ -2,8 +2,11 @@
 
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
+from cupy_kernels._blocks.boundary.problem import ZEROS, Extension
 from cupy_kernels._blocks.window import Window, WindowAxis
 from cupy_kernels._core import checks
+from cupy_kernels._core.boundaries import boundary_mode, check_extensible
+from cupy_kernels._core.call import check_size
 from cupy_kernels._core.window import (
     BatchAxis,
     Padding,
@@ -16,7 +19,7 @@ from cupy_kernels._core.window import (
 from cupy_kernels._ops.conv.problem import Convolution
 from cupy_kernels._types import Array, Shape
 
-Algo: TypeAlias = Literal["auto", "direct", "implicit_gemm"]
+Algo: TypeAlias = Literal["auto", "direct", "implicit_gemm", "fft"]
 
 
 class Settings(NamedTuple):
@@ -29,6 +32,7 @@ class Settings(NamedTuple):
     flip: bool
     algo: str
     tf32: bool
+    padding_mode: str = "zeros"
 
 
 class Geometry(NamedTuple):
@@ -96,12 +100,17 @@ def _geometry(
     settings: Settings,
     is_transposed: bool,
 ) -> Geometry:
+    extension = Extension(boundary_mode(function, "padding_mode", settings.padding_mode))
+    if all(max(axis.low, axis.high) <= 0 for axis in axes):
+        extension = ZEROS
+    check_extensible(function, extension, [(axis.size, axis.low, axis.high) for axis in axes])
     problem = Convolution(
         tuple(axis.plainest for axis in axes),
         int(settings.groups),
         checks.choice(function, "algo", settings.algo, get_args(Algo)),
         checks.flag(function, "tf32", settings.tf32),
         is_transposed,
+        extension=extension,
     )
     return Geometry(problem, y_shape, checks.flag(function, "flip", settings.flip), batch)
 
@@ -110,9 +119,13 @@ def plain(function: str, x: Shape, w: Shape, settings: Settings) -> Geometry:
     x = (batch := BatchAxis.beside_kernel(x, w)).added_to(x)
     groups = _checked_groups(function, x, w, settings.groups)
     _check_channels(function, x, w, groups, w[1] * groups)
-    axes = window_of(function, x, w[2:], *settings[:3], noun="kernel")
+    axes = window_of(function, x, w[2:], *settings[:3], noun="kernel", may_crop=True)
     y_shape = x[0], w[0], *(axis.outputs for axis in axes)
-    return _geometry(function, axes, y_shape, batch, settings, is_transposed=False)
+    layer = _geometry(function, axes, y_shape, batch, settings, is_transposed=False)
+    if layer.problem.needs_padded_copy or settings.algo == "fft":
+        padded = *x[:2], *(axis.size for axis in layer.problem.on_padded.axes)
+        check_size(function, "x with its padding", padded)
+    return layer
 
 
 def _output_padding(function: str, value: object, rank: int) -> Shape:

@@ -1,15 +1,10 @@
 """The gradients of `conv` one by one, each from only the arrays that it depends on."""
 
 from collections.abc import Sequence
-from typing import (
-    SupportsIndex,
-)
+from typing import SupportsIndex
 
 from cupy_kernels._core.functions import run, runs
-from cupy_kernels._core.window import (
-    Padding,
-    Sizes,
-)
+from cupy_kernels._core.window import Padding, Sizes
 from cupy_kernels._ops.conv.geometry import Algo
 from cupy_kernels._ops.conv.operators import BiasGradient, InputGradient, WeightGradient
 from cupy_kernels._types import Array
@@ -23,6 +18,7 @@ def conv_backward_input(
     *,
     stride: Sizes = 1,
     padding: Padding = 0,
+    padding_mode: str = "zeros",
     dilation: Sizes = 1,
     groups: SupportsIndex = 1,
     flip: bool = False,
@@ -30,7 +26,9 @@ def conv_backward_input(
     tf32: bool = False,
     out: Array | None = None,
 ) -> Array:
-    """The `dx` of a `conv` with these keywords and no activation. It has the layout of `dy`.
+    """The `dx` of a `conv` with these keywords and no activation, which is its exact adjoint.
+
+    It has the layout of `dy`.
 
     Examples
     --------
@@ -49,6 +47,7 @@ def conv_backward_weight(
     *,
     stride: Sizes = 1,
     padding: Padding = 0,
+    padding_mode: str = "zeros",
     dilation: Sizes = 1,
     groups: SupportsIndex = 1,
     flip: bool = False,

@@ -2,10 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import (
-    Any,
-    NamedTuple,
-)
+from typing import Any, NamedTuple
 
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.activations import cuda as cuda_activations
@@ -22,6 +19,8 @@ from cupy_kernels._ops.conv.geometry import Geometry, Settings
 from cupy_kernels._ops.conv.problem import Epilogue
 from cupy_kernels._types import FLOAT64, Array, Shape, compute_dtype
 
+_OPERAND = Input(may_be_real=True)
+
 
 class ConvGradients(NamedTuple):
     """The gradients of `conv` or `conv_transpose`. None is an absent bias, or not in ``wrt=``."""
@@ -34,7 +33,7 @@ class ConvGradients(NamedTuple):
 class _Layer(Operator):
     """Its pullback keeps what the activation's slope depends on. For relu that is a bit mask."""
 
-    inputs = {"x": Input(), "w": Input(), "bias": Input(is_optional=True)}
+    inputs = {"x": _OPERAND, "w": _OPERAND, "bias": _OPERAND._replace(is_optional=True)}
     scalars = ("activation",)
     saves = "accumulators", "mask", "channels_last_mask"
     backends = reference, cuda
@@ -142,7 +141,7 @@ def _of_chunk(f: Callable[..., Array], x_shape: Shape, dy: Array, **arguments: A
 
 
 class InputGradient(Operator):
-    inputs = {"dy": Input(), "w": Input()}
+    inputs = {"dy": _OPERAND, "w": _OPERAND}
     results = {"dx": Result(layout_of="dy")}
     backends = reference, cuda
     takes_complex = True
@@ -170,7 +169,7 @@ class InputGradient(Operator):
 
 
 class WeightGradient(Operator):
-    inputs = {"x": Input(), "dy": Input()}
+    inputs = {"x": _OPERAND, "dy": _OPERAND}
     results = {"dw": Result()}
     backends = reference, cuda
     takes_complex = True

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cupy_kernels._blocks.activations.reference import activate
+from cupy_kernels._blocks.boundary import reference as boundary
 from cupy_kernels._blocks.window import WindowAxis
 from cupy_kernels._ops.conv.problem import Convolution, Epilogue
-from cupy_kernels._types import Array, Shape
+from cupy_kernels._ops.conv.reference_fir import filtered
+from cupy_kernels._types import Array, DType, Shape, wide_dtype
 
 
 class _Tap(NamedTuple):
@@ -35,7 +37,19 @@ def _taps(problem: Convolution) -> Iterator[_Tap]:
 
 
 def _wide(array: Array) -> Array:
-    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, order="C")
+    return array.astype(wide_dtype(array.dtype), order="C")
+
+
+def _fitting(sums: Array, target: Array) -> Array:
+    """A real argument's gradient is real."""
+    return sums if target.dtype.kind == "c" else sums.real
+
+
+def _padded(problem: Convolution, x: Array) -> Array:
+    sizes = (axis.size for axis in problem.on_padded.axes)
+    padded = np.empty((*x.shape[:2], *sizes), wide_dtype(x.dtype))
+    boundary.pad(problem.extension, problem.widths, _wide(x), padded)
+    return padded
 
 
 def _outputs(problem: Convolution) -> Shape:
@@ -59,12 +73,14 @@ def _seen_by(problem: Convolution, tap: _Tap, images: Array) -> Array:
     return _as_matrices(problem, seen)
 
 
-def convolve(
-    problem: Convolution, source: Array, w: Array, epilogue: Epilogue, target: Array
-) -> None:
-    source, w = _by_channel(source), _wide(w).conj() if problem.conjugates else _wide(w)
-    w = w.reshape(problem.groups, len(w) // problem.groups, *w.shape[1:])
-    sums = np.zeros(target.swapaxes(0, 1).shape, source.dtype)
+def _products(problem: Convolution, source: Array, w: Array, shape: Shape, dtype: DType) -> Array:
+    if problem.needs_padded_copy:
+        problem, source = problem.on_padded, _padded(problem, source)
+    source, w = (
+        _by_channel(source),
+        w.reshape(problem.groups, len(w) // problem.groups, *w.shape[1:]),
+    )
+    sums = np.zeros((shape[1], shape[0], *shape[2:]), dtype)
     for tap in _taps(problem):
         weights = np.ascontiguousarray(w[tap.weights])
         if problem.is_transposed:
@@ -72,23 +88,51 @@ def convolve(
             sums[tap.cells] += terms.reshape(*sums.shape[:2], *_outputs(problem))[tap.outputs]
         else:
             sums += (weights @ _seen_by(problem, tap, source)).reshape(sums.shape)
-    sums = sums.swapaxes(0, 1)
+    return sums.swapaxes(0, 1)
+
+
+def _is_filter(problem: Convolution, source: Array, w: Array) -> bool:
+    """Whether it is depthwise, and the flattened form computes few sums that it then drops."""
+    padded = prod(axis.size + axis.span for axis in problem.axes)
+    is_plain = w.shape[:2] == (problem.groups, 1) and all(a.stride == 1 for a in problem.axes)
+    is_full = padded <= 4 * prod(_outputs(problem)) and np.isfinite(w).all()
+    return problem.has_footprint or bool(is_plain and is_full and source.size)
+
+
+def convolve(
+    problem: Convolution, source: Array, w: Array, epilogue: Epilogue, target: Array
+) -> None:
+    if problem.is_transposed and problem.needs_padded_copy:
+        sizes = (axis.size for axis in problem.on_padded.axes)
+        padded = np.empty((*target.shape[:2], *sizes), wide_dtype(target.dtype))
+        convolve(problem.on_padded, source, w, epilogue, padded)
+        boundary.pad_adjoint(problem.extension, problem.widths, padded, target)
+        return
+    w = _wide(w).conj() if problem.conjugates else _wide(w)
+    dtype = np.result_type(*(wide_dtype(array.dtype) for array in (source, w, target)))
+    if _is_filter(problem, source, w):
+        is_final = epilogue.is_plain and dtype == wide_dtype(target.dtype)
+        sums = filtered(problem, source, w, dtype, target.dtype if is_final else dtype)
+    else:
+        sums = _products(problem, source, w, target.shape, dtype)
     if epilogue.bias is not None:
         sums += _wide(epilogue.bias).reshape(-1, *[1] * len(problem.axes))
     if epilogue.activation.is_identity:
-        target[...] = sums
+        target[...] = _fitting(sums, target)
     else:
         activate(epilogue.activation, sums, None, target)
 
 
 def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> None:
+    if problem.needs_padded_copy:
+        problem, x = problem.on_padded, _padded(problem, x)
     dy, x = _by_channel(dy), _by_channel(x).conj()
     outputs, cells = (x, dy) if problem.is_transposed else (dy, x)
     for tap in _taps(problem):
         sums = _as_matrices(problem, outputs) @ _seen_by(problem, tap, cells).swapaxes(1, 2)
-        dw[tap.weights] = sums.reshape(dw.shape[:2])
+        dw[tap.weights] = _fitting(sums, dw).reshape(dw.shape[:2])
 
 
 def bias_gradient(dy: Array, dbias: Array) -> None:
     # NumPy sums pairwise only along a contiguous axis.
-    dbias[...] = _by_channel(dy).reshape(len(dbias), -1).sum(1)
+    dbias[...] = _fitting(_by_channel(dy).reshape(len(dbias), -1).sum(1), dbias)

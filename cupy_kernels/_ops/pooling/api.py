@@ -1,22 +1,14 @@
 """Max, average and adaptive average pooling, over 1, 2 or 3 spatial axes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import (
-    Any,
-    SupportsIndex,
-    TypeAlias,
-)
+from typing import Any, SupportsIndex, TypeAlias
 
 from cupy_kernels._core import checks
 from cupy_kernels._core.call import Call
 from cupy_kernels._core.chunks import Axes
 from cupy_kernels._core.functions import gradient_of, run, runs
 from cupy_kernels._core.operator import Operator, Saved
-from cupy_kernels._core.window import (
-    BatchAxis,
-    Padding,
-    Sizes,
-)
+from cupy_kernels._core.window import BatchAxis, Padding, Sizes
 from cupy_kernels._ops.pooling import cuda, reference
 from cupy_kernels._ops.pooling.checks import adaptive, sliding
 from cupy_kernels._ops.pooling.problem import Kind, Pooling
@@ -38,22 +30,25 @@ class _Pool(Operator):
     def forward(self, y: Array) -> Saved:
         keeps_argmax = self.call.is_pullback and self.problem.kind is Kind.MAX
         x, y = map(self.batch.view, (self.call["x"], y))
-        return {"argmax": self.backend.pool(self.problem, x, y, keeps_argmax) if y.size else None}
+        argmaxes = self.backend.pool(self.problem, x, y, keeps_argmax) if y.size else ()
+        return dict(zip(self.saves, argmaxes, strict=False))
 
     def backward(self, dy: Array, dx: Array) -> None:
         x, dy, dx = map(self.batch.view, (self.call["x"], dy, dx))
         if x.size == 0:
             return
-        if (argmax := self.call.saved.get("argmax")) is None and self.problem.kind is Kind.MAX:
-            argmax = self.backend.pool(self.problem, x, None, True)
-        self.backend.pool_backward(self.problem, dy, argmax, dx)
+        argmaxes = [array for array in self.call.saved.values() if array is not None]
+        if not argmaxes and self.problem.kind is Kind.MAX:
+            argmaxes = self.backend.pool(self.problem, x, None, True)
+        self.backend.pool_backward(self.problem, dy, argmaxes, dx)
 
     def chunk_axes(self) -> Mapping[str, Axes]:
         return dict.fromkeys(["x", "y"], self.batch.chunk_axes(self.call["x"].ndim, 0, 1))
 
 
 class _Max(_Pool):
-    saves = ("argmax",)
+    # One for each axis, if they are pooled in turn.
+    saves = "argmax", "second_argmax", "third_argmax"
 
     def __init__(self, call: Call, **options: Any) -> None:
         def check(shape: Shape) -> Pooling:
@@ -63,6 +58,8 @@ class _Max(_Pool):
 
 
 class _Mean(_Pool):
+    takes_complex = True
+
     def __init__(self, call: Call, count_include_pad: bool, **options: Any) -> None:
         def check(shape: Shape) -> Pooling:
             axes = sliding(call.function, shape, **options)
@@ -73,6 +70,8 @@ class _Mean(_Pool):
 
 
 class _AdaptiveMean(_Pool):
+    takes_complex = True
+
     def __init__(self, call: Call, output_size: OutputSize) -> None:
         super().__init__(call, output_size, lambda x: adaptive(call.function, x, output_size))
 
@@ -151,7 +150,7 @@ def avg_pool(
     count_include_pad: bool = True,
     out: Array | None = None,
 ) -> Array:
-    """The mean of each window. The arguments are `max_pool`'s, and one more.
+    """The mean of each window, of real or complex data. The arguments are `max_pool`'s, and one more.
 
     Parameters
     ----------

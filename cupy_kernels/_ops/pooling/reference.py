@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cupy_kernels._ops.pooling.problem import Kind, Pooling
-from cupy_kernels._types import Array
+from cupy_kernels._types import Array, wide_dtype
 
 
 class _Taps(NamedTuple):
@@ -54,32 +54,32 @@ def _counts(taps: list[_Taps]) -> Array:
     return prod(np.ix_(*(axis.counted.astype(np.float64) for axis in taps)))
 
 
-def pool(problem: Pooling, x: Array, y: Array | None, keeps_argmax: bool) -> Array | None:
+def pool(problem: Pooling, x: Array, y: Array | None, keeps_argmax: bool) -> list[Array | None]:
     """Returns what the gradient of a maximum needs."""
     if problem.kind is Kind.MAX:
         values, indices = _maxima(problem, x)
     else:
         taps = [_taps(problem, index) for index in range(len(problem.axes))]
-        values, indices = x.astype(np.float64), None
+        values, indices = x.astype(wide_dtype(x.dtype)), None
         for cells, is_repeat, _ in taps:
             # Each pooled axis goes to the back, and so the next one comes third.
             values = np.where(is_repeat, 0, np.moveaxis(values, 2, -1).take(cells, -1)).sum(-1)
         values = values / _counts(taps)
     if y is not None:
         y[...] = values
-    return indices
+    return [indices]
 
 
-def pool_backward(problem: Pooling, dy: Array, argmax: Array | None, dx: Array) -> None:
-    shares = dy.astype(np.float64)
-    if argmax is not None:
-        dx[...] = np.bincount(argmax.ravel(), shares.ravel(), dx.size).reshape(dx.shape)
+def pool_backward(problem: Pooling, dy: Array, argmaxes: list[Array], dx: Array) -> None:
+    shares = dy.astype(wide_dtype(dy.dtype))
+    if argmaxes:
+        dx[...] = np.bincount(argmaxes[0].ravel(), shares.ravel(), dx.size).reshape(dx.shape)
         return
     taps = [_taps(problem, index) for index in range(len(problem.axes))]
     shares = shares / _counts(taps)
     for axis, (cells, is_repeat, _) in zip(problem.axes, taps, strict=True):
         terms = np.where(is_repeat, 0, np.moveaxis(shares, 2, -1)[..., None])
-        spread = np.zeros((axis.size, *terms.shape[:-2]))
+        spread = np.zeros((axis.size, *terms.shape[:-2]), terms.dtype)
         np.add.at(spread, cells, np.moveaxis(terms, (-2, -1), (0, 1)))
         shares = np.moveaxis(spread, 0, -1)
     dx[...] = shares

@@ -1,52 +1,35 @@
-"""Resizing of images."""
+"""Resizing of signals, images and volumes."""
 
-from collections.abc import Mapping
-from typing import (
-    Literal,
-    TypeAlias,
-)
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, SupportsFloat, TypeAlias
 
-from cupy_kernels._core import checks
 from cupy_kernels._core.call import Call
 from cupy_kernels._core.chunks import Axes
 from cupy_kernels._core.functions import gradient_of, run, runs
 from cupy_kernels._core.operator import Operator
-from cupy_kernels._core.window import MOST_CELLS, BatchAxis, Sizes, nonempty_spatial_shape
-from cupy_kernels._ops.resize import cuda, reference
-from cupy_kernels._ops.resize.problem import Resize, ResizeAxis
+from cupy_kernels._core.window import BatchAxis, Sizes
+from cupy_kernels._ops.resize import cuda, geometry, reference
+from cupy_kernels._ops.resize.problem import Filter
 from cupy_kernels._types import Array
 
-Mode: TypeAlias = Literal["bilinear", "nearest"]
-
-
-def _axis(inputs: int, outputs: int, is_linear: bool, aligns_corners: bool) -> ResizeAxis:
-    if not is_linear:
-        return ResizeAxis(inputs, outputs, inputs, 0, outputs)
-    if aligns_corners:
-        return ResizeAxis(inputs, outputs, max(inputs - 1, 1), 0, max(outputs - 1, 1))
-    # Centres lie at halves.
-    return ResizeAxis(inputs, outputs, 2 * inputs, inputs - outputs, 2 * outputs)
+Mode: TypeAlias = Literal[
+    "nearest", "nearest-exact", "linear", "bilinear", "trilinear", "cubic", "bicubic"
+]
+Factors: TypeAlias = SupportsFloat | Sequence[SupportsFloat]
 
 
 class _Resize(Operator):
     backends = reference, cuda
+    takes_complex = True
 
-    def __init__(self, call: Call, size: Sizes, mode: Mode, align_corners: bool) -> None:
-        self.batch = BatchAxis.beside_sizes(call["x"].shape, size)
-        function, shape = call.function, self.batch.added_to(call["x"].shape)
-        is_linear = checks.choice(function, "mode", mode, ("bilinear", "nearest")) == "bilinear"
-        aligns = checks.flag(function, "align_corners", align_corners)
-        if is_linear:
-            checks.rank(function, "x", call["x"], ("N", "C", "H", "W")[self.batch.is_missing :])
-        elif aligns:
-            raise ValueError(f"{function}: align_corners must be False with mode 'nearest'")
-        inputs = nonempty_spatial_shape(function, shape)
-        outputs = checks.sizes(function, "size", size, len(inputs))
-        pairs = list(zip(inputs, outputs, strict=True))
-        if any(a * b > MOST_CELLS for a, b in pairs):
-            raise ValueError(f"{function}: {inputs} times {outputs} must not exceed {MOST_CELLS}")
+    def __init__(self, call: Call, size: Any, scale_factor: Any, **options: Any) -> None:
+        self.batch = BatchAxis.beside_sizes(call["x"].shape, scale_factor if size is None else size)
+        shape = self.batch.added_to(call["x"].shape)
+        self.problem = geometry.checked(call.function, shape, size, scale_factor, **options)
+        outputs = (axis.outputs for axis in self.problem.axes)
         self.call, self.shapes = call, {"y": self.batch.removed_from((*shape[:2], *outputs))}
-        self.problem = Resize(tuple(_axis(a, b, is_linear, aligns) for a, b in pairs), is_linear)
+        if self.problem.filter is Filter.NEAREST:
+            call.keep_integers()
 
     def forward(self, y: Array) -> None:
         if y.size:
@@ -63,24 +46,32 @@ class _Resize(Operator):
 @runs(_Resize)
 def resize(
     x: Array,
-    size: Sizes,
+    size: Sizes | None = None,
     *,
+    scale_factor: Factors | None = None,
     mode: Mode = "bilinear",
     align_corners: bool = False,
+    antialias: bool = False,
     out: Array | None = None,
 ) -> Array:
-    """Give the spatial axes a new size, as PyTorch's ``interpolate`` does without antialiasing.
+    """Give the spatial axes a new size, as PyTorch's ``interpolate`` does, with exact positions.
 
     Parameters
     ----------
-    x : array, (N, C, H, W)
-        With "nearest" it may have one, two or three spatial axes. It may lack N if `size` has an
-        entry for each.
+    x : array, (N, C, ...)
+        Real or complex, with one, two or three spatial axes. It may lack N if `size` or
+        `scale_factor` has an entry for each.
     size : int or one for each axis
-    mode : "bilinear" or "nearest"
-        With "nearest", output i takes cell ``floor(i * inputs / outputs)``.
+    scale_factor : float or one for each axis
+        In place of `size`, which becomes ``floor(cells * scale_factor)``. Outputs then lie
+        ``1 / scale_factor`` cells apart, unless the corners are aligned.
+    mode : "nearest", "nearest-exact", "linear" or "cubic"
+        "bilinear", "trilinear" and "bicubic" name the last two, for more than one axis. The nearest
+        modes keep an integer or bool dtype.
     align_corners : bool
-        For "bilinear": whether the centres of the corner pixels coincide, or the images' edges.
+        Whether the centres of the corner pixels coincide, or the images' edges.
+    antialias : bool
+        Stretch a linear or cubic filter when shrinking, as Pillow does.
     out : array, optional
         Where to write the result.
 
@@ -89,6 +80,8 @@ def resize(
     >>> import cupy_kernels as ck
     >>> ck.resize([[[[0, 4]]]], (1, 4))
     array([[[[0., 1., 3., 4.]]]])
+    >>> ck.resize([[[7, 9]]], scale_factor=2, mode="nearest")
+    array([[[7, 7, 9, 9]]])
     """
     return run(resize, locals())
 
@@ -97,10 +90,12 @@ def resize(
 def resize_backward(
     dy: Array,
     x: Array,
-    size: Sizes,
+    size: Sizes | None = None,
     *,
+    scale_factor: Factors | None = None,
     mode: Mode = "bilinear",
     align_corners: bool = False,
+    antialias: bool = False,
     out: Array | None = None,
 ) -> Array:
     """The gradient of `resize`. Only the shape and the layout of `x` matter.

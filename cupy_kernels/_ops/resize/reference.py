@@ -2,31 +2,64 @@
 
 import numpy as np
 
-from cupy_kernels._ops.resize.problem import Resize, ResizeAxis
-from cupy_kernels._types import Array
+from cupy_kernels._ops.resize.problem import Filter, Resize, ResizeAxis
+from cupy_kernels._types import Array, wide_dtype
 
 
-def _taps(axis: ResizeAxis, is_linear: bool, rank: int) -> list[tuple[Array, Array, Array]]:
-    """Outputs, their cells and the weights, for the lower and the upper cell. None has weight 0."""
-    outputs = np.arange(axis.outputs)
-    positions = np.clip(outputs * axis.step + axis.start, 0, (axis.inputs - 1) * axis.unit)
-    cells, past = np.divmod(positions, axis.unit)
-    past = past.reshape(-1, *[1] * (rank - 1)) * is_linear
-    between = np.flatnonzero(past)
-    upper = between, cells[between] + 1, past[between] / axis.unit
-    return [(outputs, cells, (axis.unit - past) / axis.unit), upper]
+def _weights(problem: Resize, x: Array) -> Array:
+    """At distances from a position."""
+    if problem.filter is Filter.LINEAR:
+        return np.maximum(1 - x, 0)
+    a = problem.sharpness
+    return np.where(
+        x < 1, (x - 1) * ((a + 2) * x * x - x - 1), a * (x - 1) * (x - 2) ** 2 * (x < 2)
+    )
+
+
+def _taps(problem: Resize, axis: ResizeAxis) -> tuple[Array, Array]:
+    """The cells and the weights, as (tap, output)."""
+    positions, (below, above) = (
+        np.arange(axis.outputs) * axis.step + axis.start,
+        problem.reach(axis),
+    )
+    taps = (
+        (positions - above) // axis.unit
+        + 1
+        + np.arange(-((1 - below - above) // axis.unit))[:, None]
+    )
+    cells = taps.clip(0, axis.inputs - 1)
+    if problem.filter is Filter.NEAREST:
+        return cells, np.ones(cells.shape)
+    weights = _weights(problem, abs(taps * axis.unit - positions) / axis.width)
+    if problem.antialias:
+        weights *= taps == cells
+        return cells, weights / weights.sum(0)
+    # Taps that repeat a cell become one, so that weights of both signs cannot make NaN of infinity.
+    for tap in range(1, len(cells)):
+        repeats = cells[tap] == cells[tap - 1]
+        weights[tap, repeats] += weights[tap - 1, repeats]
+        weights[tap - 1, repeats] = 0
+    return cells, weights
 
 
 def resize(problem: Resize, source: Array, target: Array, is_backward: bool) -> None:
-    values = source.astype(np.float64)
+    only_moves = problem.filter is Filter.NEAREST and not is_backward
+    values = source if only_moves else source.astype(wide_dtype(source.dtype))
     for index, axis in enumerate(problem.axes, start=2):
+        all_cells, all_weights = _taps(problem, axis)
+        if only_moves:
+            values = values.take(all_cells[0], index)
+            continue
         values = np.moveaxis(values, index, 0)
         # Unlike 0, -0 adds to any number without changing it.
-        sums = np.full((target.shape[index], *values.shape[1:]), 0.0 if is_backward else -0.0)
-        for outputs, cells, weights in _taps(axis, problem.is_linear, values.ndim):
+        shape = target.shape[index], *values.shape[1:]
+        sums = np.full(shape, 0.0 if is_backward else -0.0, values.dtype)
+        for cells, weights in zip(all_cells, all_weights, strict=True):
+            outputs = np.flatnonzero(weights)
+            factors = weights[outputs].reshape(-1, *[1] * (values.ndim - 1))
             if is_backward:
-                np.add.at(sums, cells, weights * values[outputs])
+                np.add.at(sums, cells[outputs], factors * values[outputs])
             else:
-                sums[outputs] += weights * values[cells]
+                sums[outputs] += factors * values[cells[outputs]]
         values = np.moveaxis(sums, 0, index)
     target[...] = values

@@ -1,6 +1,7 @@
 // One pass of a stable LSD radix sort, as two kernels: a histogram of each block's partition of the
 // items, and a scatter. Each block of the scatter scans the histograms for itself, which saves a
-// launch. `source` is the previous pass's ItemList, or null for all the items in order.
+// launch, unless they are so many that scan.cu has done so. `source` is the previous pass's
+// ItemList, or null for all the items in order.
 #include "common/loops.cuh"
 #include "common/pack.cuh"
 #include "common/reduce/warp.cuh"
@@ -19,6 +20,7 @@ struct RadixSortPlan {
 struct RadixDigit {
   int shift;
   int bins;
+  int is_scanned;
 };
 
 // A dropped item is in bin -1.
@@ -69,10 +71,9 @@ CK_KERNEL radix_histogram(const Element* data, const int* source, int* histogram
   }
 }
 
-// An exclusive scan in (bin, block) order. `bin_offsets` gets where each bin starts, and then the
-// total. `block_offsets` gets where this block's items of each bin start.
-CK_DEVICE void scan_histograms(const int* histograms, int bins, VirtualBlock vblock,
-                               int* bin_offsets, int* block_offsets) {
+// Each bin's items in all the blocks, and in those before this one.
+CK_DEVICE void add_histograms(const int* histograms, int bins, VirtualBlock vblock,
+                              int* bin_offsets, int* block_offsets) {
 #pragma unroll 1
   for (int b = threadIdx.x; b < bins; b += blockDim.x) bin_offsets[b] = block_offsets[b] = 0;
   __syncthreads();
@@ -91,6 +92,22 @@ CK_DEVICE void scan_histograms(const int* histograms, int bins, VirtualBlock vbl
     const int b = (4 * threadIdx.x + n) & (bins - 1);
     if (all.values[n]) atomicAdd(&bin_offsets[b], all.values[n]);
     if (earlier.values[n]) atomicAdd(&block_offsets[b], earlier.values[n]);
+  }
+}
+
+// An exclusive scan in (bin, block) order. `bin_offsets` gets where each bin starts, and then the
+// total. `block_offsets` gets where this block's items of each bin start.
+CK_DEVICE void scan_histograms(const int* histograms, RadixDigit digit, VirtualBlock vblock,
+                               int* bin_offsets, int* block_offsets) {
+  const int bins = digit.bins;
+  if (digit.is_scanned) {
+#pragma unroll 1
+    for (int b = threadIdx.x; b < bins; b += blockDim.x) {
+      bin_offsets[b] = histograms[vblock.count * bins + b];
+      block_offsets[b] = histograms[vblock.index * bins + b];
+    }
+  } else {
+    add_histograms(histograms, bins, vblock, bin_offsets, block_offsets);
   }
   __syncthreads();
   if (threadIdx.x < 32) {
@@ -120,7 +137,7 @@ CK_KERNEL radix_scatter(const Element* data, const int* source, const int* histo
   int* warp_bins = bin_offsets + bins + 1;
   int* own_bins = warp_bins + warp * bins;
 
-  scan_histograms(histograms, bins, vblock, bin_offsets, block_offsets);
+  scan_histograms(histograms, digit, vblock, bin_offsets, block_offsets);
   if (global_thread(vblock) == 0) sorted[0] = bin_offsets[bins];
   for (int b = global_thread(vblock); b < offset_count; b += grid_threads(vblock)) {
     offsets[b] = bin_offsets[b];

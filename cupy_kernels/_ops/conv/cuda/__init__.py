@@ -1,5 +1,5 @@
 """Convolution on the GPU. Outputs must not be empty, and must overlap nothing."""
 
-from cupy_kernels._ops.conv.cuda.complex import bias_gradient, convolve, weight_gradient
+from cupy_kernels._ops.conv.cuda.dispatch import bias_gradient, convolve, weight_gradient
 
 __all__ = ["bias_gradient", "convolve", "weight_gradient"]

@@ -1,23 +1,36 @@
 """A complex convolution as a real one with twice the channels, and 2 x 2 blocks for weights.
 
-Each function here takes real arrays too, and hands them straight on.
+A real operand is made complex first, and a real result takes the real part.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
 from cupy_kernels._blocks import dense
 from cupy_kernels._ops.conv.cuda import passes
 from cupy_kernels._ops.conv.problem import Convolution, Epilogue
+from cupy_kernels._runtime import memory
 from cupy_kernels._runtime.device import device_of
-from cupy_kernels._runtime.memory import split_elements
 from cupy_kernels._types import Array, compute_dtype
+
+
+def _empty_complex(like: Array) -> Array:
+    return dense.empty(like, like.shape, np.result_type(like.dtype, 1j), dense.order_of(like))
+
+
+def _promoted(array: Array) -> Array:
+    if array.dtype.kind == "c":
+        return array
+    memory.assign(result := _empty_complex(array), array)
+    return result
 
 
 def _parts(array: Array, axis: int) -> Array:
     """Real and imaginary parts, along a new axis after `axis`."""
     order = [*range(axis + 1), array.ndim, *range(axis + 1, array.ndim)]
-    return split_elements(array, compute_dtype(array.dtype)).transpose(order)
+    return memory.split_elements(array, compute_dtype(array.dtype)).transpose(order)
 
 
 def _order(images: Array) -> list[int]:
@@ -51,16 +64,18 @@ def _blocks(w: Array) -> tuple[Array, list[list[Array]]]:
 
 
 def _re_and_im(array: Array) -> tuple[Array, Array]:
-    parts = split_elements(array, compute_dtype(array.dtype))
+    parts = memory.split_elements(array, compute_dtype(array.dtype))
     return parts[..., 0], parts[..., 1]
 
 
 def convolve(
     problem: Convolution, source: Array, w: Array, epilogue: Epilogue, target: Array
 ) -> None:
-    if source.dtype.kind != "c":
-        passes.convolve(problem, source, w, epilogue, target)
+    if target.dtype.kind != "c":
+        convolve(problem, source, w, epilogue, whole := _empty_complex(target))
+        dense.copy(_re_and_im(whole)[0], target)
         return
+    source, w = _promoted(source), _promoted(w)
     blocks, corners = _blocks(w)
     re, im = _re_and_im(w)
     # Transposing a block conjugates it.
@@ -69,28 +84,24 @@ def convolve(
     dense.copy(im, corners[0][1], -sign)
     dense.copy(im, corners[1][0], sign)
     dense.copy(re, corners[1][1])
-    bias = None if epilogue.bias is None else _merged(dense.read(_parts(epilogue.bias, 0)), 0)
+    if (bias := epilogue.bias) is not None:
+        bias = _merged(dense.read(_parts(_promoted(bias), 0)), 0)
     with _written(target) as result:
         passes.convolve(problem, _read(source), blocks, Epilogue(bias), result)
 
 
 def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> None:
-    if dy.dtype.kind != "c":
-        passes.weight_gradient(problem, dy, x, dw)
-        return
     blocks, corners = _blocks(dw)
-    passes.weight_gradient(problem, _read(dy), _read(x), blocks)
-    re, im = _re_and_im(dw)
-    sign = -1 if problem.is_transposed else 1
+    passes.weight_gradient(problem, _read(_promoted(dy)), _read(_promoted(x)), blocks)
+    re, im = _re_and_im(dw) if dw.dtype.kind == "c" else (dw, None)
     dense.copy(corners[0][0], re)
-    dense.copy(corners[1][0], im, sign)
-    for corner, scale, part in (corners[1][1], 1, re), (corners[0][1], -sign, im):
-        dense.add(corner, part, scale)
+    dense.add(corners[1][1], re)
+    if im is not None:
+        sign = -1 if problem.is_transposed else 1
+        dense.copy(corners[1][0], im, sign)
+        dense.add(corners[0][1], im, -sign)
 
 
 def bias_gradient(dy: Array, dbias: Array) -> None:
-    if dy.dtype.kind != "c":
-        passes.bias_gradient(dy, dbias)
-        return
     with dense.written(_parts(dbias, 0)) as parts:
         passes.bias_gradient(_read(dy), _merged(parts, 0))

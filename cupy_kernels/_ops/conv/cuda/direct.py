@@ -6,8 +6,8 @@ from typing import NamedTuple
 from cupy_kernels._blocks.divisor import Divisor, ceil_div
 from cupy_kernels._blocks.gemm import split_k
 from cupy_kernels._ops.conv.cuda import partials
-from cupy_kernels._ops.conv.cuda.activation import epilogue_template, epilogue_values
 from cupy_kernels._ops.conv.cuda.axis import ConvAxis
+from cupy_kernels._ops.conv.cuda.epilogue import epilogue_template, epilogue_values
 from cupy_kernels._ops.conv.cuda.partials import SliceShape
 from cupy_kernels._ops.conv.cuda.views import THREADS, View, ViewStrides
 from cupy_kernels._ops.conv.problem import Convolution, Epilogue

@@ -5,7 +5,16 @@ from typing import Protocol
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.reduce import sum_over
 from cupy_kernels._blocks.window import in_three_axes
-from cupy_kernels._ops.conv.cuda import depthwise, direct, partials, sm80, sm90, space_to_depth
+from cupy_kernels._ops.conv.cuda import (
+    col2im,
+    depthwise,
+    direct,
+    fir,
+    partials,
+    sm80,
+    sm90,
+    space_to_depth,
+)
 from cupy_kernels._ops.conv.cuda.views import View
 from cupy_kernels._ops.conv.problem import Convolution, Epilogue
 from cupy_kernels._runtime import memory, recording
@@ -14,7 +23,11 @@ from cupy_kernels._types import Array
 
 # Up to this many weights for each group and tap, padding them for tensor cores does not pay.
 MAX_DEPTHWISE_WEIGHTS = 64
-MAX_DIRECT_WEIGHTS = 2
+MAX_UNPADDED_WEIGHTS = 2
+# From this many taps in a row or in all, for each phase of the stride, a filter is long. Unrolled,
+# it would take more registers than a thread has, and seconds to compile.
+LONG_ROW = 40
+LONG_FILTER = 256
 # For each SM. It takes many, since one depthwise thread loops over all of a group's channels.
 MIN_THIN_PIXELS = 2048
 
@@ -39,15 +52,22 @@ def _is_thin(problem: Convolution, input: Array, output: Array) -> bool:
     )
 
 
+def _is_long(problem: Convolution) -> bool:
+    row = max(axis.window // axis.stride for axis in problem.axes)
+    return row >= LONG_ROW or problem.taps >= LONG_FILTER * problem.strides
+
+
 def _algorithms(problem: Convolution, inputs: int, outputs: int, is_thin: bool) -> list[Algorithm]:
     """In order of preference. `inputs` and `outputs` are the channels in a group."""
-    algorithms: list[Algorithm] = []
-    is_auto, weights = problem.algo == "auto", inputs * outputs
-    if is_auto and (weights <= MAX_DEPTHWISE_WEIGHTS or is_thin):
-        algorithms.append(depthwise)
-    if problem.algo == "implicit_gemm" or (is_auto and weights > MAX_DIRECT_WEIGHTS):
-        algorithms += sm90, sm80
-    return [*algorithms, direct]
+    if problem.algo == "direct":
+        return [direct]
+    if problem.algo == "implicit_gemm":
+        return [sm90, sm80, fir]
+    has_few_channels = inputs * outputs <= MAX_DEPTHWISE_WEIGHTS or is_thin
+    if has_few_channels and min(inputs, outputs) <= 4 and _is_long(problem):
+        return [fir]
+    gemms: list[Algorithm] = [sm90, sm80] if inputs * outputs > MAX_UNPADDED_WEIGHTS else []
+    return [depthwise, *gemms, fir] if has_few_channels else [*gemms, fir]
 
 
 def _order(array: Array) -> list[int] | None:
@@ -93,6 +113,9 @@ def convolve(
     x = output if problem.is_transposed else input
     if (n := space_to_depth.factor(problem, x, problem.is_transposed)) > 1:
         _convolve_folded(problem, n, input, w, epilogue, output)
+        return
+    if col2im.pays(problem, input, output):
+        col2im.convolve(problem, input, w, epilogue, output, convolve)
         return
     inputs, outputs = input.shape[1] // problem.groups, output.shape[1] // problem.groups
     arguments = problem._replace(axes=in_three_axes(problem.axes)), _read(input), _read(w)

@@ -9,7 +9,7 @@ from cupy_kernels._blocks.divisor import Divisor, ceil_div, index_type
 from cupy_kernels._blocks.gemm import sm80_heuristics
 from cupy_kernels._blocks.gemm.sm80_heuristics import Sm80Plan
 from cupy_kernels._ops.conv.cuda import packing, partials
-from cupy_kernels._ops.conv.cuda.activation import epilogue_template, epilogue_values
+from cupy_kernels._ops.conv.cuda.epilogue import epilogue_template, epilogue_values
 from cupy_kernels._ops.conv.cuda.im2col import Im2colMode, PaddingMask
 from cupy_kernels._ops.conv.cuda.implicit_gemm import Im2colStrides, ImplicitGemm
 from cupy_kernels._ops.conv.cuda.subconvs import SubConv, is_pointwise, position_bits

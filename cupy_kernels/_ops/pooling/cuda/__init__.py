@@ -1,5 +1,5 @@
 """Pooling on the GPU."""
 
-from cupy_kernels._ops.pooling.cuda.passes import pool, pool_backward
+from cupy_kernels._ops.pooling.cuda.separable import pool, pool_backward
 
 __all__ = ["pool", "pool_backward"]

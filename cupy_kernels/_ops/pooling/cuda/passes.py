@@ -1,4 +1,4 @@
-"""The two passes of pooling. No array may be empty."""
+"""The two passes of pooling real data, each in one launch. No array may be empty."""
 
 from functools import lru_cache
 from math import prod

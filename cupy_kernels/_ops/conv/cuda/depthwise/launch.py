@@ -8,9 +8,9 @@ from cupy_kernels._blocks.divisor import Divisor, ceil_div, ceil_power_of_two
 from cupy_kernels._blocks.gemm import split_k
 from cupy_kernels._blocks.window import UNIT_AXIS
 from cupy_kernels._ops.conv.cuda import partials
-from cupy_kernels._ops.conv.cuda.activation import epilogue_template, epilogue_values
 from cupy_kernels._ops.conv.cuda.depthwise.heuristics import ThreadTile, occupancy
 from cupy_kernels._ops.conv.cuda.depthwise.plan import index_type_for, plan_for
+from cupy_kernels._ops.conv.cuda.epilogue import epilogue_template, epilogue_values
 from cupy_kernels._ops.conv.cuda.partials import SliceShape
 from cupy_kernels._ops.conv.cuda.views import THREADS, View, ViewStrides
 from cupy_kernels._ops.conv.problem import Convolution, Epilogue

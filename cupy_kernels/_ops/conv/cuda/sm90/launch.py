@@ -8,7 +8,7 @@ from cupy_kernels._blocks.gemm.math_mode import MathMode, math_mode_for
 from cupy_kernels._blocks.gemm.sm90 import MAX_SUBPROBLEMS, Sm90Params, Sm90Subproblem
 from cupy_kernels._blocks.gemm.sm90_heuristics import Sm90Plan
 from cupy_kernels._ops.conv.cuda import subconvs
-from cupy_kernels._ops.conv.cuda.activation import epilogue_template, epilogue_values
+from cupy_kernels._ops.conv.cuda.epilogue import epilogue_template, epilogue_values
 from cupy_kernels._ops.conv.cuda.implicit_gemm import ImplicitGemm
 from cupy_kernels._ops.conv.cuda.sm90 import choice, operands, tma
 from cupy_kernels._ops.conv.cuda.sm90.tma import Operand
