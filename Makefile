@@ -20,7 +20,7 @@ MAIN := $(or $(CUDA),cpu)
 BENCHMARKS := benchmarks-$(or $(CUDA),cuda13)
 PYTEST = OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(PYTHON) -m pytest -n auto --maxprocesses 12
 
-.PHONY: demo digits classify segment clicks pictures test test-torch nvrtc lint benchmark docs
+.PHONY: demo digits classify segment clicks deconvolve pictures test test-torch nvrtc lint benchmark docs
 .NOTPARALLEL:
 
 demo: $(call needs,$(MAIN),examples $(CUDA))
@@ -37,6 +37,9 @@ segment: $(call needs,$(MAIN),examples $(CUDA))
 
 clicks: $(call needs,$(MAIN),examples $(CUDA))
 	$(PYTHON) -m examples.click_through $(ARGS)
+
+deconvolve: $(call needs,$(MAIN),examples $(CUDA))
+	$(PYTHON) -m examples.deconvolve $(if $(PHOTO),"$(PHOTO)") $(ARGS)
 
 pictures: $(call needs,$(MAIN),examples $(CUDA))
 	$(PYTHON) -m examples.activation_chart

@@ -16,11 +16,11 @@ class Layer(NamedTuple):
     x: Shape
     w: Shape
     stride: int = 1
-    padding: int = 0
+    padding: int | Shape = 0
     dilation: int = 1
 
     @property
-    def options(self) -> dict[str, int]:
+    def options(self) -> dict[str, int | Shape]:
         steps = {"stride": self.stride, "padding": self.padding, "dilation": self.dilation}
         return steps | {"groups": self.x[1] // self.w[1]}
 
@@ -72,7 +72,7 @@ def _inputs(layer: Layer, precision: str, layout: str) -> list[Tensor]:
     return [tensor.contiguous(memory_format=form) for tensor in tensors]
 
 
-def _cases(
+def cases_of(
     layers: list[Layer], precision: str, layout: str = "", kind: str = "", is_extra: bool = False
 ) -> Iterator[Case]:
     # PyTorch has no channels-last layout for one axis.
@@ -95,11 +95,11 @@ def _cases(
 
 def cases() -> Iterator[Case]:
     for precision, layout in ("float32", ""), ("tf32", ""), ("float16", ""), ("float16", LAST):
-        yield from _cases(DENSE, precision, layout)
+        yield from cases_of(DENSE, precision, layout)
     for precision, layout in ("float32", ""), ("float16", ""), ("float16", LAST):
-        yield from _cases(DEPTHWISE, precision, layout, "depthwise")
-    yield from _cases(DEPTHWISE, "float32", LAST, "depthwise", is_extra=True)
+        yield from cases_of(DEPTHWISE, precision, layout, "depthwise")
+    yield from cases_of(DEPTHWISE, "float32", LAST, "depthwise", is_extra=True)
     for precision, layout in ("float32", ""), ("float16", ""), ("float16", LAST):
-        yield from _cases(EXTRA, precision, layout, is_extra=True)
+        yield from cases_of(EXTRA, precision, layout, is_extra=True)
     for precision in "float64", "complex64":
-        yield from _cases(WIDE, precision, is_extra=True)
+        yield from cases_of(WIDE, precision, is_extra=True)

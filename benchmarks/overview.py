@@ -11,6 +11,8 @@ from benchmarks.results import Row, passes, speedup, table
 
 TITLES = {
     "conv": "Convolution",
+    "filters": "Long filters, wide pooling",
+    "resampling": "grid_sample, resize, pad",
     "softmax": "Softmax",
     "batch_norm": "Batch norm",
     "pooling": "Pooling",

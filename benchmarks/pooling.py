@@ -55,7 +55,7 @@ def _floors(layer: Layer, x: Array) -> dict[str, Work]:
     return floors(traffic, traffic, outputs if layer.kind == "max" else 0)
 
 
-def _case(precision: str, layer: Layer, is_extra: bool) -> Case:
+def case_of(precision: str, layer: Layer, is_extra: bool = False) -> Case:
     is_adaptive = layer.kind == "adaptive_avg"
     names = ["output_size"] if is_adaptive else ["window", "stride", "padding"]
     sizes = ("to {}" if is_adaptive else "k{} s{} p{}").format(*layer.sizes)
@@ -75,4 +75,4 @@ def _case(precision: str, layer: Layer, is_extra: bool) -> Case:
 def cases() -> Iterator[Case]:
     for layers in (CASES, EXTRA):
         for precision in PRECISIONS:
-            yield from (_case(precision, layer, layers is EXTRA) for layer in layers)
+            yield from (case_of(precision, layer, layers is EXTRA) for layer in layers)

@@ -11,6 +11,7 @@ from benchmarks.results import (
     machines,
     probes,
     shares,
+    speedups,
     summary,
     worst_errors,
 )
@@ -30,6 +31,8 @@ def _section(name: str) -> str:
             return overview.headline(_lines())
         case ["machines"]:
             return machines({family: load(family)["machine"] for family in FAMILIES})
+        case ["ndimage", clock]:
+            return speedups(load("ndimage")["rows"], clock)
         case [family, kind]:
             rows = load(family)["rows"]
             tables = {"summary": summary, "details": details, "shares": shares}

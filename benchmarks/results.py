@@ -8,7 +8,9 @@ from typing import Any, TypeAlias
 
 Row: TypeAlias = dict[str, Any]
 
-FAMILIES = ("psa", "elementwise", "softmax", "batch_norm", "pooling", "rank", "conv", "models")
+FAMILIES = tuple(
+    "psa elementwise softmax batch_norm pooling rank conv models filters resampling ndimage".split()
+)
 ACCURACY = "accuracy"
 STAGES = ("forward", "backward", "dx", "dw", "both")
 
@@ -57,15 +59,21 @@ def table(
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *lines))
 
 
+def _mean(ratios: Sequence[float]) -> str:
+    return f"{geometric_mean(ratios):.2f}x ({min(ratios):.2f}x)"
+
+
+def _all_stages(rows: Sequence[Row]) -> list[str]:
+    return [stage for stage in STAGES if any(stage in row for row in rows)]
+
+
 def summary(rows: Iterable[Row]) -> str:
     def cell(group: list[Row], column: list[str]) -> str:
-        ratios = [speedup(row, stage) for row in group for stage in column]
-        return f"{geometric_mean(ratios):.2f}x ({min(ratios):.2f}x)"
+        return _mean([speedup(row, s) for row in group for s in column if s in row])
 
     def line(group: list[Row]) -> dict[str, str]:
-        columns = {stage: [stage] for stage in stages(group[0])}
-        if len(apart := passes(group[0])) > 2:
-            columns = {"all three": apart} | columns
+        columns = {stage: [stage] for stage in _all_stages(group)}
+        columns = {"all passes": [stage for stage in columns if stage != "both"]} | columns
         return {name: cell(group, column) for name, column in columns.items()}
 
     return _pivot("Mean speed-up (worst)", {t: line(group) for t, group in groups(rows).items()})
@@ -77,20 +85,23 @@ def _flagged(row: Row) -> str:
 
 def details(rows: Iterable[Row]) -> str:
     def cell(row: Row, stage: str) -> str:
+        if stage not in row:
+            return ""
         times = row[stage]["ours"], best_peer(row, stage), row[stage].get("floor")
         return " / ".join(f"{taken:.0f}" for taken in times if taken is not None)
 
-    def line(row: Row) -> list[str]:
+    def line(row: Row, columns: list[str]) -> list[str]:
         host = " + ".join(f"{row[stage]['ours_host']:.0f}" for stage in passes(row))
         error = " / ".join(
             f"{row['errors'][n]:.1e}" for n in ("ours", "eager") if n in row["errors"]
         )
-        return [_flagged(row), *(cell(row, stage) for stage in stages(row)), host, error]
+        return [_flagged(row), *(cell(row, stage) for stage in columns), host, error]
 
-    return "\n\n".join(
-        table([title, *stages(group[0]), "host", "error"], map(line, group))
-        for title, group in groups(rows).items()
-    )
+    def section(title: str, group: list[Row]) -> str:
+        columns = _all_stages(group)
+        return table([title, *columns, "host", "error"], (line(row, columns) for row in group))
+
+    return "\n\n".join(section(*item) for item in groups(rows).items())
 
 
 def _pivot(corner: str, cells: Mapping[str, Mapping[str, str]]) -> str:
@@ -129,6 +140,18 @@ def probes(rows: Iterable[Row], clock: str) -> str:
     if not cells:
         return "Not measured yet."
     return _pivot("forward / backward" if clock == "copy" else "call", cells)
+
+
+def speedups(rows: Iterable[Row], clock: str) -> str:
+    """Forward probes' times beside the yardstick's, and the mean of their ratios."""
+    chosen = [row for row in rows if row["clock"] == clock]
+    ratios = [speedup(row, "forward") for row in chosen]
+    lines = [
+        [row["case"], row["precision"], *(f"{t:.0f}" for t in row["forward"].values()), f"{r:.2f}x"]
+        for row, r in zip(chosen, ratios, strict=True)
+    ]
+    lines.append(["Mean (worst)", "", "", "", _mean(ratios)])
+    return table(["taps", "dtype", "ours", "CuPy's", "speed-up"], lines, words=(0, 1))
 
 
 def machines(by_family: Mapping[str, Mapping[str, str]]) -> str:

@@ -10,7 +10,9 @@ from typing import Any
 import cupy_kernels as ck
 
 PAGE = Path(__file__).with_name("api.md")
-NAMES = [*ck.__all__, "dask.apply", "torch.wrap"]
+MODULES = {"": ck, "ndimage.": ck.ndimage, "cudnn.": ck.cudnn}
+NAMES = [prefix + name for prefix, module in MODULES.items() for name in module.__all__]
+NAMES += "dask.apply", "torch.wrap"
 INTRODUCTION = """# API reference
 
 `make docs` writes this page from the docstrings. The [rules](rules.md) hold for every function.

@@ -16,7 +16,7 @@ def activation_names() -> list[str]:
 
     def needs(name: str) -> list[str]:
         parameters = inspect.signature(getattr(ck, name)).parameters.values()
-        return [p.name for p in parameters if p.default is p.empty or p.name == "axis"]
+        return [p.name for p in parameters if p.default is p.empty or p.name in ("axis", "size")]
 
     return [name for name in ck.__all__ if needs(name) == ["x"]]
 

@@ -55,6 +55,27 @@ def png_path(text: str) -> Path:
     return path
 
 
+def parse_with_photo(
+    parser: argparse.ArgumentParser, output: Path, arguments: list[str] | None
+) -> tuple[argparse.Namespace, Image.Image]:
+    """For a program that reads a photograph and writes a picture."""
+    parser.add_argument("photo", nargs="?", type=Path, default=sample_photo())
+    parser.add_argument("--output", type=png_path, default=str(output))
+    options = parser.parse_args(arguments)
+    try:
+        photo = open_photo(options.photo)
+        if options.output.exists() and options.output.samefile(options.photo):
+            parser.error("--output would overwrite the photograph")
+    except OSError as error:
+        parser.error(str(error))
+    return options, photo
+
+
+def psnr(squared_error: float) -> float:
+    """In dB, for values from 0 to 1. An error of 0 counts as float32's rounding."""
+    return float(-10 * np.log10(max(squared_error, 2.0**-48)))
+
+
 def save(figure: Figure, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=90)

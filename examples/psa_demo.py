@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import ImageOps
+from PIL import Image, ImageOps
 from tqdm import tqdm
 
 import cupy_kernels as ck
-from examples.common import array_library, open_photo, png_path, sample_photo, save, to_host
+from examples.common import array_library, parse_with_photo, psnr, save, to_host
 from examples.denoiser import MASK, Array, Denoiser
 
 SIGMA = 0.1
@@ -20,9 +20,9 @@ PROBES = ((0.23, 0.2), (0.33, 0.39), (0.5, 0.66), (0.82, 0.38))
 COLOURS = ("#e6194b", "#3cb44b", "#ffe119", "#42d4f4")
 
 
-def load_photo(path: Path, side: int) -> Array:
+def square_of(photo: Image.Image, side: int) -> Array:
     """A (3, side, side) square from the photograph, with values from 0 to 1."""
-    square = ImageOps.fit(open_photo(path), (side, side), centering=(0.5, 0))
+    square = ImageOps.fit(photo, (side, side), centering=(0.5, 0))
     return np.asarray(square, np.float32).transpose(2, 0, 1) / 255
 
 
@@ -36,10 +36,6 @@ def training_crops(photo: Array, held_out: slice, random: np.random.Generator) -
 
 def add_noise(clean: Array, random: np.random.Generator) -> Array:
     return clean + SIGMA * random.standard_normal(clean.shape, np.float32)
-
-
-def psnr(squared_error: float) -> float:
-    return float(-10 * np.log10(squared_error))
 
 
 def fit(model: Denoiser, crops: Iterator[Array], steps: int, random: np.random.Generator) -> None:
@@ -90,20 +86,12 @@ def draw(images: dict[str, Array], pixels: list[tuple[int, int]], maps: list[Arr
 
 def parse(arguments: list[str] | None) -> tuple[argparse.Namespace, Array]:
     parser = argparse.ArgumentParser("python -m examples.psa_demo", description=__doc__)
-    parser.add_argument("photo", nargs="?", type=Path, default=sample_photo())
-    parser.add_argument("--output", type=png_path, default="build/psa_demo.png")
     parser.add_argument("--steps", type=int, default=120)
     parser.add_argument("--size", type=int, default=128, help="side of the held-out square")
-    options = parser.parse_args(arguments)
+    options, photo = parse_with_photo(parser, Path("build/psa_demo.png"), arguments)
     if options.steps < 1 or options.size < 2 * CROP:
         parser.error(f"--steps must be at least 1, and --size at least {2 * CROP}")
-    try:
-        photo = load_photo(options.photo, 2 * options.size)
-        if options.output.exists() and options.output.samefile(options.photo):
-            parser.error("--output would overwrite the photograph")
-    except OSError as error:
-        parser.error(str(error))
-    return options, photo
+    return options, square_of(photo, 2 * options.size)
 
 
 def main(arguments: list[str] | None = None) -> None:

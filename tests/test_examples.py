@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from examples import activation_chart, click_through, domain_colouring, psa_demo
+from examples import activation_chart, click_through, deconvolve, domain_colouring, psa_demo
+from examples.common import open_photo
 from examples.denoiser import Denoiser
 
 
@@ -16,6 +17,13 @@ def test_the_demo_denoises_and_draws(tmp_path, capsys):
     noisy, denoised = map(float, re.findall(r"([\d.]+) dB", printed))
     assert denoised > noisy + 3
     assert np.asarray(Image.open(output)).std() > 0
+
+
+def test_deconvolution_sharpens_and_draws(tmp_path, capsys):
+    deconvolve.main(["--steps", "30", "--size", "150", "--output", str(tmp_path / "sharp.png")])
+    blurred, restored = map(float, re.findall(r"([\d.]+) dB", capsys.readouterr().out))
+    assert restored > blurred + 4
+    assert np.asarray(Image.open(tmp_path / "sharp.png")).std() > 10
 
 
 @pytest.mark.parametrize("example", [activation_chart, domain_colouring])
@@ -53,7 +61,7 @@ def test_the_denoisers_gradient():
 )
 def test_photographs_of_any_kind(tmp_path, mode, grey):
     Image.new(mode, (30, 7), grey).save(tmp_path / "photo.png")
-    photo = psa_demo.load_photo(tmp_path / "photo.png", 16)
+    photo = psa_demo.square_of(open_photo(tmp_path / "photo.png"), 16)
     np.testing.assert_allclose(photo, np.full((3, 16, 16), 128 / 255), rtol=1e-6)
 
 
@@ -64,15 +72,16 @@ def test_photographs_of_any_kind(tmp_path, mode, grey):
         (["notes.txt"], "cannot identify image file"),
         (["photo.png", "--output", "photo.png"], "would overwrite the photograph"),
         (["--output", "notes.txt"], "must name a .png file"),
-        (["--steps", "0"], "--steps must be at least 1"),
+        (["--steps", "0"], "--steps.* must be .*1"),
     ],
 )
-def test_bad_arguments(tmp_path, monkeypatch, capsys, arguments, message):
+@pytest.mark.parametrize("example", [psa_demo, deconvolve])
+def test_bad_arguments(tmp_path, monkeypatch, capsys, example, arguments, message):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "notes.txt").write_text("notes")
     Image.new("RGB", (8, 8)).save("photo.png")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     with pytest.raises(SystemExit):
-        psa_demo.main(arguments)
-    assert message in capsys.readouterr().err
+        example.main(arguments)
+    assert re.search(message, capsys.readouterr().err)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -14,6 +14,7 @@ import pytest
 
 import cupy_kernels as ck
 from cupy_kernels.__main__ import main
+from docs.reference import NAMES
 
 ROOT = Path(__file__).parents[1]
 # What each layer may import, besides itself, `_types`, NumPy and the standard library.
@@ -74,7 +75,7 @@ def test_cuda_sources_are_ascii_and_keep_ptx_in_its_headers():
         assert "asm(" not in text.replace(" volatile", "") or is_for_ptx
 
 
-@pytest.mark.parametrize("name", [*ck.__all__, "dask.apply", "torch.wrap"])
+@pytest.mark.parametrize("name", NAMES)
 def test_public_functions_are_documented_and_typed(name):
     function = attrgetter(name)(ck)
     assert ">>>" in function.__doc__

@@ -19,7 +19,9 @@ class Divisor(NamedTuple):
         """Granlund and Montgomery's method, exact for indices below 2^63 and 2^31."""
         shift = (value - 1).bit_length()
         gap = (1 << shift) - value
-        return cls(value, (gap << 64) // value + 1, (gap << 32) // value + 1, shift)
+        # A larger divisor needs long indices, and its short multiplier could overflow.
+        short = (gap << 32) // value + 1 if shift <= 32 else 0
+        return cls(value, (gap << 64) // value + 1, short, shift)
 
 
 def index_type(largest: int) -> DType:

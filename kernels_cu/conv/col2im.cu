@@ -23,7 +23,8 @@ CK_DEVICE void for_each_tap(const Col2imParams& params, int a, Index output, Vis
   const ConvAxis& axis = params.axes[a];
   if constexpr (kTransposed) {
     // With a wide stride, far fewer windows hold an output than there are taps.
-    const Index reach = Index(axis.window - 1) * Index(axis.dilation), at = output + Index(axis.pad);
+    const Index reach = Index(axis.window - 1) * Index(axis.dilation);
+    const Index at = output + Index(axis.pad);
     Index input = min(divide(at, axis.stride).quotient, Index(axis.input_size) - 1);
 #pragma unroll 1
     for (; input >= 0 && at - input * Index(axis.stride.value) <= reach; --input) {
@@ -33,7 +34,8 @@ CK_DEVICE void for_each_tap(const Col2imParams& params, int a, Index output, Vis
   } else {
 #pragma unroll 1
     for (Index tap = 0; tap < Index(axis.window); ++tap) {
-      if (const Index input = input_position<false>(axis, output, tap); input >= 0) visit(input, tap);
+      const Index input = input_position<false>(axis, output, tap);
+      if (input >= 0) visit(input, tap);
     }
   }
 }

@@ -1,4 +1,4 @@
-// The gradient of grid_sample's images, as a gather without atomics, so that it repeats bit for bit.
+// The gradient of grid_sample's images, as a gather without atomics, so that its bits repeat.
 //
 // The points are sorted by their first corner. Those that touch a cell are then a few runs of that
 // list. Keys number the corners in row-major order, with one more before each axis for cell -1.
@@ -12,7 +12,9 @@ namespace ck {
 template <int kRank>
 CK_DEVICE int key_of(const SampleParams& params, int image, const int (&cells)[kRank]) {
 #pragma unroll
-  for (int a = kRank - 1; a >= 0; --a) image = image * int(params.sizes[a].value + 1) + cells[a] + 1;
+  for (int a = kRank - 1; a >= 0; --a) {
+    image = image * int(params.sizes[a].value + 1) + cells[a] + 1;
+  }
   return image;
 }
 

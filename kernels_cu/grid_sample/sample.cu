@@ -12,7 +12,8 @@ CK_DEVICE void load_corners(const T* x, const SampleParams& params, const Point&
 #pragma unroll
   for (int corner = 0; corner < Point::kCorners; ++corner) {
     corners[corner] = {};
-    if (const int cell = point.cell(params, corner); cell >= 0) corners[corner] = channels.load(x, cell);
+    const int cell = point.cell(params, corner);
+    if (cell >= 0) corners[corner] = channels.load(x, cell);
   }
 }
 
@@ -55,8 +56,9 @@ CK_KERNEL grid_sample_dgrid(const T* dy, const T* x, const Grid* grid, Grid* dgr
   const Point point(grid + index * kRank, params);
 
   Real sums[kRank] = {};
+  const Index vectors = params.vectors.value;
 #pragma unroll 1
-  for (Index vector = threadIdx.x % kLanes; vector < Index(params.vectors.value); vector += kLanes) {
+  for (Index vector = threadIdx.x % kLanes; vector < vectors; vector += kLanes) {
     const Channels dy_channels(params, params.points.value, image, vector);
     const Pack<T, kVector> upstream = dy_channels.load(dy, pixel);
     Pack<T, kVector> corners[Point::kCorners];
@@ -69,8 +71,8 @@ CK_KERNEL grid_sample_dgrid(const T* dy, const T* x, const Grid* grid, Grid* dgr
 #pragma unroll
       for (int corner = 0; corner < Point::kCorners; ++corner) {
         if (corner >> a & 1) continue;
-        const Real rise = widen(corners[corner | 1 << a].values[i]) - widen(corners[corner].values[i]);
-        slope = fma(point.weight(corner, a), rise, slope);
+        const T before = corners[corner].values[i], after = corners[corner | 1 << a].values[i];
+        slope = fma(point.weight(corner, a), widen(after) - widen(before), slope);
       }
       if (dy_channels.has_channel(i)) sums[a] = fma(widen(upstream.values[i]), slope, sums[a]);
     }
@@ -79,9 +81,8 @@ CK_KERNEL grid_sample_dgrid(const T* dy, const T* x, const Grid* grid, Grid* dgr
   for (int a = 0; a < kRank; ++a) {
     const Real total = reduce_lanes<kLanes>(sums[a], Plus{}) * point.slopes[a];
     const bool is_flat = point.misses || point.slopes[a] == 0;
-    if (global_thread(vblock) == int64(index) * kLanes) {
-      dgrid[index * kRank + a] = narrow<Grid>(point.is_nan ? quiet_nan<Real>() : is_flat ? 0 : total);
-    }
+    const Grid value = narrow<Grid>(point.is_nan ? quiet_nan<Real>() : is_flat ? 0 : total);
+    if (global_thread(vblock) == int64(index) * kLanes) dgrid[index * kRank + a] = value;
   }
 }
 

@@ -11,7 +11,8 @@ template <bool kLinear, class Index> struct Footprint : Band<Index> {
   Index centre;
 
   CK_DEVICE Footprint(const AxisScale& axis, Index cell)
-      : Band<Index>(outputs_near<Index>(axis, cell, kLinear ? axis.unit.value : 1, axis.unit.value)),
+      : Band<Index>(
+            outputs_near<Index>(axis, cell, kLinear ? axis.unit.value : 1, axis.unit.value)),
         axis(axis),
         centre(cell * Index(axis.unit.value)) {}
 

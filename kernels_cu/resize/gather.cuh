@@ -32,7 +32,8 @@ template <class T, class Index, int kVector, bool kChannelsLast> class PixelVect
     image_ = kChannelsLast ? index : index * kVector;
   }
 
-  CK_DEVICE Pack<T, kVector> load(const T* array, bool of_outputs, Index d, Index h, Index w) const {
+  CK_DEVICE Pack<T, kVector> load(const T* array, bool of_outputs, Index d, Index h,
+                                  Index w) const {
     return vector(of_outputs).load(array + offset(of_outputs, d, h, w));
   }
 

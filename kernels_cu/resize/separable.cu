@@ -4,7 +4,7 @@
 // A block makes a tile of the target's rows in two passes. The vertical one blends source rows,
 // over depth and height, into shared memory with vector loads. The horizontal one then gathers from
 // there, and each thread uses its column's weights for kRows rows. Where a tile's source columns do
-// not fit, they come one window at a time. A tap of weight 0 is left out, so that it spreads no NaN.
+// not fit, they come one window at a time. Taps of weight 0 are skipped, so they spread no NaN.
 #include "common/channel_vector.cuh"
 #include "resize/axis.cuh"
 
@@ -36,7 +36,8 @@ template <class Real, class Index> struct BandedMatrices {
   }
 
   CK_DEVICE Real weight(int axis, Index target, Index tap) const {
-    return weights[Index(tables[axis].first_weight) + tap * Index(tables[axis].targets.value) + target];
+    const BandTable& table = tables[axis];
+    return weights[Index(table.first_weight) + tap * Index(table.targets.value) + target];
   }
 };
 
@@ -50,7 +51,8 @@ CK_DEVICE Pack<Real, kPack> blend_rows(const T* source, const SeparableParams& p
   const Band<Index> planes = matrices.band(0, d), rows = matrices.band(1, h);
   const Index height = params.source_sizes[1], row_taps = rows.end - rows.begin;
   const Index row_size = Index(params.source_sizes[2]) * Index(params.channels);
-  const Index first_row = (row * Index(params.source_sizes[0]) + planes.begin) * height + rows.begin;
+  const Index first_plane = row * Index(params.source_sizes[0]) + planes.begin;
+  const Index first_row = first_plane * height + rows.begin;
   const Index plane_taps = row_taps ? planes.end - planes.begin : 0;
 
   Pack<Real, kPack> sums{};
@@ -136,8 +138,9 @@ CK_KERNEL resize_separable(const T* source, const Index* bands, const Compute<T>
     for (int i = 0; i < kWidth; ++i) {
       const Band<Index> band = own_bands[i];
       const Real* const own_rows = shared + group * kRows * pitch + own[i].remainder;
+      const Index end = min(band.end, window + params.window_cols);
 #pragma unroll 2
-      for (Index at = max(band.begin, window); at < min(band.end, window + params.window_cols); ++at) {
+      for (Index at = max(band.begin, window); at < end; ++at) {
         const Real weight = matrices.weight(2, first_col + own[i].quotient, at - band.begin);
         if (weight == 0) continue;
         const Real* const column = own_rows + int(at - window) * tile_channels;
@@ -153,7 +156,8 @@ CK_KERNEL resize_separable(const T* source, const Index* bands, const Compute<T>
             first_channel + own[0].remainder;
 #pragma unroll
   for (int r = 0; r < kRows; ++r) {
-    if (group * kRows + r < tile_rows) store_vector(target + r * cols * channels, narrowed<T>(sums[r]));
+    if (group * kRows + r >= tile_rows) return;
+    store_vector(target + r * cols * channels, narrowed<T>(sums[r]));
   }
 }
 

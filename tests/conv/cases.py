@@ -77,12 +77,12 @@ TEMPLATES = {
         ]
     },
     ("conv/fir/fir.cu", "conv_fir"): {
-        "Signal Filter Bias Result Value T Index Function kPacks kSummation kRowsAreFast": [
-            (F32, F32, F32, F32, F32, F32, SHORT, "Identity", 5, 0, False),
-            (F16, F16, F16, F16, F32, F16, LONG, "Gelu", 3, 0, True),
-            (np.dtype("i2"), F64, F64, np.dtype("u1"), F64, F64, SHORT, "Identity", 1, 2, False),
-            (F32, C64, F32, C64, C64, F32, SHORT, "Identity", 3, 1, False),
-            (C128, F64, C128, F64, C128, F64, LONG, "Identity", 1, 0, True),
+        "Signal Filter Bias Result Value T Index Function kPacks kSummation": [
+            (F32, F32, F32, F32, F32, F32, SHORT, "Identity", 5, 0),
+            (F16, F16, F16, F16, F32, F16, LONG, "Gelu", 3, 0),
+            (np.dtype("i2"), F64, F64, np.dtype("u1"), F64, F64, SHORT, "Identity", 1, 2),
+            (F32, C64, F32, C64, C64, F32, SHORT, "Identity", 3, 1),
+            (C128, F64, C128, F64, C128, F64, LONG, "Identity", 1, 0),
         ]
     },
     ("conv/col2im.cu", "col2im"): {
@@ -140,7 +140,7 @@ USUAL = [
     conv((2, 1, 130, 40), (1, 1, 61, 1), F16, padding=(30, -1), padding_mode="reflect"),
     conv((3, 2, 900), (2, 2, 129), "complex64", padding="full"),
     conv((2, 4, 30, 20), (6, 2, 9, 5), F32, groups=2, stride=2, padding=3, algo="fft"),
-    conv_transpose((2, 9, 3, 4), (9, 3, 12, 12), F32, stride=6),
+    conv_transpose((2, 9, 3, 4), (9, 9, 12, 12), F32, stride=6),
     Case(ck.ndimage.correlate, {"input": (9, 20, 3), "weights": (3, 4)}, {"axes": (0, 1)}),
     conv((2, 6, 16, 16), (9, 2, 3, 3), F16, groups=3, padding=1),
     conv((2, 5, 9, 9), (7, 5, 3, 3), F32, "stepped", stride=2, algo="direct"),

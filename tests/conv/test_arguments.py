@@ -19,8 +19,8 @@ BAD = [
     (X, (6, 4, 3, 9), {"padding": 1}, ValueError, "kernel spans 9 cells of axis 3, .* has 8 with"),
     (X, W, {"dilation": 3}, ValueError, "kernel spans 7 cells of axis 2, but that has 5"),
     (X, W, {"stride": (1, 2, 3)}, ValueError, "stride must be a positive int or 2 of them"),
-    (X, W, {"padding": "full"}, ValueError, "padding must be 'valid' or 'same', not 'full'"),
-    (X, W, {"algo": "fft"}, ValueError, "algo must be 'auto' or .*, not 'fft'"),
+    (X, W, {"padding": "half"}, ValueError, "padding must be .*'full', not 'half'"),
+    (X, W, {"algo": "winograd"}, ValueError, "algo must be 'auto' or .*, not 'winograd'"),
     (X, W, {"flip": "yes"}, TypeError, "flip must be True or False, not 'yes'"),
     (X, W, {"tf32": None}, TypeError, "tf32 must be True or False, not None"),
 ]

@@ -58,14 +58,11 @@ CHOICES = {
     "depthwise": (Layer(square(40, 3), 1, 1, 3, images=9), FIRST, DEPTHWISE),
     "depthwise last": (Layer(square(9, 7), 1, 1, 72), LAST, DEPTHWISE),
     "depthwise 3-D": (Layer((Axis(5, 3, 2, 1, 1),) * 3, 1, 2, 3), LAST, DEPTHWISE),
-    "wide window": (Layer(square(16, 17), 1, 1, 2), FIRST, DEPTHWISE),
+    "wide window": (Layer(square(16, 15), 1, 1, 2), FIRST, DEPTHWISE),
+    "wider window": (Layer(square(16, 17), 1, 1, 2), FIRST, "fir fir fir"),
     "small groups": (Layer(square(8, 3), 4, 4, 3), FIRST, DEPTHWISE),
     "small groups last": (Layer(square(8, 3, 2), 8, 4, 3), LAST, DEPTHWISE),
-    "long filter": (
-        Layer((Axis(1500, 300),), 1, 1),
-        FIRST,
-        "direct direct direct_wgrad reduce",
-    ),
+    "long filter": (Layer((Axis(1500, 300),), 1, 1), FIRST, "fir fir fir"),
 }
 
 
@@ -87,7 +84,8 @@ LOOPS = {
 
 
 @pytest.mark.parametrize(("layer", "dtype", "layout"), LOOPS.values(), ids=LOOPS)
-def test_a_large_window_loops_over_its_rows(device, launches, layer, dtype, layout):
+def test_a_large_window_loops_over_its_rows(device, launches, monkeypatch, layer, dtype, layout):
+    monkeypatch.setattr(passes, "LONG_FILTER", 2**20)
     run(device, layer, dtype, layout)
     looping = re.compile(r"conv_depthwise<.*ThreadTile<.*\d, true>, Identity")
     assert len(list(filter(looping.match, launches))) == 2
@@ -182,6 +180,7 @@ def test_plans_fit_shared_memory(arch, dtype):
 
 def test_calls_with_many_subconvs_or_much_scratch_are_replayed(device, launches, monkeypatch):
     monkeypatch.setattr(recording, "MOST_BYTES", 0)
+    monkeypatch.setattr(passes.col2im, "MAX_PHASES", 300)
     layer = Layer((Axis(600, 300, 300),), 9, 9, images=1)
     x, w, dy = device.put_all(*layer.arrays(np.random.default_rng(0), F32))
     first = device.get(ck.conv_backward_input(dy, w, x.shape, stride=300))

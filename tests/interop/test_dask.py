@@ -63,7 +63,9 @@ def test_any_chunks_give_the_whole_result(name, arguments, random):
 @given(st.sampled_from([call for call in CALLS if np.ndim(call[1].get("x")) == 4]), generators)
 def test_an_empty_batch(call, random):
     name, arguments = call
-    batched = {key: arguments[key][:0] for key in ("x", "dy", "attention") if key in arguments}
+    batched = {
+        key: arguments[key][:0] for key in ("x", "dy", "attention", "grid") if key in arguments
+    }
     run_and_check(name, arguments | batched, random)
 
 

@@ -12,10 +12,10 @@ TEMPLATES = {
         "Index kBytes kCount kRank": [(SHORT, 2, 8, 3), (LONG, 16, 1, 1), (SHORT, 1, 8, 2)]
     },
     (FILE, "pad_adjoint"): {
-        "T Out Index kCount kRank": [
-            (F16, F16, SHORT, 8, 3),
-            (F32, BF16, SHORT, 4, 1),
-            (F64, F64, LONG, 1, 5),
+        "T Out Index kCount kRank kParts": [
+            (F16, F16, SHORT, 4, 3, 4),
+            (F32, BF16, SHORT, 4, 1, 1),
+            (F64, F64, LONG, 1, 5, 2),
         ]
     },
 }

@@ -23,7 +23,8 @@ PLANS = [
     (Pool("avg", (Axis(9, 3, 1, 1, 1), Axis(12, 3, 1, 1, 1))), F16, UNROLLED),
     (Pool("avg without padding", (Axis(7, 3, 2, 2, 1), Axis(8, 2, 3, 1, 2, 2))), F64, UNROLLED),
     (Pool("avg", (Axis(50, 4, 3, 1, 0),), ceil_mode=True), F32, UNROLLED),
-    (Pool("max", (Axis(20, 13, 1, 6, 6), Axis(20, 13, 1, 6, 6))), F16, ANY),
+    (Pool("max", (Axis(20, 13, 1, 6, 6), Axis(20, 13, 1, 6, 6))), F16, UNROLLED * 2),
+    (Pool("max", (Axis(20, 13, 7, 6, 6), Axis(20, 13, 13, 6, 6))), F16, ANY),
     (Pool("max", (Axis(40, 20, 7, 3, 0), Axis(40, 19, 9, 1, 5, 2))), F32, ANY),
     (Pool("avg", (Axis(6, 6, 2, 1, 1), Axis(9, 5, 3), Axis(8, 5, 1, 2, 2))), F64, ANY),
     (Pool("adaptive", (Axis(11, 3, 1), Axis(4, 7, 1))), BFLOAT16, ANY),
@@ -67,7 +68,7 @@ def test_the_general_kernels_take_any_window(device, replan, launches, pool, cha
     assert "pool_unrolled" not in kernels(launches)
 
 
-@pytest.mark.parametrize("index", [0, 4, 7, 9])
+@pytest.mark.parametrize("index", [0, 4, 8, 10])
 def test_64_bit_indices(device, replan, launches, index):
     replan(divisor, "MOST_SHORT_INDEX", 0)
     check(device, *PLANS[index][:2], "channels_last" if index % 2 else "contiguous")

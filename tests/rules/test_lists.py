@@ -31,8 +31,7 @@ def test_labels_and_numbers(backend):
 
 def test_a_complex_list_keeps_its_imaginary_part():
     assert ck.conv([[[2.0]]], [[[1j]]]).item() == 2j
-    with pytest.raises(TypeError, match="w is complex128, but x is float32"):
-        ck.conv(np.float32([[[2]]]), [[[1j]]])
+    assert_same(ck.conv(np.float32([[[2]]]), [[[1j]]]), np.complex64([[[2j]]]))
 
 
 def test_a_list_cannot_be_uploaded_during_capture(emulated, monkeypatch):
@@ -72,7 +71,8 @@ def test_byte_order_makes_no_difference(name, arguments):
     assert_results(function(**converted(swapped, arguments)), expected, np.asarray, 0)
     if not isinstance(expected, tuple):
         out = swapped(np.zeros_like(expected))
-        assert function(**converted(swapped, arguments), out=out) is out
+        keyword = "output" if name.startswith("ndimage") else "out"
+        assert function(**converted(swapped, arguments), **{keyword: out}) is out
         np.testing.assert_array_equal(out, expected)
 
 

@@ -50,4 +50,5 @@ def assert_accurate_overall(got, exact):
 def assert_same(got, expected):
     """The same dtype, shape and values, where NaN equals NaN."""
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
-    np.testing.assert_array_equal(got.astype(np.float64), expected.astype(np.float64))
+    wide = complex if got.dtype.kind == "c" else float
+    np.testing.assert_array_equal(got.astype(wide), expected.astype(wide))

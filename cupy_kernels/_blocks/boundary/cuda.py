@@ -17,6 +17,9 @@ from cupy_kernels._types import Array, DType
 THREADS = 128
 # More words than this in a pack would only lengthen the code.
 MAX_PACK = 8
+# A thread of the adjoint keeps up to the product of these two in sums.
+MAX_ADJOINT_PACK = 4
+BATCH_PARTS = 4
 
 
 class Boundary(NamedTuple):
@@ -141,17 +144,22 @@ def pad_adjoint(extension: Extension, widths: Widths, dy: Array, dx: Array) -> N
         dy, dx, widths = pairs.as_pairs(dy), pairs.as_pairs(dx), (*widths, (0, 0))
     with dense.written(dx, order := dense.order_of(dx)) as result:
         axes = _axes(widths, dx, dy, order)
+        index = _index_type(_params(extension, axes, dy.itemsize, is_adjoint=True))
+        count = gcd(axes[-1].size, dense.widest_pack(result), MAX_ADJOINT_PACK)
+        has_batch = len(axes) > 1 and not axes[0].is_padded
+        parts = gcd(axes[0].size, BATCH_PARTS) if has_batch else 1
+        axes[0] = axes[0]._replace(size=axes[0].size // parts)
         params = _params(extension, axes, dy.itemsize, is_adjoint=True)
-        count = gcd(axes[-1].size, dense.widest_pack(result))
         kernel = Kernel(
             "common/boundary/pad.cu",
             "pad_adjoint",
             THREADS,
             T=dy.dtype,
             Out=dx.dtype,
-            Index=_index_type(params),
+            Index=index,
             kCount=count,
             kRank=len(axes),
+            kParts=parts,
         )
         blocks = ceil_div(params.written_size, count * THREADS)
         kernel.bind(device_of(dx), blocks, THREADS, params=params)(dy, result)

@@ -128,7 +128,7 @@ def grid_gradient(problem: Sampling, dy: Array, x: Array, grid: Array, dgrid: Ar
 
 
 def _sorted_points(images: _Images, grid: Array) -> tuple[Array, Array, Array | None]:
-    """The list of points by their first corner, where each corner starts in it, and the fractions."""
+    """The points in order of their first corner, where each corner's start, and the fractions."""
     device, count, rank = device_of(grid), images.point_count, grid.shape[-1]
     keys, is_linear = device.empty((count,), INT32), images.problem.is_linear
     fractions = device.empty((count, rank), compute_dtype(grid.dtype)) if is_linear else None

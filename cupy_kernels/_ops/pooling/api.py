@@ -150,7 +150,7 @@ def avg_pool(
     count_include_pad: bool = True,
     out: Array | None = None,
 ) -> Array:
-    """The mean of each window, of real or complex data. The arguments are `max_pool`'s, and one more.
+    """The mean of each window, real or complex. The arguments are `max_pool`'s, and one more.
 
     Parameters
     ----------

@@ -53,7 +53,7 @@ def _axis(
         step, unit = (inputs - 1, outputs - 1) if outputs > 1 else (0, 1)
         if not antialias:
             return ResizeAxis(inputs, outputs, max(step, 1), 0, unit, unit)
-    # Centres lie at halves. PyTorch keeps them there when it antialiases, even with aligned corners.
+    # Centres lie at halves. PyTorch's antialiasing keeps them there, even with aligned corners.
     start = step if mode == "nearest-exact" else step - unit
     width = 2 * max(unit, step * antialias)
     return ResizeAxis(inputs, outputs, max(2 * step, 1), start, 2 * unit, width)
@@ -78,7 +78,8 @@ def checked(
     if len(inputs) == 1 and mode.startswith(("bi", "tri")):
         raise ValueError(
             f"{function}: x must have 4 axes (N, C, H, W) or 5 for mode {mode!r}, but has shape "
-            f"{shape}: pass a size for each axis of one image, or {filter.name.lower()!r} for signals"
+            f"{shape}: pass a size for each axis of one image, "
+            f"or {filter.name.lower()!r} for signals"
         )
     if (size is None) == (scale_factor is None):
         given = "neither" if size is None else "both"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Filter(IntEnum):
-    """The value is the filter's radius, in cells. Nearest takes the cell at or before a position."""
+    """The value is the radius, in cells. Nearest takes the cell at or before a position."""
 
     NEAREST = 0
     LINEAR = 1
@@ -27,7 +27,7 @@ class ResizeAxis(NamedTuple):
 
 
 class Resize(NamedTuple):
-    """Taps past an end repeat its cell. With `antialias` they are dropped, and the rest rescaled."""
+    """Taps past an end repeat its cell. `antialias` drops them, and rescales the rest."""
 
     axes: tuple[ResizeAxis, ...]
     filter: Filter
@@ -35,7 +35,7 @@ class Resize(NamedTuple):
 
     @property
     def sharpness(self) -> float:
-        """Keys' parameter a for the cubic. PyTorch follows OpenCV, or Pillow when it antialiases."""
+        """The a of Keys' cubic. PyTorch follows OpenCV, or Pillow when it antialiases."""
         return -0.5 if self.antialias else -0.75
 
     def reach(self, axis: ResizeAxis) -> tuple[int, int]:

@@ -79,56 +79,67 @@ CK_KERNEL pad(const void* x, void* y, const PadParams<kRank>& params, const PadV
 }
 
 // Adds up every element of dy, along the axes from kAxis on, that repeats one of kCount cells.
-template <int kAxis, class T, class Index, int kRank, int kCount>
-CK_DEVICE void add_repeats(const T* dy, const PadParams<kRank>& params, const Index (&cells)[kRank],
-                           KahanSum<Compute<T>> (&sums)[kCount]) {
+template <int kAxis, class T, class Index, int kRank, int kParts, int kCount>
+CK_DEVICE void add_repeats(const T* dy, Index part_stride, const PadParams<kRank>& params,
+                           const Index (&cells)[kRank],
+                           KahanSum<Compute<T>> (&sums)[kParts][kCount]) {
   const PadAxis& axis = params.axes[kAxis];
   const Index cell = cells[kAxis], first = axis.first, stop = axis.stop;
-  const auto address = [&](Index position) {
-    return dy + (position - first) * Index(axis.read_stride);
+  const auto address = [&](Index position, int part) {
+    return dy + ((position - first) * Index(axis.read_stride) + part * part_stride);
   };
   const auto is_interior = [&](Index at) {
     return at >= Index(axis.interior_first) && at < Index(axis.interior_stop);
   };
   if constexpr (kAxis < kRank - 1) {
-    const auto visit = [&](Index at) { add_repeats<kAxis + 1>(address(at), params, cells, sums); };
-    for_each_position(axis.boundary, cell, first, stop, visit);
+    for_each_position(axis.boundary, cell, first, stop, [&](Index at) {
+      add_repeats<kAxis + 1>(address(at, 0), part_stride, params, cells, sums);
+    });
   } else {
     // The cells' own positions go first, so that those loads are in flight together.
-    T own[kCount] = {};
+    RawPack<T, 1> own[kParts][kCount] = {};
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      if (cell + i >= first && cell + i < stop) own[i] = *address(cell + i);
+    for (int n = 0; n < kParts * kCount; ++n) {
+      const int part = n / kCount, i = n % kCount;
+      if (cell + i >= first && cell + i < stop) own[part][i].load(address(cell + i, part));
     }
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) sums[i].add(widen(own[i]));
-    if (is_interior(cell) && is_interior(cell + kCount - 1)) return;
+    for (int n = 0; n < kParts * kCount; ++n) {
+      sums[n / kCount][n % kCount].add(widen(own[n / kCount][n % kCount][0]));
+    }
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       if (is_interior(cell + i)) continue;
       for_each_position(axis.boundary, cell + i, first, stop, [&](Index at) {
-        if (at != cell + i) sums[i].add(widen(*address(at)));
+        if (at == cell + i) return;
+#pragma unroll
+        for (int part = 0; part < kParts; ++part) sums[part][i].add(widen(*address(at, part)));
       });
     }
   }
 }
 
-// The adjoint, as a gather. A thread writes an aligned pack of kCount, which divides a row.
-template <class T, class Out, class Index, int kCount, int kRank>
+// The adjoint, as a gather. A thread writes an aligned pack of kCount, which divides a row. It does
+// so in each of kParts parts of the batch, which share the search. `params` describes the first.
+template <class T, class Out, class Index, int kCount, int kRank, int kParts>
 CK_KERNEL pad_adjoint(const T* dy, Out* dx, const PadParams<kRank>& params, VirtualBlock vblock) {
-  const Index start = global_thread(vblock) * kCount;
-  if (start >= Index(params.written_size)) return;
+  const Index start = global_thread(vblock) * kCount, size = params.written_size;
+  if (start >= size) return;
   Index cells[kRank], rest = start;
 #pragma unroll
   for (int a = kRank - 1; a >= 0; --a) {
     cells[a] = a ? take_digit(rest, params.axes[a].written_size) : rest;
   }
-  KahanSum<Compute<T>> sums[kCount];
-  add_repeats<0>(dy, params, cells, sums);
-  Pack<Out, kCount> pack;
+  const PadAxis& batch = params.axes[0];
+  KahanSum<Compute<T>> sums[kParts][kCount];
+  add_repeats<0>(dy, Index(batch.boundary.size * batch.read_stride), params, cells, sums);
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) pack.values[i] = narrow<Out>(sums[i].total);
-  store_vector(dx + start, pack);
+  for (int part = 0; part < kParts; ++part) {
+    Pack<Out, kCount> pack;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) pack.values[i] = narrow<Out>(sums[part][i].total);
+    store_vector(dx + (start + part * size), pack);
+  }
 }
 
 }  // namespace ck

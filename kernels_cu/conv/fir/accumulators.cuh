@@ -16,15 +16,27 @@ template <class Value, int kPacks, bool kRealFilter, int kSummation> class FirAc
   using Real = RealOf<Value>;
   static constexpr int kPack = 16 / sizeof(Value), kResults = kPacks * kPack, kChunk = 4 * kPack;
 
+  // Whether a tile of the filter has taps to leave out. The whole warp must call this.
+  static CK_DEVICE bool has_holes(const Value* filter, int rows, int cols, int pitch) {
+    if (kSummation != kFootprint) return kSummation == kInOrder;
+    bool found = false;
+#pragma unroll 1
+    for (unsigned tap = threadIdx.x % 32; tap < rows * cols; tap += 32) {
+      found |= is_left_out(filter[tap / cols * pitch + tap % cols]);
+    }
+    return __any_sync(~0u, found);
+  }
+
   // results[i] += signal[i + k] * filter[k], for k below `taps`. Both rows are aligned to a pack.
-  // `sign` multiplies the filter's imaginary parts.
+  // `sign` multiplies the filter's imaginary parts. kHasHoles takes a branch for each tap.
+  template <bool kHasHoles>
   CK_DEVICE void correlate(const Value* signal, const Value* filter, int taps, Real sign) {
 #pragma unroll 1
     for (int k = 0; k < taps; k += kChunk) {
       if (taps - k >= kChunk) {
-        add_chunk<true>(signal + k, filter + k, kChunk, sign);
+        add_chunk<true, kHasHoles>(signal + k, filter + k, kChunk, sign);
       } else {
-        add_chunk<false>(signal + k, filter + k, taps - k, sign);
+        add_chunk<false, kHasHoles>(signal + k, filter + k, taps - k, sign);
       }
       chained_ += min(taps - k, kChunk);
       if (kSummation != kInOrder && chained_ >= kMaxChain) carry();
@@ -59,7 +71,7 @@ template <class Value, int kPacks, bool kRealFilter, int kSummation> class FirAc
 
   static CK_DEVICE bool is_left_out(Value weight) {
     if (kSummation == kInOrder) return !(fabs(real_part(weight)) > 0x1p-52);
-    return kSummation == kFootprint && real_part(weight) == 0 && imag_part(weight) == 0;
+    return real_part(weight) == 0 && imag_part(weight) == 0;
   }
 
   CK_DEVICE void carry() {
@@ -72,7 +84,7 @@ template <class Value, int kPacks, bool kRealFilter, int kSummation> class FirAc
   }
 
   // A partial chunk stops at its last tap. Padding it with zero weights would spread NaN.
-  template <bool kIsWhole>
+  template <bool kIsWhole, bool kHasHoles>
   CK_DEVICE void add_chunk(const Value* signal, const Value* filter, int taps, Real sign) {
     using Values = Pack<Value, kPack>;
     Values window[kPacks + kChunk / kPack], weights;
@@ -86,7 +98,7 @@ template <class Value, int kPacks, bool kRealFilter, int kSummation> class FirAc
         weights = load_vector<Values>(filter + k);
       }
       const Value weight = weights.values[k % kPack];
-      if (is_left_out(weight)) continue;
+      if (kHasHoles && is_left_out(weight)) continue;
 #pragma unroll
       for (int i = 0; i < kResults; ++i) {
         const Value x = window[(i + k) / kPack].values[(i + k) % kPack];

@@ -9,7 +9,7 @@
 // the epilogue adds their partial sums in a fixed order.
 #include "common/activations.cuh"
 #include "conv/fir/accumulators.cuh"
-#include "conv/fir/loader.cuh"
+#include "conv/fir/tile_copy.cuh"
 
 namespace ck {
 
@@ -39,9 +39,25 @@ template <class Index> CK_DEVICE bool is_all_padding(const FirTile& tile, const 
   return misses;
 }
 
+// Adds the splits' tiles of `size` values onto the first.
+template <class Value> CK_DEVICE void add_splits(Value* partials, int size, int splits) {
+  using Real = RealOf<Value>;
+#pragma unroll 1
+  for (int index = threadIdx.x; index < size; index += blockDim.x) {
+    Complex<Real> sum{};
+#pragma unroll 4
+    for (int split = 0; split < splits; ++split) {
+      const Value partial = partials[split * size + index];
+      sum = {ieee_add(sum.re, real_part(partial)), ieee_add(sum.im, Real(imag_part(partial)))};
+    }
+    partials[index] = convert<Value>(sum);
+  }
+  __syncthreads();
+}
+
 // Arithmetic is done in Value. T is the real type whose precision the activation aims at.
 template <class Signal, class Filter, class Bias, class Result, class Value, class T, class Index,
-          class Function, int kPacks, int kSummation, bool kRowsAreFast>
+          class Function, int kPacks, int kSummation>
 CK_KERNEL conv_fir(const Signal* signal, const Filter* filter, const Bias* bias, Result* result,
                    const FirParams& params, const FirConstants& constants, Compute<T> first,
                    Compute<T> second) {
@@ -58,7 +74,7 @@ CK_KERNEL conv_fir(const Signal* signal, const Filter* filter, const Bias* bias,
   if (!is_within(result_origin[kDepth], result_tile.sizes[kDepth])) return;
 
   const auto [split, run] = divide(int(threadIdx.x), params.runs);
-  const TilePlace place = place_of<kRowsAreFast>(run, params.fast_threads);
+  const TilePlace place = place_of(run, params.run_layout);
   const auto [row_split, col_split] = divide(split, params.col_splits);
   const bool has_work = row_split < params.row_splits;
   const int first_col = place.col * Sums::kResults, first_tap = col_split * params.taps_per_split;
@@ -75,16 +91,20 @@ CK_KERNEL conv_fir(const Signal* signal, const Filter* filter, const Bias* bias,
     if (rows == 0 || cols == 0 || taps_along(params, kDepth, at.at[kFilter]) == 0) continue;
     if (params.skips_padding && is_all_padding(signal_tile, at.at[kSignal])) continue;
 
-    load_tile<kRowsAreFast>(shared_filter, filter, filter_tile, at.at[kFilter], nullptr, Value{});
-    load_tile<kRowsAreFast>(shared_signal, signal, signal_tile, at.at[kSignal], params.boundaries,
-                            fill);
-    wait_for_tiles();
+    load_signal(shared_signal, signal, signal_tile, at.at[kSignal], params.boundaries, fill);
+    load_filter(shared_filter, filter, filter_tile, at.at[kFilter]);
+    wait_for_loads();
     const int taps = has_work ? min(cols - first_tap, params.taps_per_split) : 0;
+    const bool has_holes = Sums::has_holes(shared_filter, rows, cols, filter_tile.pitch);
 #pragma unroll 1
     for (int row = row_split; row < rows; row += params.row_splits) {
-      sums.correlate(shared_signal + (place.row + row) * signal_tile.pitch + first_col + first_tap,
-                     shared_filter + row * filter_tile.pitch + first_tap, taps,
-                     constants.filter_sign);
+      const Value* cells = shared_signal + (place.row + row) * signal_tile.pitch + first_col;
+      const Value* weights = shared_filter + row * filter_tile.pitch + first_tap;
+      if (has_holes) {
+        sums.template correlate<true>(cells + first_tap, weights, taps, constants.filter_sign);
+      } else {
+        sums.template correlate<false>(cells + first_tap, weights, taps, constants.filter_sign);
+      }
     }
     __syncthreads();
   }
@@ -97,24 +117,14 @@ CK_KERNEL conv_fir(const Signal* signal, const Filter* filter, const Bias* bias,
     sums.store(partials + split * split_stride + place.row * result_tile.pitch + first_col);
   }
   __syncthreads();
-  result += slice * Index(params.slice_stride) + result_origin[kOffset] +
-            result_origin[kDepth] * Index(result_tile.strides[kDepth]);
+  if (splits > 1) add_splits(partials, split_stride, splits);
   const Value addend = bias ? convert<Value>(bias[origins.at[kBias][kOffset]]) : Value{};
-  const int size = result_tile.extents[kRow] * result_tile.extents[kCol];
-#pragma unroll 2
-  for (int index = threadIdx.x; index < size; index += blockDim.x) {
-    const TileElement<kRowsAreFast, Index> element(result_tile, result_origin, index);
-    Value partial = partials[element.shared];
-    Complex<Real> sum{real_part(partial), Real(imag_part(partial))};
-#pragma unroll 1
-    for (int s = 1; s < splits; ++s) {
-      partial = partials[s * split_stride + element.shared];
-      sum = {ieee_add(sum.re, real_part(partial)), ieee_add(sum.im, Real(imag_part(partial)))};
-    }
-    sum.re = Function{{first, second}}.value(ieee_add(sum.re, real_part(addend)));
-    sum.im = ieee_fma(sum.im, Real(constants.result_sign), Real(imag_part(addend)));
-    if (element.is_inside(result_tile)) result[element.offset(result_tile)] = convert<Result>(sum);
-  }
+  result += slice * Index(params.slice_stride);
+  store_result(result, partials, result_tile, result_origin, [&](Value sum) {
+    return Complex<Real>{
+        Function{{first, second}}.value(ieee_add(real_part(sum), real_part(addend))),
+        ieee_fma(Real(imag_part(sum)), Real(constants.result_sign), Real(imag_part(addend)))};
+  });
 }
 
 }  // namespace ck

@@ -18,14 +18,33 @@ struct FirMode {
   int64 steps[4];  // For each operand.
 };
 
+// Consecutive threads follow the axis that is faster in global memory.
+struct ThreadLayout {
+  Divisor fast_threads;
+  int64 rows_are_fast;
+};
+
+struct TilePlace {
+  int row;
+  int col;
+};
+
+CK_DEVICE TilePlace place_of(int thread, const ThreadLayout& layout) {
+  const auto [slow, fast] = divide(thread, layout.fast_threads);
+  return layout.rows_are_fast ? TilePlace{fast, slow} : TilePlace{slow, fast};
+}
+
 // Element (row, col) of a tile lies `row * steps[kRow]` and `col * steps[kCol]` from its origin.
-// In shared memory, rows are `pitch` apart.
+// In shared memory, rows are `pitch` apart. A copy walks lines along `line_axis`.
 struct FirTile {
   int64 start[3];
   int64 sizes[3];
   int64 strides[3];
   int64 steps[3];
-  Divisor fast_extent;
+  ThreadLayout threads;
+  Divisor line_threads;
+  int lines_at_once;
+  int line_axis;
   int extents[3];
   int pitch;
 };
@@ -43,7 +62,7 @@ struct FirParams {
   Boundary boundaries[3];  // Of the signal.
   // Each thread takes a run of the result tile, and a split of the stage's rows and columns.
   Divisor runs;
-  Divisor fast_threads;
+  ThreadLayout run_layout;
   Divisor col_splits;
   int row_splits;
   int taps_per_split;
@@ -75,38 +94,6 @@ template <class Index> struct FirOrigins {
       }
     }
     return result;
-  }
-};
-
-struct TilePlace {
-  int row;
-  int col;
-};
-
-// Consecutive indices follow the axis that is faster in global memory.
-template <bool kRowsAreFast> CK_DEVICE TilePlace place_of(int index, const Divisor& fast_extent) {
-  const auto [slow, fast] = divide(index, fast_extent);
-  return {kRowsAreFast ? fast : slow, kRowsAreFast ? slow : fast};
-}
-
-// One element of a tile: its positions in the operand, and its index in shared memory.
-template <bool kRowsAreFast, class Index> struct TileElement {
-  Index row, col;
-  int shared;
-
-  CK_DEVICE TileElement(const FirTile& tile, const Index* origin, int index) {
-    const TilePlace place = place_of<kRowsAreFast>(index, tile.fast_extent);
-    row = origin[kRow] + place.row * Index(tile.steps[kRow]);
-    col = origin[kCol] + place.col * Index(tile.steps[kCol]);
-    shared = place.row * tile.pitch + place.col;
-  }
-
-  CK_DEVICE bool is_inside(const FirTile& tile) const {
-    return is_within(row, tile.sizes[kRow]) & is_within(col, tile.sizes[kCol]);
-  }
-
-  CK_DEVICE Index offset(const FirTile& tile) const {
-    return row * Index(tile.strides[kRow]) + col * Index(tile.strides[kCol]);
   }
 };
 

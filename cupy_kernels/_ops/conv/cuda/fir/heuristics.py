@@ -73,7 +73,8 @@ def _access_cycles(extents: Extents, steps: list[int], rows_are_fast: bool) -> f
     """For a tile whose elements are `steps` bytes apart. Gaps waste parts of sectors."""
     fast = 0 if rows_are_fast else 1
     moved = min(max(abs(steps[fast]), SECTOR_BYTES / extents[fast]), SECTOR_BYTES)
-    return ceil_div(prod(extents), THREADS) * (12 + 3 * moved)
+    instructions = tilings.tile_copy(extents, rows_are_fast).instructions
+    return instructions + ceil_div(prod(extents), THREADS) * 3 * moved
 
 
 def _cycles(problem: FirProblem, plan: FirPlan) -> tuple[float, float]:
@@ -87,7 +88,7 @@ def _cycles(problem: FirProblem, plan: FirPlan) -> tuple[float, float]:
     steps = [problem.signal_strides[a] * axis.signal_step for a, axis in axes]
     loads = sum(_access_cycles(tile, steps, rows_are_fast) for tile in (tiling.halo, tiling.stage))
     steps = [problem.result_strides[a] * axis.results.result for a, axis in axes]
-    sums = 5 * prod(tiling.splits) * ceil_div(prod(tiling.tile), THREADS)
+    sums = 3 * (prod(tiling.splits) - 1) * ceil_div(prod(tiling.tile), THREADS)
     return (
         STAGE_CYCLES + loads + ceil_div(tiling.stage.rows, tiling.splits.rows) * row,
         BLOCK_CYCLES + sums + _access_cycles(tiling.tile, steps, rows_are_fast),

@@ -8,6 +8,7 @@ from cupy_kernels._blocks.boundary.problem import Extension
 from cupy_kernels._blocks.divisor import Divisor, ceil_div, index_type
 from cupy_kernels._ops.conv.cuda.fir.heuristics import FirPlan
 from cupy_kernels._ops.conv.cuda.fir.polyphase import Mode
+from cupy_kernels._ops.conv.cuda.fir.tiling import Extents, tile_copy
 from cupy_kernels._types import Array, DType, Shape
 
 MAX_MODES = 16
@@ -32,12 +33,24 @@ class FirMode(NamedTuple):
         return cls(Divisor.of(mode.extent), axis, (*mode[1:], bias_step))
 
 
+class ThreadLayout(NamedTuple):
+    fast_threads: Divisor
+    rows_are_fast: int
+
+    @classmethod
+    def of(cls, threads: Extents, rows_are_fast: bool) -> "ThreadLayout":
+        return cls(Divisor.of(threads.rows if rows_are_fast else threads.cols), rows_are_fast)
+
+
 class FirTile(NamedTuple):
     start: Shape
     sizes: Shape
     strides: Shape
     steps: Shape
-    fast_extent: Divisor
+    threads: ThreadLayout
+    line_threads: Divisor
+    lines_at_once: int
+    line_axis: int
     extents: Shape
     pitch: int
 
@@ -54,7 +67,7 @@ class FirParams(NamedTuple):
     filter_steps: list[Divisor]
     boundaries: list[Boundary]
     runs: Divisor
-    fast_threads: Divisor
+    run_layout: ThreadLayout
     col_splits: Divisor
     row_splits: int
     taps_per_split: int
@@ -81,16 +94,17 @@ class FirParams(NamedTuple):
 
 
 def _tiles(plan: FirPlan, operands: list[Operand]) -> list[FirTile]:
-    tiling, tiles = plan.tiling, []
+    tiling, rows_are_fast, tiles = plan.tiling, plan.tiling.problem.rows_are_fast, []
     all_steps = [
         (axis.signal_step, axis.taps.filter or 1, axis.results.result) for axis in plan.axes
     ]
     for n, extents in enumerate([tiling.halo, tiling.stage, tiling.tile]):
         sizes, strides = (tuple(values[a] for a in plan.order) for values in operands[n][1:])
-        fast_extent = Divisor.of(extents.rows if tiling.problem.rows_are_fast else extents.cols)
         start, steps = tuple(a.starts[n] for a in plan.axes), tuple(s[n] for s in all_steps)
-        pitch = tiling.pitches[n]
-        tiles.append(FirTile(start, sizes, strides, steps, fast_extent, (1, *extents), pitch))
+        threads, axis, _ = tile_copy(extents, rows_are_fast)
+        layout = ThreadLayout.of(threads, rows_are_fast)
+        copy = layout, Divisor.of(threads[axis]), threads[1 - axis], 1 + axis
+        tiles.append(FirTile(start, sizes, strides, steps, *copy, (1, *extents), tiling.pitches[n]))
     return tiles
 
 
@@ -127,7 +141,9 @@ def params_of(
         list(map(Divisor.of, tiles[1].steps)),
         [Boundary.of(extension, size) for size in tiles[0].sizes],
         Divisor.of(tiling.runs),
-        Divisor.of(tiling.tile.rows if tiling.problem.rows_are_fast else tiling.runs_per_row),
+        ThreadLayout.of(
+            Extents(tiling.tile.rows, tiling.runs_per_row), tiling.problem.rows_are_fast
+        ),
         Divisor.of(tiling.splits.cols),
         tiling.splits.rows,
         tiling.taps_per_split,

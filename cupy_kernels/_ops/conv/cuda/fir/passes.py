@@ -130,7 +130,6 @@ class _Correlation(NamedTuple):
             T=real if epilogue.activation.is_identity else result.dtype,
             kPacks=tiling.run_packs,
             kSummation=int(summation),
-            kRowsAreFast=tiling.problem.rows_are_fast,
         )
         fill = complex(extension.value)
         kernel.bind(

@@ -69,7 +69,7 @@ def _backward(axis: WindowAxis, by_taps: bool) -> FirAxis:
 
 
 def decomposed(axis: WindowAxis, kind: ConvPass, by_taps: bool) -> FirAxis:
-    """`by_taps` makes each tap a phase. That reuses no loads, but a dilation does not spread them."""
+    """`by_taps` makes each tap a phase. That reuses no loads, but keeps dilated ones dense."""
     if axis.outputs == 1:
         axis = axis._replace(stride=1)
     if kind is ConvPass.DGRAD:

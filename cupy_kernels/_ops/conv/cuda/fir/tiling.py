@@ -1,6 +1,7 @@
 """How a block's threads and shared memory share out a result tile and a stage of the filter."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from cupy_kernels._blocks.divisor import ceil_div, evened
@@ -12,11 +13,38 @@ RUN_PACKS = 1, 3, 5
 CHUNK_PACKS = 4
 # A quarter of a warp reads packs together, and they must fall in different eighths of the banks.
 BANK_PACKS = 8
+# What a copy takes to start a line, and for each of its elements.
+LINE_INSTRUCTIONS = 80
+ELEMENT_INSTRUCTIONS = 10
 
 
 class Extents(NamedTuple):
     rows: int
     cols: int
+
+
+class TileCopy(NamedTuple):
+    """The threads along either axis, and the axis of their lines. See tile_copy.cuh."""
+
+    threads: Extents
+    line_axis: int
+    instructions: int
+
+
+@lru_cache(maxsize=1024)
+def tile_copy(extents: Extents, rows_are_fast: bool) -> TileCopy:
+    """The one with the fewest instructions, of those that keep a warp's accesses coalesced."""
+    order = slice(None, None, -1 if rows_are_fast else 1)
+    slow, fast = extents[order]
+
+    def laid_out(fast_threads: int) -> TileCopy:
+        threads = Extents(*(min(THREADS // fast_threads, slow), fast_threads)[order])
+        counts = list(map(ceil_div, extents, threads))
+        line = LINE_INSTRUCTIONS + ELEMENT_INSTRUCTIONS * max(counts)
+        return TileCopy(threads, counts.index(max(counts)), min(counts) * line)
+
+    copies = (laid_out(min(fast, most)) for most in (32, 64, THREADS))
+    return min(copies, key=lambda copy: copy.instructions)
 
 
 class TilingProblem(NamedTuple):
