@@ -14,7 +14,7 @@ def spectrum_shape(lengths: Shape, dtype: DType) -> Shape:
 
 def convolve(
     device: Device,
-    multiply: Callable[[Array, Array, Array], None],
+    multiply: Callable[..., None],
     kept: tuple[object, ...],
     arrays: tuple[Array, Array, Array],
 ) -> None:

@@ -70,7 +70,7 @@ template <class Real, int kRank, bool kLinear> struct SamplePoint {
       is_inside &= at < size;
       index = index * size + at;
     }
-    return is_inside ? index : -1;
+    return is_inside ? int(index) : -1;
   }
 
   // A corner's weight, without the factor of axis `skipped`.

@@ -71,7 +71,8 @@ def filtered(
             flat_result[own_rows, first : first + count] = (
                 _truncated(sums, dtype) if is_integer else sums
             )
-    return result.swapaxes(0, 1)[(..., *(slice(axis.outputs) for axis in problem.axes))]
+    kept = groups, images, *(axis.outputs for axis in problem.axes)
+    return result[tuple(map(slice, kept))].swapaxes(0, 1)
 
 
 def _truncated(sums: Array, dtype: DType) -> Array:

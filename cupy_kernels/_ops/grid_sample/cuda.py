@@ -118,7 +118,7 @@ def grid_gradient(problem: Sampling, dy: Array, x: Array, grid: Array, dgrid: Ar
     params = images.params(images.point_count)
     wanted = 32 if images.is_last else max(THREADS_PER_SM * device.sm_count // params.count, 1)
     lanes = floor_power_of_two(min(wanted, images.vectors, 32))
-    template = images.template | {"Grid": grid.dtype, "kLanes": lanes}
+    template: dict[str, Any] = images.template | {"Grid": grid.dtype, "kLanes": lanes}
     kernel = Kernel("grid_sample/sample.cu", "grid_sample_dgrid", THREADS, **template)
     with dense.written(dgrid) as result:
         launch = kernel.bind(

@@ -34,11 +34,11 @@ class TileCopy(NamedTuple):
 @lru_cache(maxsize=1024)
 def tile_copy(extents: Extents, rows_are_fast: bool) -> TileCopy:
     """The one with the fewest instructions, of those that keep a warp's accesses coalesced."""
-    order = slice(None, None, -1 if rows_are_fast else 1)
-    slow, fast = extents[order]
+    fast, slow = extents if rows_are_fast else extents[::-1]
 
     def laid_out(fast_threads: int) -> TileCopy:
-        threads = Extents(*(min(THREADS // fast_threads, slow), fast_threads)[order])
+        pair = fast_threads, min(THREADS // fast_threads, slow)
+        threads = Extents(*(pair if rows_are_fast else pair[::-1]))
         counts = list(map(ceil_div, extents, threads))
         line = LINE_INSTRUCTIONS + ELEMENT_INSTRUCTIONS * max(counts)
         return TileCopy(threads, counts.index(max(counts)), min(counts) * line)
