@@ -65,11 +65,11 @@ def test_a_filter_reads_its_boundary_without_a_copy(device, launches):
 def test_modes_agree_with_torch(torch, native, mode):
     functional, random = torch.nn.functional, np.random.default_rng(0)
     arrays = {"x": random.normal(size=(2, 3, 6, 7)), "w": random.normal(size=(4, 3, 3, 2))}
+    arrays["bias"] = random.normal(size=4)
 
-    def theirs(x, w):
-        return functional.conv2d(
-            functional.pad(x, (1, 1, 2, 2), mode.replace("zeros", "constant")), w
-        )
+    def theirs(x, w, bias):
+        padded = functional.pad(x, (1, 1, 2, 2), mode.replace("zeros", "constant"))
+        return functional.conv2d(padded, w, bias)
 
     assert_agrees_with_torch(native, ck.conv, theirs, arrays, padding=(2, 1), padding_mode=mode)
 
