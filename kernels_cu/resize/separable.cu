@@ -84,7 +84,8 @@ CK_DEVICE Pack<Real, kPack> blend_rows(const T* source, const SeparableParams& p
 }
 
 // Loads are packs of kPack. A thread stores kWidth neighbouring elements in each of its kRows rows.
-template <class T, class Index, int kPack, int kWidth, int kRows>
+// With kOneWindow, the sums need no registers during the vertical pass.
+template <class T, class Index, int kPack, int kWidth, int kRows, bool kOneWindow>
 CK_KERNEL resize_separable(const T* source, const Index* bands, const Compute<T>* weights,
                            T* target, const SeparableParams& params) {
   using Real = Compute<T>;
@@ -115,7 +116,7 @@ CK_KERNEL resize_separable(const T* source, const Index* bands, const Compute<T>
   Real sums[kRows][kWidth] = {};
   const Index stop = matrices.band(2, stop_col - 1).end;
 #pragma unroll 1
-  for (Index window = matrices.band(2, first_col).begin & -params.col_alignment; window < stop;
+  for (Index window = matrices.band(2, first_col).begin & -params.col_alignment;;
        window += params.window_cols) {
 #pragma unroll 1
     for (int item = threadIdx.x; item < tile_rows * int(params.window_packs.value);
@@ -148,7 +149,8 @@ CK_KERNEL resize_separable(const T* source, const Index* bands, const Compute<T>
         for (int r = 0; r < kRows; ++r) sums[r][i] = fma(weight, column[r * pitch], sums[r][i]);
       }
     }
-    if (window + params.window_cols < stop) __syncthreads();
+    if (kOneWindow || window + params.window_cols >= stop) break;
+    __syncthreads();
   }
 
   if (!has_work) return;

@@ -17,9 +17,12 @@ from cupy_kernels._types import Array, DType
 THREADS = 128
 # More words than this in a pack would only lengthen the code.
 MAX_PACK = 8
-# A thread of the adjoint keeps up to the product of these two in sums.
+MAX_PARTS = 4
+# A thread's sums in the adjoint. Parts come first, since each cell of a pack needs its own search.
+MAX_SUMS = 16
 MAX_ADJOINT_PACK = 4
-BATCH_PARTS = 4
+# Longer sums are compensated.
+MAX_PLAIN_TERMS = 27
 
 
 class Boundary(NamedTuple):
@@ -41,12 +44,11 @@ class PadAxis(NamedTuple):
     read_stride: int
     first: int
     stop: int
-    interior_first: int
-    interior_stop: int
 
 
 class PadParams(NamedTuple):
     written_size: int
+    part_stride: int
     axes: list[PadAxis]
 
 
@@ -70,6 +72,12 @@ class _Axis(NamedTuple):
     def padded_size(self) -> int:
         return self.low + self.size + self.high
 
+    def most_repeats(self, mode: str) -> int:
+        """An upper bound on the positions that hold one cell."""
+        gap = 1 if mode == "edge" else max(self.size - 1, 1)
+        widths = () if mode == "constant" else (self.low, self.high)
+        return 1 + sum(ceil_div(max(width, 0), gap) for width in widths)
+
 
 def _axes(widths: Widths, unpadded: Array, read: Array, order: list[int]) -> list[_Axis]:
     """In memory order. Neighbours without padding are merged where their strides allow."""
@@ -85,23 +93,29 @@ def _axes(widths: Widths, unpadded: Array, read: Array, order: list[int]) -> lis
     return axes or [_Axis(1, read.itemsize)]
 
 
-def _params(extension: Extension, axes: list[_Axis], unit: int, is_adjoint: bool) -> PadParams:
+def _batch_size(axes: list[_Axis]) -> int:
+    return axes[0].size if len(axes) > 1 and not axes[0].is_padded else 1
+
+
+def _params(
+    extension: Extension, axes: list[_Axis], unit: int, parts: int, is_adjoint: bool
+) -> PadParams:
     """Strides count words of `unit` bytes."""
+    axes = [batch := axes[0]._replace(size=axes[0].size // parts), *axes[1:]]
     sizes = [axis.size if is_adjoint else axis.padded_size for axis in axes]
     described = []
     for axis, written in zip(axes, sizes, strict=True):
-        repeats = max(axis.low, axis.high) > 0 and extension.mode != "constant"
-        margin = max(axis.low, axis.high) + 1 if repeats else 0
-        boundary = Boundary.of(extension if repeats else ZEROS, axis.size)
-        ends = -axis.low, axis.size + axis.high, margin, axis.size - margin
+        boundary = Boundary.of(extension if max(axis.low, axis.high) > 0 else ZEROS, axis.size)
+        ends = -axis.low, axis.size + axis.high
         described.append(PadAxis(boundary, Divisor.of(written), axis.stride // unit, *ends))
-    return PadParams(prod(sizes), described)
+    return PadParams(prod(sizes), batch.size * batch.stride // unit, described)
 
 
-def _index_type(params: PadParams) -> DType:
+def _index_type(params: PadParams, parts: int) -> DType:
     reach = [2 * axis.boundary.size + abs(axis.first) + abs(axis.stop) for axis in params.axes]
     offsets = (n * abs(axis.read_stride) for n, axis in zip(reach, params.axes, strict=True))
-    return index_type(max(params.written_size, *reach, sum(offsets) // 2))
+    span = sum(offsets) + parts * abs(params.part_stride)
+    return index_type(max(parts * params.written_size, *reach, span))
 
 
 def pad(extension: Extension, widths: Widths, x: Array, y: Array) -> None:
@@ -115,18 +129,21 @@ def pad(extension: Extension, widths: Widths, x: Array, y: Array) -> None:
             row = axes.pop().size * word
             word = gcd(PACK_BYTES, row, x.data.ptr, result.data.ptr, *(a.stride for a in axes))
             axes += [_Axis(row // word, word)] * (row > word or not axes)
-        params = _params(extension, axes, word, is_adjoint=False)
         fitting = floor_power_of_two(min(axes[-1].padded_size, MAX_PACK))
         count = min(gcd(PACK_BYTES, result.data.ptr) // word, fitting)
+        packs, rest = divmod(result.nbytes, count * word)
+        parts = 1 if rest else gcd(_batch_size(axes), packs, MAX_PARTS)
+        params = _params(extension, axes, word, parts, is_adjoint=False)
         value = np.full(PACK_BYTES // x.itemsize, extension.value, x.dtype).view(np.uint64)
         kernel = Kernel(
             "common/boundary/pad.cu",
             "pad",
             THREADS,
-            Index=_index_type(params),
+            Index=_index_type(params, parts),
             kBytes=word,
             kCount=count,
             kRank=len(axes),
+            kParts=parts,
         )
         blocks = ceil_div(params.written_size, count * THREADS)
         launch = kernel.bind(
@@ -144,22 +161,20 @@ def pad_adjoint(extension: Extension, widths: Widths, dy: Array, dx: Array) -> N
         dy, dx, widths = pairs.as_pairs(dy), pairs.as_pairs(dx), (*widths, (0, 0))
     with dense.written(dx, order := dense.order_of(dx)) as result:
         axes = _axes(widths, dx, dy, order)
-        index = _index_type(_params(extension, axes, dy.itemsize, is_adjoint=True))
-        count = gcd(axes[-1].size, dense.widest_pack(result), MAX_ADJOINT_PACK)
-        has_batch = len(axes) > 1 and not axes[0].is_padded
-        parts = gcd(axes[0].size, BATCH_PARTS) if has_batch else 1
-        axes[0] = axes[0]._replace(size=axes[0].size // parts)
-        params = _params(extension, axes, dy.itemsize, is_adjoint=True)
+        parts = gcd(_batch_size(axes), MAX_SUMS)
+        count = gcd(axes[-1].size, dense.widest_pack(result), MAX_ADJOINT_PACK, MAX_SUMS // parts)
+        params = _params(extension, axes, dy.itemsize, parts, is_adjoint=True)
         kernel = Kernel(
             "common/boundary/pad.cu",
             "pad_adjoint",
             THREADS,
             T=dy.dtype,
             Out=dx.dtype,
-            Index=index,
+            Index=_index_type(params, parts),
             kCount=count,
             kRank=len(axes),
             kParts=parts,
+            kLongSums=prod(axis.most_repeats(extension.mode) for axis in axes) > MAX_PLAIN_TERMS,
         )
         blocks = ceil_div(params.written_size, count * THREADS)
         kernel.bind(device_of(dx), blocks, THREADS, params=params)(dy, result)

@@ -34,25 +34,43 @@ template <class Index> CK_DEVICE Index cell_at(const Boundary& boundary, Index p
   return phase < Index(boundary.size) ? phase : Index(boundary.mirror) - phase;
 }
 
-// The inverse: calls `visit` with each position in [first, stop) that repeats a cell.
-template <class Index, class Visit>
-CK_DEVICE void for_each_position(const Boundary& boundary, Index cell, Index first, Index stop,
-                                 Visit visit) {
-  const bool is_periodic = boundary.kind == kPeriodicBoundary;
-  const Index image = Index(boundary.mirror) - cell, period = boundary.period.value;
-  const bool has_image = is_periodic && image >= Index(boundary.size) && image < period;
-  if (!is_periodic) {
-    const bool is_edge = boundary.kind == kEdgeBoundary;
-    if (!is_edge || cell > 0) first = max(first, cell);
-    if (!is_edge || cell < Index(boundary.size) - 1) stop = min(stop, cell + 1);
+// The inverse: the positions in [first, stop) that repeat a cell, in ascending order.
+template <class Index> class Repeats {
+ public:
+  Index position;
+
+  Repeats() = default;
+
+  CK_DEVICE Repeats(const Boundary& boundary, Index cell, Index first, Index stop) {
+    if (boundary.kind == kPeriodicBoundary) {
+      const Index image = Index(boundary.mirror) - cell, period = boundary.period.value;
+      const bool has_image = image >= Index(boundary.size) && image < period;
+      const Index own = modulo(cell - first, boundary.period);
+      const Index mirrored = has_image ? modulo(image - first, boundary.period) : own;
+      position = first + min(own, mirrored);
+      stop_ = stop;
+      gap_ = has_image ? max(own, mirrored) - min(own, mirrored) : period;
+      next_gap_ = has_image ? period - gap_ : period;
+    } else {
+      const bool is_edge = boundary.kind == kEdgeBoundary;
+      position = is_edge && cell == 0 ? first : max(first, cell);
+      stop_ = is_edge && cell == Index(boundary.size) - 1 ? stop : min(stop, cell + 1);
+      gap_ = next_gap_ = 1;
+    }
   }
-#pragma unroll 1
-  for (int side = 0; side <= has_image; ++side) {
-    // Other boundaries have a period of 1.
-    const Index begin = first + modulo((side ? image : cell) - first, boundary.period);
-#pragma unroll 1
-    for (Index position = begin; position < stop; position += period) visit(position);
+
+  CK_DEVICE bool is_done() const { return position >= stop_; }
+
+  // A cell and its mirror image take turns, and so do the gaps between them.
+  CK_DEVICE void advance() {
+    const Index gap = gap_;
+    position += gap;
+    gap_ = next_gap_;
+    next_gap_ = gap;
   }
-}
+
+ private:
+  Index stop_, gap_, next_gap_;
+};
 
 }  // namespace ck

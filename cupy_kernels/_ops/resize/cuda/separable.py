@@ -1,6 +1,7 @@
 """Resizing with any filter, in either direction. See kernels_cu/resize/separable.cu."""
 
-from math import gcd, prod
+from fractions import Fraction
+from math import ceil, gcd, prod
 from typing import NamedTuple
 
 from cupy_kernels._blocks import dense
@@ -43,10 +44,14 @@ class _Tile(NamedTuple):
     groups: int
     thread_rows: int
     window_cols: int
+    has_one_window: bool
 
 
 class _Rows(NamedTuple):
-    """The target's rows. A tile has `channels` of each column, and a thread stores `width`."""
+    """The target's rows. A tile has `channels` of each column, and a thread stores `width`.
+
+    Neighbouring columns lie `spacing` apart in the source.
+    """
 
     count: int  # type: ignore[assignment]
     cols: int
@@ -54,6 +59,7 @@ class _Rows(NamedTuple):
     channel_tiles: int
     width: int
     source_cols: int
+    spacing: Fraction
     taps: int
     alignment: int
 
@@ -66,10 +72,9 @@ class _Rows(NamedTuple):
             cols = evened(ceil_div(self.cols, step), steps) * step
             threads = ceil_div(cols * self.channels, self.width)
             groups = min(groups, THREADS // threads, self.count)
-            spanned = (
-                ceil_div((cols - 1) * self.source_cols, self.cols) + self.taps + self.alignment
-            )
-            window = min(round_up(min(spanned, self.source_cols), self.alignment), most_cols)
+            spanned = ceil((cols - 1) * self.spacing) + self.taps + self.alignment
+            spanned = round_up(min(spanned, self.source_cols), self.alignment)
+            window = min(spanned, most_cols)
             for rows in THREAD_ROWS:
                 values = groups * rows * window * self.channels
                 tiles = ceil_div(self.count, groups * rows) * ceil_div(self.cols, cols)
@@ -78,7 +83,7 @@ class _Rows(NamedTuple):
                 is_last = rows == groups == steps == 1
                 fits = values <= capacity and rows <= self.count
                 if (fits and (is_enough or is_small)) or is_last:
-                    return _Tile(cols, threads, groups, rows, window)
+                    return _Tile(cols, threads, groups, rows, window, window == spanned)
             if groups > 1:
                 groups //= 2
             else:
@@ -102,6 +107,7 @@ def resize(problem: Resize, source: Array, target: Array, is_last: bool, is_back
     is_paired = target.itemsize == 2 and target.size > source.size
     width = gcd(channels * cols if is_whole else channels, dense.widest_pack(target), 1 + is_paired)
     tile_channels = channels if is_whole else 32 * width
+    spacing = Fraction(problem.axes[-1].step, problem.axes[-1].unit)
     rows = _Rows(
         target.size // (cols * channels),
         cols,
@@ -109,6 +115,7 @@ def resize(problem: Resize, source: Array, target: Array, is_last: bool, is_back
         ceil_div(channels, tile_channels),
         width,
         source_cols,
+        1 / spacing if is_backward else spacing,
         tables.axes[-1].taps,
         pack // gcd(pack, tile_channels),
     )
@@ -133,6 +140,7 @@ def resize(problem: Resize, source: Array, target: Array, is_last: bool, is_back
         kPack=pack,
         kWidth=width,
         kRows=tile.thread_rows,
+        kOneWindow=tile.has_one_window,
     ).bind(device, prod(grid), THREADS, tile_rows * window * real.itemsize, params=params)(
         source, tables.bands, tables.weights, target
     )

@@ -160,7 +160,10 @@ def _registers(problem: DepthwiseProblem, tile: ThreadTile) -> int:
 def occupancy(problem: DepthwiseProblem, tile: ThreadTile) -> int:
     """Blocks on an SM. Four leave a thread 128 registers, and three leave it 168."""
     has_many_addresses = problem.is_wgrad and problem.is_channels_last
-    return 3 if has_many_addresses or _registers(problem, tile) > 100 else 4
+    if has_many_addresses or (registers := _registers(problem, tile)) > 100:
+        return 3
+    # A thread of wgrad loads one tile at a time, so small tiles need more warps to hide latency.
+    return 8 if problem.is_wgrad and registers <= 16 else 4
 
 
 def _fits(problem: DepthwiseProblem, tile: ThreadTile) -> bool:
