@@ -18,18 +18,19 @@ def convolve(
     kept: tuple[object, ...],
     arrays: tuple[Array, Array, Array],
 ) -> None:
-    """Of (a, b, out), over all but their first three axes. `out` takes the `kept` cells.
+    """Of (a, b, out), over all but the first three axes of a and b.
 
     `multiply` writes the product of two spectra. It must also divide by the number of cells.
+    `out` takes the `kept` cells, and may split their first axis.
     """
     (a, b, out), cupy = arrays, device.cupy
     fft, axes, is_complex = cupy.fft, tuple(range(3, a.ndim)), a.dtype.kind == "c"
     forward, inverse = (fft.fftn, fft.ifftn) if is_complex else (fft.rfftn, fft.irfftn)
     spectra = [cupy.ascontiguousarray(forward(array, axes=axes)) for array in (a, b)]
-    product = cupy.ndarray(out.shape[:3] + spectra[0].shape[3:], spectra[0].dtype)
+    product = cupy.ndarray((len(a), *b.shape[:2], *spectra[0].shape[3:]), spectra[0].dtype)
     multiply(*spectra, product)
     del spectra
-    out[...] = inverse(product, a.shape[3:], axes, norm="forward")[kept]
+    out[...] = inverse(product, a.shape[3:], axes, norm="forward")[kept].reshape(out.shape)
     if keep_alive.keepers:
         # A graph uses the plans' tables, and the cache may evict them.
         keep_alive.note([out, *(node.plan for _, node in fft.config.get_plan_cache())])

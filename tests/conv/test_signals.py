@@ -153,6 +153,26 @@ def test_the_fft_of_a_transpose(device, layer, dtype, layout, random):
         assert_near_largest(values, expected, dtype)
 
 
+LONG_SIGNALS = {
+    "plain": (Layer((Axis(17000, 33),), 2, 3), F32, None),
+    "strided": (Layer((Axis(18001, 9, 3, 5, 20, 7, mode="reflect"),), 1, 2, 2), C64, None),
+    "rows": (Layer((Axis(3, 2), Axis(16500, 4, low=-1, high=2)), 1, 2), F16, "gelu"),
+}
+
+
+@pytest.mark.parametrize(("layer", "dtype", "activation"), LONG_SIGNALS.values(), ids=LONG_SIGNALS)
+def test_the_fft_cuts_a_long_signal_into_blocks(device, layer, dtype, activation):
+    random, options = np.random.default_rng(0), layer.options | {"activation": activation}
+    x, w, _ = layer.arrays(random, dtype)
+    bias = random_array(random, w.shape[:1], dtype)
+    for scale in 1, 2:
+        exact = ck.conv(scale * wide(x), wide(w), wide(bias), **options)
+        y = device.call(ck.conv, scale * x, w, bias, **options, algo="fft")
+        assert_near_largest(y, exact, dtype)
+    x[..., 0] = np.nan
+    assert np.isfinite(device.call(ck.conv, x, w, **options, algo="fft")[..., -1]).all()
+
+
 def test_the_fft_is_used_only_when_asked_for_and_is_replayed(device, launches):
     layer = Layer((Axis(600, 500),), 1, 1)
     x, w, dy = layer.arrays(np.random.default_rng(0), F32)

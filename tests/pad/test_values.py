@@ -58,6 +58,16 @@ def test_any_gradient(backend, problem, mode, dtype, layout, dy_layout, random):
     assert_parts_within(dx, exact, sum_error(terms, dx.real.dtype) * total)
 
 
+@pytest.mark.parametrize("mode", MODES)
+def test_a_batch_shares_its_indices(backend, mode):
+    random, widths = np.random.default_rng(0), [(2, 1), (3, 2)]
+    x = random.integers(-9, 9, (8, 4, 5, 9)).astype("f2")
+    dy = random.integers(-9, 9, (8, 4, 8, 14)).astype("f2")
+    assert_same(backend.call(ck.pad, x, widths, mode), padded(x, widths, mode))
+    dx = backend.call(ck.pad_backward, dy, x, widths, mode)
+    assert_same(dx, adjoint(dy, x.shape, widths, mode))
+
+
 @given(writable_layouts, generators)
 def test_any_out(backend, layout, random):
     x, widths = random_array(random, (2, 4, 3, 5), np.dtype("f4"), "channels_last"), [(2, 2)] * 2

@@ -102,6 +102,12 @@ def test_each_plan_of_the_separable_kernel(device, launches, shape, size, layout
     assert sum(name.startswith("resize_separable") for name in launches) == 2
 
 
+@pytest.mark.parametrize("sizes", [(300, 2), (2, 300), (900, 600)], ids=str)
+def test_aligned_corners_spread_a_tiles_sources(device, sizes):
+    x, dy = (normal(np.random.default_rng(0), (1, 2, n), np.dtype("f4")) for n in sizes)
+    run_and_check(device, x, dy, mode="cubic", align_corners=True)
+
+
 @pytest.mark.parametrize("mode", ["nearest", "bilinear"])
 def test_a_sparse_gradient(device, launches, mode):
     random = np.random.default_rng(0)

@@ -105,8 +105,8 @@ def _timed(problem: FirProblem, plan: FirPlan, sm_count: int) -> Iterator[tuple[
     for slices in {max(1, min(most, n * OCCUPANCY * sm_count // tiles)) for n in (0, 1, 2, 4)}:
         own_stages = ceil_div(stages, slices)
         slices = ceil_div(stages, own_stages)
-        # Fewer than two blocks on an SM cannot hide their latencies.
-        rounds = max(ceil_div(tiles * slices, sm_count), 2)
+        # Fewer than three blocks on an SM cannot hide their latencies.
+        rounds = max(ceil_div(tiles * slices, sm_count), 3)
         cycles = rounds * (block_cycles + own_stages * stage_cycles)
         if slices > 1:
             cycles += REDUCTION_CYCLES + slices * slice_bytes / WORKSPACE_BYTES_PER_CYCLE
