@@ -9,13 +9,17 @@ from tests.support.templates import LONG, SHORT
 FILE = "common/boundary/pad.cu"
 TEMPLATES = {
     (FILE, "pad"): {
-        "Index kBytes kCount kRank": [(SHORT, 2, 8, 3), (LONG, 16, 1, 1), (SHORT, 1, 8, 2)]
+        "Index kBytes kCount kRank kParts": [
+            (SHORT, 2, 8, 3, 4),
+            (LONG, 16, 1, 1, 1),
+            (SHORT, 1, 8, 2, 2),
+        ]
     },
     (FILE, "pad_adjoint"): {
-        "T Out Index kCount kRank kParts": [
-            (F16, F16, SHORT, 4, 3, 4),
-            (F32, BF16, SHORT, 4, 1, 1),
-            (F64, F64, LONG, 1, 5, 2),
+        "T Out Index kCount kRank kParts kLongSums": [
+            (F16, F16, SHORT, 1, 3, 16, False),
+            (F32, BF16, SHORT, 4, 1, 1, True),
+            (F64, F64, LONG, 2, 5, 2, True),
         ]
     },
 }

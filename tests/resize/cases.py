@@ -18,10 +18,10 @@ TEMPLATES = {
         "Real Index kBackward": [(F32, SHORT, False), (F64, LONG, True)]
     },
     ("resize/separable.cu", "resize_separable"): {
-        "T Index kPack kWidth kRows": [
-            (F16, SHORT, 8, 2, 16),
-            (F32, SHORT, 4, 1, 4),
-            (F64, LONG, 1, 1, 1),
+        "T Index kPack kWidth kRows kOneWindow": [
+            (F16, SHORT, 8, 2, 16, True),
+            (F32, SHORT, 4, 1, 4, False),
+            (F64, LONG, 1, 1, 1, False),
         ]
     },
 }
