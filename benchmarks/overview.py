@@ -22,8 +22,8 @@ TITLES = {
     "models": "Cross-entropy, dropout, resize",
 }
 NETWORK = "A whole ResNet-18"
-COLOURS = {"float32": "#0072b2", "float16": "#d55e00", "tf32": "#009e73", "other": "#777777"}
-PRECISIONS = ("float32", "float16", "tf32")
+COLOURS = {"float32": "#0072b2", "half": "#d55e00", "tf32": "#009e73", "other": "#777777"}
+PRECISIONS = ("float32", "half", "tf32")
 # Above this, a pass counts as a tie.
 LOSS = 0.98
 # The chart's right edge. A few far larger ratios would squeeze the losses out of sight.
@@ -43,7 +43,8 @@ Lines: TypeAlias = Mapping[str, Sequence[Pass]]
 def _passes(row: Row, is_main: bool) -> list[Pass]:
     words = row["precision"], row["case"], "wall clock" * (row["clock"] != "device")
     about = ", ".join(filter(None, words))
-    return [Pass(speedup(row, s), row["precision"], is_main, f"{s}, {about}") for s in passes(row)]
+    precision = "half" if row["precision"].endswith("float16") else row["precision"]
+    return [Pass(speedup(row, s), precision, is_main, f"{s}, {about}") for s in passes(row)]
 
 
 def lines(results: Mapping[str, Iterable[Row]]) -> Lines:

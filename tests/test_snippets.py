@@ -22,6 +22,7 @@ SHAPES = {
     "psa.md": {"x": IMAGES, "attention": (2, 11 * 11, 6, 6)},
     "rank_attention.md": {"x": (5, 4), "param": (3 * 3 * 4, 2), "dy": (5, 2)},
     "rules.md": ATTENTION | {"dy": ATTENTION["x"]},
+    "signals.md": {"x": IMAGES, "image": (8, 9), "psf": (3, 3), "grid": (2, 5, 5, 2)},
     "softmax.md": {"x": IMAGES, "dy": IMAGES, "logits": (5, 3)},
 }
 INTEGERS = {"page_view": [7, 7, 7, 9, 9], "rank": [1, 2, 3, 2, 1], "labels": [0, 2, 1, 1, 0]}
