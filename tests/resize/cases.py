@@ -27,6 +27,7 @@ TEMPLATES = {
 }
 
 USUAL = [
+    of_x(ck.resize, (1, 1, 12000), F32, size=2, mode="cubic", antialias=True),
     of_x(ck.resize, (3, 3, 7, 9), F32, size=(30, 41)),
     of_x(ck.resize, (2, 8, 17, 9), F16, LAST, size=(5, 20), align_corners=True),
     of_x(ck.resize, (2, 3, 5, 4, 7), F64, size=(3, 9, 8), mode="nearest"),
