@@ -73,6 +73,7 @@ def test_any_long_geometry(device, only_fir, axes, random):
 
 LONG = {
     "1-D": (Layer((Axis(3000, 129, 1, 64, 64),), 1, 1), F32),
+    "a bank": (Layer((Axis(200, 41),), 1, 70), F32),
     "half": (Layer((Axis(300, 127, 1, 63, 63),), 1, 1, 3, images=5), F16),
     "bfloat16": (Layer((Axis(300, 65),), 2, 3), BF16),
     "float64": (Layer((Axis(900, 65, 1, 64, 64),), 1, 1), F64),

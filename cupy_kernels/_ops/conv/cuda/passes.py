@@ -19,7 +19,7 @@ from cupy_kernels._ops.conv.cuda.views import View
 from cupy_kernels._ops.conv.problem import Convolution, Epilogue
 from cupy_kernels._runtime import memory, recording
 from cupy_kernels._runtime.device import device_of
-from cupy_kernels._types import Array
+from cupy_kernels._types import FLOAT32, Array, DType
 
 # Up to this many weights for each group and tap, padding them for tensor cores does not pay.
 MAX_DEPTHWISE_WEIGHTS = 64
@@ -28,6 +28,8 @@ MAX_UNPADDED_WEIGHTS = 2
 # it would take more registers than a thread has, and seconds to compile.
 LONG_ROW = 40
 LONG_FILTER = 256
+# In a row. The FIR kernel reuses its loads only between neighbouring outputs.
+MIN_BANK_OUTPUTS = 128
 # For each SM. It takes many, since one depthwise thread loops over all of a group's channels.
 MIN_THIN_PIXELS = 2048
 
@@ -57,14 +59,24 @@ def _is_long(problem: Convolution) -> bool:
     return row >= LONG_ROW or problem.taps >= LONG_FILTER * problem.strides
 
 
-def _algorithms(problem: Convolution, inputs: int, outputs: int, is_thin: bool) -> list[Algorithm]:
+def _is_filter_bank(problem: Convolution, inputs: int, outputs: int, dtype: DType) -> bool:
+    """A GEMM pads a single channel to four, and in exact float32 then loses to plain FMAs."""
+    is_exact = dtype == FLOAT32 and not problem.tf32
+    slides = problem.strides == 1 and problem.axes[-1].outputs >= MIN_BANK_OUTPUTS
+    return min(inputs, outputs) == 1 and is_exact and slides
+
+
+def _algorithms(
+    problem: Convolution, inputs: int, outputs: int, dtype: DType, is_thin: bool
+) -> list[Algorithm]:
     """In order of preference. `inputs` and `outputs` are the channels in a group."""
     if problem.algo == "direct":
         return [direct]
     if problem.algo == "implicit_gemm":
         return [sm90, sm80, fir]
     has_few_channels = inputs * outputs <= MAX_DEPTHWISE_WEIGHTS or is_thin
-    if has_few_channels and min(inputs, outputs) <= 4 and _is_long(problem):
+    is_narrow = has_few_channels and min(inputs, outputs) <= 4
+    if _is_long(problem) and (is_narrow or _is_filter_bank(problem, inputs, outputs, dtype)):
         return [fir]
     gemms: list[Algorithm] = [sm90, sm80] if inputs * outputs > MAX_UNPADDED_WEIGHTS else []
     return [depthwise, *gemms, fir] if has_few_channels else [*gemms, fir]
@@ -119,7 +131,8 @@ def convolve(
         return
     inputs, outputs = input.shape[1] // problem.groups, output.shape[1] // problem.groups
     arguments = problem._replace(axes=in_three_axes(problem.axes)), _read(input), _read(w)
-    for algorithm in _algorithms(problem, inputs, outputs, _is_thin(problem, input, output)):
+    is_thin = _is_thin(problem, input, output)
+    for algorithm in _algorithms(problem, inputs, outputs, input.dtype, is_thin):
         if algorithm.convolve(*arguments, epilogue, output):
             break
 
@@ -148,9 +161,8 @@ def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> Non
         dense.copy(whole[..., before : before + dw.shape[-1]], dw)
         return
     arguments = problem._replace(axes=in_three_axes(problem.axes)), _read(dy), _read(x)
-    for algorithm in _algorithms(
-        problem, dw.shape[1], dw.shape[0] // problem.groups, is_thin=False
-    ):
+    inputs, outputs = dw.shape[1], dw.shape[0] // problem.groups
+    for algorithm in _algorithms(problem, inputs, outputs, x.dtype, is_thin=False):
         if algorithm.weight_gradient(*arguments, dw):
             break
 
