@@ -31,10 +31,12 @@ def ptx_of(nvrtc, case, kernel):
         yield ptx.decode()
 
 
-FPROP, WGRAD = "conv_depthwise", "conv_depthwise_wgrad"
+FPROP, WGRAD, FIR = "conv_depthwise", "conv_depthwise_wgrad", "conv_fir"
 LARGE = {
-    "45x45": (conv((1, 1, 2048, 2048), (1, 1, 45, 45), padding=22), FPROP),
-    "3x31x31": (conv((2, 64, 8, 56, 56), (64, 1, 3, 31, 31), F16, LAST, groups=64), FPROP),
+    "45x45": (conv((1, 1, 2048, 2048), (1, 1, 45, 45), padding=22), FIR),
+    "3x31x31": (conv((2, 64, 8, 56, 56), (64, 1, 3, 31, 31), F16, LAST, groups=64), FIR),
+    "15x15": (conv((1, 1, 2048, 2048), (1, 1, 15, 15), padding=7), FPROP),
+    "6x39": (conv((2, 64, 56, 56), (64, 1, 6, 39), F16, LAST, groups=64), FPROP),
     "float64 activation": (
         conv((64, 32, 112, 112), (32, 1, 3, 3), F64, LAST, groups=32, activation="logcosh"),
         FPROP,
@@ -44,7 +46,7 @@ LARGE = {
 
 
 @pytest.mark.parametrize(("case", "kernel"), LARGE.values(), ids=LARGE)
-def test_depthwise_kernels_stay_small(nvrtc, case, kernel):
+def test_unrolled_kernels_stay_small(nvrtc, case, kernel):
     for ptx in ptx_of(nvrtc, case, kernel):
         assert ptx.count("ld.global") <= MAX_LOADS
         assert len(re.findall(r"\bbra\b", ptx)) <= MAX_BRANCHES
