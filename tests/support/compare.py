@@ -38,7 +38,9 @@ def assert_within(got, exact, bound):
 
 
 def relative_error(got, exact):
-    return np.linalg.norm((got.astype(np.float64) - exact).ravel()) / np.linalg.norm(exact.ravel())
+    """An exact result may be all zeros, as the grid's gradient is with nearest sampling."""
+    error = np.linalg.norm((got.astype(np.float64) - exact).ravel())
+    return error and error / np.linalg.norm(exact.ravel())
 
 
 def assert_accurate_overall(got, exact):
