@@ -65,17 +65,22 @@ def test_photographs_of_any_kind(tmp_path, mode, grey):
     np.testing.assert_allclose(photo, np.full((3, 16, 16), 128 / 255), rtol=1e-6)
 
 
+BAD_FILES = [
+    (["missing.jpg"], "No such file"),
+    (["notes.txt"], "cannot identify image file"),
+    (["photo.png", "--output", "photo.png"], "would overwrite the photograph"),
+    (["--output", "notes.txt"], "must name a .png file"),
+]
+
+
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    ("example", "arguments", "message"),
     [
-        (["missing.jpg"], "No such file"),
-        (["notes.txt"], "cannot identify image file"),
-        (["photo.png", "--output", "photo.png"], "would overwrite the photograph"),
-        (["--output", "notes.txt"], "must name a .png file"),
-        (["--steps", "0"], "--steps.* must be .*1"),
+        *((example, *case) for example in (psa_demo, deconvolve) for case in BAD_FILES),
+        (psa_demo, ["--steps", "0"], "--steps must be at least 1"),
+        (deconvolve, ["--steps", "0"], "--steps: must be a whole number from 1 on"),
     ],
 )
-@pytest.mark.parametrize("example", [psa_demo, deconvolve])
 def test_bad_arguments(tmp_path, monkeypatch, capsys, example, arguments, message):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "notes.txt").write_text("notes")
@@ -83,5 +88,5 @@ def test_bad_arguments(tmp_path, monkeypatch, capsys, example, arguments, messag
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     with pytest.raises(SystemExit):
         example.main(arguments)
-    assert re.search(message, capsys.readouterr().err)
+    assert message in capsys.readouterr().err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
