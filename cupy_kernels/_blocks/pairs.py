@@ -32,6 +32,8 @@ def conjugate(array: Array) -> None:
 
 def _as_channels(images: Array, order: list[int]) -> Array:
     """In C order, each plane becomes an image of two channels. Channels-last doubles them."""
+    if images.dtype.kind != "c":
+        return images
     count, channels, *sizes = images.shape
     outer = (count, 2 * channels) if order[-1] == 1 else (count * channels, 2)
     real = compute_dtype(images.dtype)
@@ -40,7 +42,7 @@ def _as_channels(images: Array, order: list[int]) -> Array:
 
 
 def read(images: Array, order: list[int]) -> Array:
-    """Complex GPU images as real channels-last ones. They are copied unless dense in `order`."""
+    """As `dense.read`, but complex GPU images become real channels-last ones."""
     return _as_channels(dense.read(images, order), order)
 
 

@@ -2,7 +2,7 @@
 
 from cupy_kernels._blocks.activations.kernel import functor
 from cupy_kernels._blocks.activations.problem import Activation
-from cupy_kernels._blocks.divisor import ceil_div
+from cupy_kernels._blocks.divisor import ceil_div, evened
 from cupy_kernels._blocks.gemm.matrices import Matrices, PackOrder
 from cupy_kernels._blocks.gemm.problem import GemmProblem, TileShape
 from cupy_kernels._runtime.device import device_of
@@ -37,7 +37,7 @@ def slice_counts(problem: GemmProblem, tile: TileShape, sm_count: int) -> list[i
     filling = (sm_count * (first_wave + n) // tiles for n in range(8))
     counts = {fewest, *(min(max(count, fewest), problem.max_slices, k_tiles) for count in filling)}
     # No slice of the longest subproblem is left empty.
-    return sorted({ceil_div(k_tiles, ceil_div(k_tiles, count)) for count in counts})
+    return sorted({evened(k_tiles, count) for count in counts})
 
 
 def reduction_time(problem: GemmProblem, slices: int) -> float:

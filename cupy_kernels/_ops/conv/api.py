@@ -54,7 +54,7 @@ def conv(
     algo : "auto", "direct", "implicit_gemm" or "fft"
         Which kernels the GPU runs. "auto" decides by the shapes, and has depthwise and FIR ones
         too. It never picks "fft", whose error is relative to the largest result, and in which one
-        NaN reaches every result.
+        NaN can reach every result.
     tf32 : bool
         Allow float32 products an error of 1e-3, for about 1.9 times the speed on an H100.
     out : array, optional

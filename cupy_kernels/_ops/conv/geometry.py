@@ -123,8 +123,7 @@ def plain(function: str, x: Shape, w: Shape, settings: Settings) -> Geometry:
     y_shape = x[0], w[0], *(axis.outputs for axis in axes)
     layer = _geometry(function, axes, y_shape, batch, settings, is_transposed=False)
     if layer.problem.needs_padded_copy or settings.algo == "fft":
-        padded = *x[:2], *(axis.size for axis in layer.problem.on_padded.axes)
-        check_size(function, "x with its padding", padded)
+        check_size(function, "x with its padding", layer.problem.padded_shape(x))
     return layer
 
 

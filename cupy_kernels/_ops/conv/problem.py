@@ -8,7 +8,7 @@ import numpy as np
 from cupy_kernels._blocks.activations.problem import IDENTITY, Activation
 from cupy_kernels._blocks.boundary.problem import ZEROS, Extension, Widths
 from cupy_kernels._blocks.window import Window
-from cupy_kernels._types import FLOAT32, FLOAT64, Array, DType
+from cupy_kernels._types import FLOAT32, FLOAT64, Array, DType, Shape
 
 
 class Convolution(NamedTuple):
@@ -41,8 +41,8 @@ class Convolution(NamedTuple):
         return prod(axis.window for axis in self.axes)
 
     @property
-    def strides(self) -> int:
-        """Their product, which is the number of phases."""
+    def phases(self) -> int:
+        """The product of the strides."""
         return prod(axis.stride for axis in self.axes if axis.outputs > 1)
 
     @property
@@ -59,6 +59,10 @@ class Convolution(NamedTuple):
         """The same, for cells that already include their padding."""
         axes = (a._replace(size=a.low + a.size + a.high, low=0, high=0) for a in self.axes)
         return self._replace(axes=tuple(axes), extension=ZEROS)
+
+    def padded_shape(self, shape: Shape) -> Shape:
+        """Of images with the first two axes of `shape`."""
+        return *shape[:2], *(axis.size for axis in self.on_padded.axes)
 
 
 class Epilogue(NamedTuple):

@@ -46,8 +46,7 @@ def _fitting(sums: Array, target: Array) -> Array:
 
 
 def _padded(problem: Convolution, x: Array) -> Array:
-    sizes = (axis.size for axis in problem.on_padded.axes)
-    padded = np.empty((*x.shape[:2], *sizes), wide_dtype(x.dtype))
+    padded = np.empty(problem.padded_shape(x.shape), wide_dtype(x.dtype))
     boundary.pad(problem.extension, problem.widths, _wide(x), padded)
     return padded
 
@@ -76,10 +75,8 @@ def _seen_by(problem: Convolution, tap: _Tap, images: Array) -> Array:
 def _products(problem: Convolution, source: Array, w: Array, shape: Shape, dtype: DType) -> Array:
     if problem.needs_padded_copy:
         problem, source = problem.on_padded, _padded(problem, source)
-    source, w = (
-        _by_channel(source),
-        w.reshape(problem.groups, len(w) // problem.groups, *w.shape[1:]),
-    )
+    source = _by_channel(source)
+    w = w.reshape(problem.groups, len(w) // problem.groups, *w.shape[1:])
     sums = np.zeros((shape[1], shape[0], *shape[2:]), dtype)
     for tap in _taps(problem):
         weights = np.ascontiguousarray(w[tap.weights])
@@ -103,8 +100,7 @@ def convolve(
     problem: Convolution, source: Array, w: Array, epilogue: Epilogue, target: Array
 ) -> None:
     if problem.is_transposed and problem.needs_padded_copy:
-        sizes = (axis.size for axis in problem.on_padded.axes)
-        padded = np.empty((*target.shape[:2], *sizes), wide_dtype(target.dtype))
+        padded = np.empty(problem.padded_shape(target.shape), wide_dtype(target.dtype))
         convolve(problem.on_padded, source, w, epilogue, padded)
         boundary.pad_adjoint(problem.extension, problem.widths, padded, target)
         return

@@ -44,8 +44,7 @@ def filtered(
 ) -> Array:
     """The sums, as `dtype`. For an integer one they are truncated, and wrap around."""
     problem, w = _forward_form(problem, w)
-    images, groups = source.shape[:2]
-    sizes = [axis.size for axis in problem.on_padded.axes]
+    images, groups, *sizes = problem.padded_shape(source.shape)
     is_storable = problem.extension.value == 0 or source.dtype == sum_dtype
     padded = np.empty((groups, images, *sizes), source.dtype if is_storable else sum_dtype)
     cells = source.swapaxes(0, 1).astype(padded.dtype, copy=False)

@@ -124,7 +124,7 @@ class _Filter(Operator):
             spatial.append(UNIT_AXIS._replace(size=inner, outputs=inner))
         conjugates = not self.flips and w.dtype.kind == "c"
         self.problem = Convolution(
-            tuple(spatial), 1, algo, False, False, conjugates, extension, True
+            tuple(spatial), 1, algo, conjugates=conjugates, extension=extension, has_footprint=True
         )
 
     def _window(self, axis: int, size: int, taps: int, origin: int) -> WindowAxis:

@@ -1,7 +1,5 @@
 """grid_sample on the GPU. No array may be empty."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from math import gcd, prod
 from typing import Any, NamedTuple
 
@@ -92,19 +90,9 @@ def _order(x: Array) -> list[int]:
     return dense.channels_last(x) if x.dtype.kind == "c" else dense.image_order(x)
 
 
-def _read(images: Array, order: list[int]) -> Array:
-    return (pairs if images.dtype.kind == "c" else dense).read(images, order)
-
-
-@contextmanager
-def _written(images: Array, order: list[int]) -> Iterator[Array]:
-    with (pairs if images.dtype.kind == "c" else dense).written(images, order) as result:
-        yield result
-
-
 def sample(problem: Sampling, x: Array, grid: Array, y: Array) -> None:
-    with _written(y, order := _order(x)) as result:
-        images = _Images(problem, _read(x, order), result, order[-1] == 1)
+    with pairs.written(y, order := _order(x)) as result:
+        images = _Images(problem, pairs.read(x, order), result, order[-1] == 1)
         params = images.params(images.point_count * images.vectors)
         template = images.template | {"Grid": grid.dtype, "kLinear": problem.is_linear}
         kernel = Kernel("grid_sample/sample.cu", "grid_sample", THREADS, **template)
@@ -114,7 +102,7 @@ def sample(problem: Sampling, x: Array, grid: Array, y: Array) -> None:
 
 def grid_gradient(problem: Sampling, dy: Array, x: Array, grid: Array, dgrid: Array) -> None:
     device, order = device_of(x), _order(x)
-    images = _Images(problem, _read(x, order), _read(dy, order), order[-1] == 1)
+    images = _Images(problem, pairs.read(x, order), pairs.read(dy, order), order[-1] == 1)
     params = images.params(images.point_count)
     wanted = 32 if images.is_last else max(THREADS_PER_SM * device.sm_count // params.count, 1)
     lanes = floor_power_of_two(min(wanted, images.vectors, 32))
@@ -164,7 +152,7 @@ def _gather_dx(images: _Images, grid: Array) -> None:
 
 def image_gradient(problem: Sampling, dy: Array, grid: Array, dx: Array) -> None:
     batch = min(MOST_POINTS // prod(dy.shape[2:]), MOST_KEYS // key_count(dx.shape[2:]))
-    with _written(dx, order := _order(dx)) as result:
-        dy, grid = _read(dy, order), dense.read(grid)
+    with pairs.written(dx, order := _order(dx)) as result:
+        dy, grid = pairs.read(dy, order), dense.read(grid)
         for part in (slice(first, first + batch) for first in range(0, len(dx), batch)):
             _gather_dx(_Images(problem, result[part], dy[part], order[-1] == 1), grid[part])

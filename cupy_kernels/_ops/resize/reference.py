@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cupy_kernels._blocks.divisor import ceil_div
 from cupy_kernels._ops.resize.problem import Filter, Resize, ResizeAxis
 from cupy_kernels._types import Array, wide_dtype
 
@@ -18,15 +19,10 @@ def _weights(problem: Resize, x: Array) -> Array:
 
 def _taps(problem: Resize, axis: ResizeAxis) -> tuple[Array, Array]:
     """The cells and the weights, as (tap, output)."""
-    positions, (below, above) = (
-        np.arange(axis.outputs) * axis.step + axis.start,
-        problem.reach(axis),
-    )
-    taps = (
-        (positions - above) // axis.unit
-        + 1
-        + np.arange(-((1 - below - above) // axis.unit))[:, None]
-    )
+    positions = np.arange(axis.outputs) * axis.step + axis.start
+    below, above = problem.reach(axis)
+    first, count = (positions - above) // axis.unit + 1, ceil_div(below + above - 1, axis.unit)
+    taps = first + np.arange(count)[:, None]
     cells = taps.clip(0, axis.inputs - 1)
     if problem.filter is Filter.NEAREST:
         return cells, np.ones(cells.shape)

@@ -65,7 +65,7 @@ template <class Value, int kPacks, bool kRealFilter, int kSummation> class FirAc
 
   static CK_DEVICE void chain(KahanSum<Real>& parts, Real a, Real b) {
     Real& sum = parts.compensation;
-    // Such a kernel is compiled without fused multiply-adds.
+    // kInOrder is compiled with --fmad=false, so that the product is rounded.
     sum = kSummation == kInOrder ? sum + a * b : ieee_fma(a, b, sum);
   }
 

@@ -40,8 +40,8 @@ def pays(problem: Convolution, input: Array, output: Array) -> bool:
     inputs, outputs = input.shape[1] // problem.groups, output.shape[1] // problem.groups
     if problem.algo != "auto" or problem.taps == 1 or inputs < 8:
         return False
-    if problem.is_transposed and problem.strides > MAX_PHASES:
-        return problem.taps <= MAX_OVERLAP * problem.strides
+    if problem.is_transposed and problem.phases > MAX_PHASES:
+        return problem.taps <= MAX_OVERLAP * problem.phases
     # The depthwise kernels take thin layers in C order.
     return bool(
         dense.image_order(input)[-1] == 1

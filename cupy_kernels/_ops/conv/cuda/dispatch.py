@@ -18,10 +18,8 @@ def _is_complex(*arrays: Array) -> bool:
 
 
 def _empty_padded(problem: Convolution, x: Array, dtype: DType) -> Array:
-    shape = *x.shape[:2], *(axis.size for axis in problem.on_padded.axes)
-    recording.allow(
-        scratch_bytes=(padded := dense.empty(x, shape, dtype, dense.order_of(x))).nbytes
-    )
+    padded = dense.empty(x, problem.padded_shape(x.shape), dtype, dense.order_of(x))
+    recording.allow(scratch_bytes=padded.nbytes)
     return padded
 
 
@@ -35,7 +33,7 @@ def _takes_fir(problem: Convolution, a: Array, b: Array, w: Array) -> bool:
     """For what only the FIR kernel does without a copy. `a` and `b` are the two images."""
     if problem.has_footprint:
         return True
-    weights, is_dense = w.shape[0] // problem.groups * w.shape[1], problem.strides == 1
+    weights, is_dense = w.shape[0] // problem.groups * w.shape[1], problem.phases == 1
     if problem.algo != "auto" or not is_dense or dense.image_order(a)[-1] == 1:
         return False
     if _is_complex(a, b, w):
@@ -49,13 +47,8 @@ def convolve(
     if problem.is_transposed and problem.needs_padded_copy:
         # Only a gradient comes here, and that has no epilogue.
         unrounded = compute_dtype(target.dtype) if target.itemsize == 2 else target.dtype
-        convolve(
-            problem.on_padded,
-            source,
-            w,
-            epilogue,
-            padded := _empty_padded(problem, target, unrounded),
-        )
+        padded = _empty_padded(problem, target, unrounded)
+        convolve(problem.on_padded, source, w, epilogue, padded)
         boundary.pad_adjoint(problem.extension, problem.widths, padded, target)
     elif source.size and problem.algo == "fft":
         fft.convolve(problem, source, w, epilogue, target)

@@ -29,7 +29,7 @@ def _fast_length(least: int) -> int:
         odd = [
             n * prime**k for n in odd for k in range(least.bit_length()) if n * prime**k <= least
         ]
-    return min(n << max((ceil_div(least, n) - 1).bit_length(), 1) for n in odd)
+    return min(n * max(ceil_power_of_two(ceil_div(least, n)), 2) for n in odd)
 
 
 def _lengths(problem: Convolution) -> Shape:

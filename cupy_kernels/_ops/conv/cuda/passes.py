@@ -56,13 +56,13 @@ def _is_thin(problem: Convolution, input: Array, output: Array) -> bool:
 
 def _is_long(problem: Convolution) -> bool:
     row = max(axis.window // axis.stride for axis in problem.axes)
-    return row >= LONG_ROW or problem.taps >= LONG_FILTER * problem.strides
+    return row >= LONG_ROW or problem.taps >= LONG_FILTER * problem.phases
 
 
 def _is_filter_bank(problem: Convolution, inputs: int, outputs: int, dtype: DType) -> bool:
     """A GEMM pads a single channel to four, and in exact float32 then loses to plain FMAs."""
     is_exact = dtype == FLOAT32 and not problem.tf32
-    slides = problem.strides == 1 and problem.axes[-1].outputs >= MIN_BANK_OUTPUTS
+    slides = problem.phases == 1 and problem.axes[-1].outputs >= MIN_BANK_OUTPUTS
     return min(inputs, outputs) == 1 and is_exact and slides
 
 

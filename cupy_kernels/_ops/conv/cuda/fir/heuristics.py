@@ -6,7 +6,7 @@ from itertools import permutations, product
 from math import lcm, prod
 from typing import NamedTuple
 
-from cupy_kernels._blocks.divisor import ceil_div
+from cupy_kernels._blocks.divisor import ceil_div, evened
 from cupy_kernels._blocks.window import Window, WindowAxis
 from cupy_kernels._ops.conv.cuda.fir import tiling as tilings
 from cupy_kernels._ops.conv.cuda.fir.polyphase import ConvPass, FirAxis, Mode, decomposed
@@ -103,8 +103,7 @@ def _timed(problem: FirProblem, plan: FirPlan, sm_count: int) -> Iterator[tuple[
     slice_bytes = problem.result_size * problem.itemsize
     most = 1 if problem.in_order else min(stages, MAX_WORKSPACE_BYTES // slice_bytes)
     for slices in {max(1, min(most, n * OCCUPANCY * sm_count // tiles)) for n in (0, 1, 2, 4)}:
-        own_stages = ceil_div(stages, slices)
-        slices = ceil_div(stages, own_stages)
+        own_stages, slices = ceil_div(stages, slices), evened(stages, slices)
         # Fewer than three blocks on an SM cannot hide their latencies.
         rounds = max(ceil_div(tiles * slices, sm_count), 3)
         cycles = rounds * (block_cycles + own_stages * stage_cycles)

@@ -11,7 +11,7 @@ THREADS = 128
 # The packs in a thread's run of results. Longer runs would not fit its registers.
 RUN_PACKS = 1, 3, 5
 CHUNK_PACKS = 4
-# A quarter of a warp reads packs together, and they must fall in different eighths of the banks.
+# A quarter-warp's 128-bit shared loads are free of bank conflicts if their packs differ modulo 8.
 BANK_PACKS = 8
 # What a copy takes to start a line, and for each of its elements.
 LINE_INSTRUCTIONS = 80
