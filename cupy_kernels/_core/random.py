@@ -1,9 +1,10 @@
 """Where a call's random numbers come from, unless its arguments say."""
 
-import secrets
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from random import Random
 from typing import NamedTuple, SupportsIndex, TypeAlias
 
 from cupy_kernels._types import Array
@@ -19,10 +20,14 @@ class Source(NamedTuple):
 
 
 source = ContextVar("source", default=Source())  # noqa: B039
+# Asking the system for each seed would add microseconds to every call.
+_seeds = Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_seeds.seed)
 
 
 def fresh_seed() -> int:
-    return secrets.randbits(64)
+    return _seeds.getrandbits(64)
 
 
 @contextmanager

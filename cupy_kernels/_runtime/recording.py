@@ -49,6 +49,18 @@ def _view(offset: int, shape: Any, dtype: Any, strides: Any, owner: Array) -> Ar
     return type(owner)(shape, dtype, owner.data + offset, strides)
 
 
+def _permutation(view: Array, owner: Array) -> list[int] | None:
+    """The axes with which `owner.transpose` gives this view, if there are any."""
+    spare = list(zip(owner.shape, owner.strides, strict=True))
+    wanted = list(zip(view.shape, view.strides, strict=True))
+    if sorted(wanted) != sorted(spare):
+        return None
+    # Axes of length 1 may be alike, and are then taken in turn.
+    by_form = sorted(range(len(spare)), key=spare.__getitem__)
+    places = sorted(range(len(wanted)), key=wanted.__getitem__)
+    return [axis for _, axis in sorted(zip(places, by_form, strict=True))]
+
+
 class Recording:
     """The first slots hold the arguments, then the scalars, and then constants and what steps make.
 
@@ -147,8 +159,11 @@ class Recording:
         if (offset, array.dtype, array.size) == (0, owner.dtype, owner.size):
             if (array.shape, array.strides) == (owner.shape, owner.strides):
                 return slot
+            # CuPy makes these two views in a fraction of the time of a general one.
             if array.flags.c_contiguous and owner.flags.c_contiguous:
                 return self.step(methodcaller("reshape", array.shape), slot)
+            if axes := _permutation(array, owner):
+                return self.step(methodcaller("transpose", axes), slot)
         return self.step(partial(_view, offset, array.shape, array.dtype, array.strides), slot)
 
 
