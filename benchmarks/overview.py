@@ -11,10 +11,13 @@ from benchmarks.results import Row, passes, speedup, table
 
 TITLES = {
     "conv": "Convolution",
+    "linear": "Dense layers",
+    "matmul": "Batched products",
     "filters": "Long filters, wide pooling",
     "resampling": "grid_sample, resize, pad",
     "softmax": "Softmax",
     "batch_norm": "Batch norm",
+    "norms": "Layer, RMS and group norm",
     "pooling": "Pooling",
     "psa": "Point-wise spatial attention",
     "rank": "Rank attention",

@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 Row: TypeAlias = dict[str, Any]
 
 FAMILIES = tuple(
-    "psa elementwise softmax batch_norm pooling rank conv models filters resampling ndimage".split()
+    """psa elementwise softmax batch_norm pooling rank conv models filters resampling ndimage
+    linear matmul norms""".split()
 )
 ACCURACY = "accuracy"
 STAGES = ("forward", "backward", "dx", "dw", "both")

@@ -86,7 +86,19 @@ from cupy_kernels._ops.dropout.api import (
     dropout,
     dropout_backward,
 )
+from cupy_kernels._ops.glu.api import glu, glu_backward
 from cupy_kernels._ops.grid_sample.api import grid_sample, grid_sample_backward
+from cupy_kernels._ops.linear.api import linear, linear_backward, matmul, matmul_backward
+from cupy_kernels._ops.norm.api import (
+    group_norm,
+    group_norm_backward,
+    instance_norm,
+    instance_norm_backward,
+    layer_norm,
+    layer_norm_backward,
+    rms_norm,
+    rms_norm_backward,
+)
 from cupy_kernels._ops.pad.api import pad, pad_backward
 from cupy_kernels._ops.pooling.api import (
     adaptive_avg_pool,
@@ -114,7 +126,7 @@ from cupy_kernels._ops.softmax.api import (
     softmax_backward,
 )
 
-__version__ = "0.9.0"
+__version__ = "0.10.0"
 
 __all__ = [
     "activation",
@@ -154,16 +166,26 @@ __all__ = [
     "exp_log_pow_backward",
     "gelu",
     "gelu_backward",
+    "glu",
+    "glu_backward",
     "grid_sample",
     "grid_sample_backward",
+    "group_norm",
+    "group_norm_backward",
     "hardsigmoid",
     "hardsigmoid_backward",
     "hardswish",
     "hardswish_backward",
     "hardtanh",
     "hardtanh_backward",
+    "instance_norm",
+    "instance_norm_backward",
+    "layer_norm",
+    "layer_norm_backward",
     "leaky_relu",
     "leaky_relu_backward",
+    "linear",
+    "linear_backward",
     "lisht",
     "lisht_backward",
     "log_softmax",
@@ -173,6 +195,8 @@ __all__ = [
     "logsigmoid",
     "logsigmoid_backward",
     "make_rank_offset",
+    "matmul",
+    "matmul_backward",
     "max_pool",
     "max_pool_backward",
     "mish",
@@ -197,6 +221,8 @@ __all__ = [
     "relu_backward",
     "resize",
     "resize_backward",
+    "rms_norm",
+    "rms_norm_backward",
     "rrelu",
     "rrelu_backward",
     "selu",

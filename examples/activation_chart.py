@@ -18,7 +18,7 @@ def activation_names() -> list[str]:
         parameters = inspect.signature(getattr(ck, name)).parameters.values()
         return [p.name for p in parameters if p.default is p.empty or p.name in ("axis", "size")]
 
-    return [name for name in ck.__all__ if needs(name) == ["x"]]
+    return [name for name in ck.__all__ if needs(name) == ["x"] and not name.endswith("norm")]
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -8,7 +8,7 @@ from itertools import combinations, product
 
 import pytest
 
-from cupy_kernels._blocks.reduce.config import ReduceMode
+from cupy_kernels._blocks.reduce.config import CLUSTER_MODES
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._runtime.sources import ROOT
 from tests.support.compiler import assert_compiles
@@ -50,9 +50,8 @@ def test_every_kernel_is_listed():
 def test_compiles_without_warnings(nvrtc, file, name, arch):
     kernels = []
     for template in pairwise(TEMPLATES[file, name]):
-        cluster = (
-            8 if template.get("kMode") == ReduceMode.IN_CLUSTER else template.get("kBlocks", 1)
-        )
+        cluster = template.get("kBlocks") or template.get("kClusterSlices", 1)
+        cluster = 8 if template.get("kMode") in CLUSTER_MODES else cluster
         if cluster == 1 or arch >= 90:
             kernels.append(Kernel(file, name, 128, cluster=cluster, **template))
     # Optimising takes most of the time, and seldom fails for one architecture alone.

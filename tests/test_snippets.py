@@ -18,6 +18,9 @@ SHAPES = {
     | dict.fromkeys(("weight", "bias", "mean", "variance"), (4,)),
     "conv.md": {"x": IMAGES, "dy": IMAGES, "w": (4, 4, 3, 3), "bias": (4,)}
     | {"depthwise_w": (4, 1, 3, 3)},
+    "linear.md": {"x": (2, 5, 4), "dy": (2, 5, 4), "queries": (2, 5, 4), "keys": (2, 6, 4)}
+    | {"w1": (8, 4), "b1": (8,), "w2": (4, 8), "b2": (4,)},
+    "norms.md": {"x": IMAGES, "dy": IMAGES, "weight": (4,), "bias": (4,)},
     "pooling.md": {"x": IMAGES},
     "psa.md": {"x": IMAGES, "attention": (2, 11 * 11, 6, 6)},
     "rank_attention.md": {"x": (5, 4), "param": (3 * 3 * 4, 2), "dy": (5, 2)},

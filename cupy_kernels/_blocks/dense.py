@@ -15,7 +15,7 @@ from cupy_kernels._blocks.passes import Pass
 from cupy_kernels._runtime import memory
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.extent import PACK_BYTES, allocate_in_order, is_aligned, memory_order
-from cupy_kernels._types import FLOAT_NAMES, Array, DType, Shape, name_of
+from cupy_kernels._types import FLOAT32, FLOAT_NAMES, Array, DType, Shape, name_of
 
 
 def order_of(array: Array) -> list[int]:
@@ -70,7 +70,9 @@ def _as_transposes(source: Array, dest: Array) -> tuple[Array, Array] | None:
 
 
 def copy(source: Array, dest: Array, scale: float = 1.0) -> None:
-    """`source` overlaps nothing. Aligned arrays of real floats may broadcast, and take a scale."""
+    """`source` overlaps nothing. Aligned arrays of real floats may broadcast, take a scale, and go
+    between float32 and a half type.
+    """
     if not (name_of(dest.dtype) in FLOAT_NAMES and is_aligned(source) and is_aligned(dest)):
         memory.assign(dest, source)
     elif matrices := _as_transposes(source, dest):
@@ -98,6 +100,27 @@ def read(array: Array | None, order: Sequence[int] | None = None) -> Array:
     if (result := _stand_in(array, order)) is not array:
         copy(array, result)
     return result
+
+
+def read_aligned(array: Array, order: Sequence[int]) -> Array:
+    """As `read`, but the result also starts at a multiple of 16 bytes."""
+    if is_dense(array, order) and array.data.ptr % PACK_BYTES == 0:
+        return array
+    copy(array, result := empty(array, array.shape, array.dtype, order))
+    return result
+
+
+def converted(array: Array, dtype: DType) -> Array:
+    """Between float32 and a half type, unless the array already has that dtype."""
+    if array.dtype == dtype:
+        return array
+    copy(array, result := empty(array, array.shape, dtype, order_of(array)))
+    return result
+
+
+def rounded(array: Array, dtype: DType) -> Array:
+    """A float32 array as a half type, if `dtype` is one. Any other array as it is."""
+    return converted(array, dtype) if array.dtype == FLOAT32 and dtype.itemsize == 2 else array
 
 
 @contextmanager

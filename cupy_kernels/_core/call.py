@@ -111,7 +111,8 @@ class Call:
         literals.sort(key=lambda name: self.arrays[name].dtype.kind != "c")
         # The arrays that may differ from the shared dtype come last, so that they never set it.
         reals = self._reals_beside_complex(names)
-        names.sort(key=lambda name: inputs[name].may_be_float32 or name in reals)
+        singles = [n for n in names if inputs[n].may_be_float32 and self[n].dtype == FLOAT32]
+        names.sort(key=(reals or singles).__contains__)
         self.dtype: DType = self._shared_dtype(names + literals, dtype_names, reals)
         for name in literals:
             self._adopt(name)

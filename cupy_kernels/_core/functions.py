@@ -62,8 +62,8 @@ class Function(ABC):
         """The route that a call takes, and the arrays and settings that it gives to that."""
 
     @abstractmethod
-    def returned(self, outputs: Sequence[Any]) -> Any:
-        """What the function returns, from its route's outputs."""
+    def returned(self, outputs: Sequence[Any], values: Sequence[Any]) -> Any:
+        """What the function returns, from its route's outputs and the arrays that it took."""
 
 
 def _is_dtype(out: object) -> bool:
@@ -108,7 +108,7 @@ class ForwardFunction(Function):
             values = values[:-1] + (out or (None,) * count)
         return self.route, values, self.options_of(arguments)
 
-    def returned(self, outputs: Sequence[Any]) -> Any:
+    def returned(self, outputs: Sequence[Any], values: Sequence[Any] = ()) -> Any:
         kind = self.operator.results_type
         return outputs[0] if kind is None else kind._make(outputs[: len(kind._fields)])
 
@@ -153,9 +153,15 @@ class GradientFunction(Function):
         wanted = None if wrt is None else route.wanted(wrt)
         return route, values, (*self.forward.options_of(arguments), wanted, ())
 
-    def returned(self, outputs: Sequence[Any]) -> Any:
-        kind = self.operator.gradients_type
-        return outputs[0] if kind is None else kind._make(outputs)
+    def returned(self, outputs: Sequence[Any], values: Sequence[Any]) -> Any:
+        operator = self.operator
+        if operator.gradients_type is None:
+            return outputs[0]
+        if operator.residual_gradients_type is None:
+            return operator.gradients_type._make(outputs)
+        if values[len(operator.inputs) - 1] is None:
+            return operator.gradients_type._make(outputs[:-1])
+        return operator.residual_gradients_type._make(outputs)
 
 
 FUNCTIONS: dict[Callable[..., Any], Function] = {}
@@ -182,7 +188,7 @@ def run(f: Callable[..., Any], arguments: Arguments) -> Any:
     """The body of every public function."""
     function = FUNCTIONS[f]
     route, values, settings = function.request(arguments)
-    return function.returned(route.call(values, settings, arguments)[0])
+    return function.returned(route.call(values, settings, arguments)[0], values)
 
 
 def find(f: Any) -> Function | None:
@@ -200,7 +206,8 @@ def describe(function: Function, arguments: Arguments) -> tuple[Operator, Any]:
     settings = route.plain(settings)
     operator = route.check(values, settings, route.checked_scalars(values, arguments).values)
     outputs = route.outputs(operator, values, settings).values()
-    return operator, function.returned([o and placeholder(o.shape, o.dtype) for o in outputs])
+    placeholders = [output and placeholder(output.shape, output.dtype) for output in outputs]
+    return operator, function.returned(placeholders, values)
 
 
 def differentiable(caller: str, f: Any) -> tuple[ForwardFunction, GradientFunction]:

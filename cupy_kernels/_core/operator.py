@@ -55,6 +55,8 @@ class Operator(ABC):
     # The named tuples for several results, and for several gradients.
     results_type: ClassVar[Any] = None
     gradients_type: ClassVar[Any] = None
+    # That for a call with a `residual`, which must be the last input.
+    residual_gradients_type: ClassVar[Any] = None
     autocast: ClassVar[Autocast] = Autocast.KEEP
     takes_complex: ClassVar[bool] = False
     # Whether `backward` takes a float32 `dy` without axes beside a half type.

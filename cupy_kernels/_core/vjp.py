@@ -38,7 +38,8 @@ class Pullback:
         upstream = (dy,) if function.operator.results_type is None else dy
         if len(upstream) != len(function.operator.results):
             raise ValueError(f"{function.name}: dy must hold a gradient for each result")
-        return function.returned(self._run(upstream, function.destinations(out), wrt, ()))
+        gradients = self._run(upstream, function.destinations(out), wrt, ())
+        return function.returned(gradients, self.inputs)
 
     def gradients(
         self,

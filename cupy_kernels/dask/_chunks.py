@@ -66,7 +66,7 @@ class DaskChunks:
             return self._joined(names[0], results, tasks)
         return type(results)._make(  # type: ignore[attr-defined]
             None if like is None else self._joined(name, like, {i: t[n] for i, t in tasks.items()})
-            for n, (name, like) in enumerate(zip(names, results, strict=True))
+            for n, (name, like) in enumerate(zip(names, results, strict=False))
         )
 
     def one_by_one(self) -> Any:

@@ -72,14 +72,14 @@ class Grid(NamedTuple):
         return {i: blocks[tuple(0 if a is None else i[a] for a in axes)] for i in self.indices}
 
     def join(self, tasks: Mapping[ChunkIndex, Task], like: Array, axes: Axes, meta: Array) -> Any:
-        """An array that no axis of the grid cuts is the sum of all the chunks' results."""
-        if all(axis is None for axis in axes):
-            task = summed(tasks.values()) if len(tasks) > 1 else next(iter(tasks.values()))
-            return from_task(task, like.shape, like.dtype, meta)
+        """The chunks' results are summed along each axis of the grid that does not cut them."""
+        shares: dict[ChunkIndex, list[Task]] = {}
+        for index, task in tasks.items():
+            shares.setdefault(tuple(0 if a is None else index[a] for a in axes), []).append(task)
         chunks = self._chunks_of(like.shape, axes)
         blocks = np.empty(list(map(len, chunks)), object)
-        for index, task in tasks.items():
-            at = tuple(0 if axis is None else index[axis] for axis in axes)
+        for at, terms in shares.items():
             shape = tuple(sizes[i] for sizes, i in zip(chunks, at, strict=True))
+            task = summed(terms) if len(terms) > 1 else terms[0]
             blocks[at] = from_task(task, shape, like.dtype, meta)
         return da.block(blocks.tolist())

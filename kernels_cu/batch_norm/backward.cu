@@ -3,14 +3,17 @@
 // With dz = dy times the activation's derivative, dbias = sum(dz) and dweight = sum(dz * x_hat).
 //   inference: dx = weight / std * dz
 //   training:  dx = weight / std * (dz - mean(dz) - x_hat * mean(dz * x_hat))
+// A residual's gradient is dz itself. Only an activation needs to read the residual.
 #include "batch_norm/channels.cuh"
 
 namespace ck {
 
-template <class T, class Function, bool kRandom, bool kTraining, class Real = Compute<T>>
+template <class T, class Function, bool kRandom, bool kTraining, bool kResidual>
 struct Gradients : ReduceOperation {
+  using Real = Compute<T>;
   enum Input { kX, kDy };
-  static constexpr int kInputs = 2;
+  static constexpr bool kIsLinear = kSame<Function, Identity<T>>;
+  static constexpr int kInputs = 2 + (kResidual && !kIsLinear), kOutputs = 1 + kResidual;
   static constexpr bool kApplyUsesState = kTraining;
 
   struct Constants {
@@ -45,9 +48,9 @@ struct Gradients : ReduceOperation {
   }
 
   CK_DEVICE Real dz(const Constants& constants, Element<Real, kInputs> element) const {
-    if (kSame<Function, Identity<T>>) return element.in[kDy];
-    return gradient(activation.at(element.offset), constants.normalize(element.in[kX]),
-                    element.in[kDy]);
+    if (kIsLinear) return element.in[kDy];
+    const Real z = constants.normalize.template z<kResidual>(element);
+    return gradient(activation.at(element.offset), z, element.in[kDy]);
   }
 
   template <int kCount>
@@ -71,11 +74,15 @@ struct Gradients : ReduceOperation {
     return {state.dbias * inverse_count, state.dweight * inverse_count * constants.inverse_std};
   }
 
-  CK_DEVICE Real apply(Constants constants, Coefficients coefficients,
+  CK_DEVICE auto apply(Constants constants, Coefficients coefficients,
                        Element<Real, kInputs> element) const {
     const Real term = dz(constants, element), deviation = element.in[kX] - constants.normalize.mean;
-    return constants.normalize.scale *
-           (kTraining ? fma(-deviation, coefficients.slope, term - coefficients.offset) : term);
+    Pack<Real, kOutputs> results;
+    results.values[kOutputs - 1] = term;
+    results.values[0] =
+        constants.normalize.scale *
+        (kTraining ? fma(-deviation, coefficients.slope, term - coefficients.offset) : term);
+    return results;
   }
 
   CK_DEVICE void write_slice(int64 c, State state) const {
@@ -84,17 +91,19 @@ struct Gradients : ReduceOperation {
   }
 };
 
-// Without `saved`, inference reads `weight`, `bias`, `mean` and `variance`. Any result may be null.
-template <class T, class Map, int kMode, class Function, bool kRandom, bool kTraining>
-CK_KERNEL batch_norm_backward(const T* x, const T* dy, T* out, Compute<T>* partials,
-                              Compute<T>* coefficients, const void* weight, const void* bias,
-                              const void* mean, const void* variance, const Compute<T>* saved,
-                              const uint64* seed_pointer, void* dweight, void* dbias,
-                              const ReduceParams& params, int wide, Compute<T> eps,
+// Without `saved`, inference reads `weight`, `bias`, `mean` and `variance`. Any result may be null,
+// but `dresidual` needs `dx`.
+template <class T, class Map, int kMode, class Function, bool kRandom, bool kTraining,
+          bool kResidual>
+CK_KERNEL batch_norm_backward(const T* x, const T* dy, const T* residual, T* dx, T* dresidual,
+                              Compute<T>* partials, Compute<T>* coefficients, const void* weight,
+                              const void* bias, const void* mean, const void* variance,
+                              const Compute<T>* saved, const uint64* seed_pointer, void* dweight,
+                              void* dbias, const ReduceParams& params, int wide, Compute<T> eps,
                               Compute<T> count, Compute<T> first, Compute<T> second,
                               Stream stream) {
   const ChannelArrays<T> channels(weight, bias, mean, variance, wide);
-  const Gradients<T, Function, kRandom, kTraining> operation{
+  const Gradients<T, Function, kRandom, kTraining, kResidual> operation{
       {},
       {{{first, second}}, stream, seed_pointer},
       channels,
@@ -103,8 +112,8 @@ CK_KERNEL batch_norm_backward(const T* x, const T* dy, T* out, Compute<T>* parti
       {dbias, channels.bias.is_wide},
       eps,
       count};
-  reduce_then_apply<Map, kMode>(operation, params,
-                                ReduceArrays<T, 2>{{x, dy}, {out}, partials, coefficients});
+  const ReduceArrays<T, 3, 2> arrays{{x, dy, residual}, {dx, dresidual}, partials, coefficients};
+  reduce_then_apply<Map, kMode>(operation, params, arrays);
 }
 
 }  // namespace ck

@@ -2,6 +2,7 @@
 #pragma once
 #include "common/fused_activation.cuh"
 #include "common/reduce/reduce_then_apply.cuh"
+#include "common/reduce/welford.cuh"
 
 namespace ck {
 
@@ -12,10 +13,7 @@ template <class Real> struct Channel {
   Real mean;
   Real variance;
 
-  // A variance that overflowed gives NaN, where it would silently make every x_hat 0.
-  CK_DEVICE Real inverse_std(Real eps) const {
-    return variance < infinity<Real>() ? rsqrt(variance + eps) : quiet_nan<Real>();
-  }
+  CK_DEVICE Real inverse_std(Real eps) const { return inverse_std_of(variance, eps); }
 };
 
 // A number for each channel, stored as T or, if `is_wide`, as its compute type. It may be null.
@@ -62,7 +60,11 @@ template <class Real> struct Normalizer {
     return {channel.mean, channel.weight * channel.inverse_std(eps), channel.bias};
   }
 
-  CK_DEVICE Real operator()(Real x) const { return fma(x - mean, scale, bias); }
+  // The activation's argument. x is the first input, and a residual the last.
+  template <bool kResidual, int kCount> CK_DEVICE Real z(const Element<Real, kCount>& at) const {
+    const Real normalized = fma(at.in[0] - mean, scale, bias);
+    return kResidual ? normalized + at.in[kCount - 1] : normalized;
+  }
 };
 
 }  // namespace ck

@@ -1,12 +1,13 @@
 // Batch norm, as a reduce-then-apply operation whose slices are channels.
 // Training updates `mean` and `variance`, which must overlap no other array. Inference reads them.
 #include "batch_norm/channels.cuh"
-#include "batch_norm/welford.cuh"
 #include "common/virtual_block.cuh"
 
 namespace ck {
 
-template <class T, class Activation, class Real = Compute<T>> struct Training : ReduceOperation {
+template <class T, class Activation, bool kResidual, class Real = Compute<T>>
+struct Training : ReduceOperation {
+  static constexpr int kInputs = 1 + kResidual;
   using State = Welford<Real>;
   using Coefficients = Normalizer<Real>;
 
@@ -26,7 +27,7 @@ template <class T, class Activation, class Real = Compute<T>> struct Training : 
 
   template <int kCount>
   CK_DEVICE void accumulate(State& state, Constants,
-                            const Element<Real> (&elements)[kCount]) const {
+                            const Element<Real, kInputs> (&elements)[kCount]) const {
     state.add(elements, root_of_unit);
   }
 
@@ -40,8 +41,8 @@ template <class T, class Activation, class Real = Compute<T>> struct Training : 
     return Coefficients::of(channel(constants, state), eps);
   }
 
-  CK_DEVICE Real apply(Constants, Coefficients normalize, Element<Real> element) const {
-    return activation.at(element.offset).value(normalize(element.in[0]));
+  CK_DEVICE Real apply(Constants, Coefficients normalize, Element<Real, kInputs> element) const {
+    return activation.at(element.offset).value(normalize.template z<kResidual>(element));
   }
 
   CK_DEVICE void write_slice(int64 c, State state) const {
@@ -53,7 +54,9 @@ template <class T, class Activation, class Real = Compute<T>> struct Training : 
   }
 };
 
-template <class T, class Activation, class Real = Compute<T>> struct Inference : ReduceOperation {
+template <class T, class Activation, bool kResidual, class Real = Compute<T>>
+struct Inference : ReduceOperation {
+  static constexpr int kInputs = 1 + kResidual;
   static constexpr bool kApplyUsesState = false;
   using State = SumState<Real>;
   using Constants = Normalizer<Real>;
@@ -64,35 +67,36 @@ template <class T, class Activation, class Real = Compute<T>> struct Inference :
 
   CK_DEVICE Constants load_constants(int64 c) const { return Constants::of(arrays.read(c), eps); }
 
-  CK_DEVICE Real apply(Constants normalize, Coefficients, Element<Real> element) const {
-    return activation.at(element.offset).value(normalize(element.in[0]));
+  CK_DEVICE Real apply(Constants normalize, Coefficients, Element<Real, kInputs> element) const {
+    return activation.at(element.offset).value(normalize.template z<kResidual>(element));
   }
 };
 
 // Inference runs only in the mode kApply, and its `saved` may be null.
-template <class T, class Map, int kMode, class Function, bool kRandom, bool kTraining>
-CK_KERNEL batch_norm(const T* x, T* out, Compute<T>* partials, Compute<T>* coefficients,
-                     const void* weight, const void* bias, void* mean, void* variance,
-                     Compute<T>* saved, const uint64* seed_pointer, const ReduceParams& params,
-                     int wide, Compute<T> eps, Compute<T> momentum, Compute<T> count,
-                     Compute<T> root_of_unit, int64 channel_count, Compute<T> first,
-                     Compute<T> second, Stream stream, VirtualBlock vblock) {
+template <class T, class Map, int kMode, class Function, bool kRandom, bool kTraining,
+          bool kResidual>
+CK_KERNEL batch_norm(const T* x, const T* residual, T* out, Compute<T>* partials,
+                     Compute<T>* coefficients, const void* weight, const void* bias, void* mean,
+                     void* variance, Compute<T>* saved, const uint64* seed_pointer,
+                     const ReduceParams& params, int wide, Compute<T> eps, Compute<T> momentum,
+                     Compute<T> count, Compute<T> root_of_unit, int64 channel_count,
+                     Compute<T> first, Compute<T> second, Stream stream, VirtualBlock vblock) {
   using Activation = FusedActivation<Function, kRandom>;
   const Activation activation{{{first, second}}, stream, seed_pointer};
   const ChannelArrays<T> channels(weight, bias, mean, variance, wide);
-  const ReduceArrays<T> arrays{{x}, {out}, partials, coefficients};
+  const ReduceArrays<T, 2> arrays{{x, residual}, {out}, partials, coefficients};
   const auto records = reinterpret_cast<Channel<Compute<T>>*>(saved);
   if constexpr (kTraining) {
-    const Training<T, Activation> operation{{},  activation, channels, records,
-                                            eps, momentum,   count,    root_of_unit};
+    const Training<T, Activation, kResidual> operation{{},  activation, channels, records,
+                                                       eps, momentum,   count,    root_of_unit};
     reduce_then_apply<Map, kMode>(operation, params, arrays);
   } else {
 #pragma unroll 1
     for (int64 c = global_thread(vblock); saved && c < channel_count; c += grid_threads(vblock)) {
       records[c] = channels.read(c);
     }
-    reduce_then_apply<Map, kMode>(Inference<T, Activation>{{}, activation, channels, eps}, params,
-                                  arrays);
+    const Inference<T, Activation, kResidual> operation{{}, activation, channels, eps};
+    reduce_then_apply<Map, kMode>(operation, params, arrays);
   }
 }
 

@@ -228,6 +228,10 @@ template <class Value> CK_DEVICE void store_streaming(Value* address, Value valu
   __stcs(reinterpret_cast<decltype(word)*>(address), word);
 }
 
+CK_DEVICE void prefetch_l2(const void* global) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+}
+
 // Release and acquire: whoever loads the new count also sees the writes that came before the add.
 CK_DEVICE void red_add_release(int* counter, int amount) {
   asm volatile("red.release.gpu.add.s32 [%0], %1;" ::"l"(counter), "r"(amount) : "memory");

@@ -66,6 +66,14 @@ template <class T> CK_DEVICE T narrow(Compute<T> x) {
   }
 }
 
+template <class T, class Source> CK_DEVICE T rounded_to(Source x) {
+  if constexpr (kSame<T, Source>) {
+    return x;
+  } else {
+    return narrow<T>(widen(x));
+  }
+}
+
 CK_DEVICE double ieee_add(double a, double b) { return a + b; }
 CK_DEVICE double ieee_sub(double a, double b) { return a - b; }
 CK_DEVICE double ieee_mul(double a, double b) { return a * b; }

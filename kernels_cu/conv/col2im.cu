@@ -40,9 +40,10 @@ CK_DEVICE void for_each_tap(const Col2imParams& params, int a, Index output, Vis
   }
 }
 
-template <class T, class Out, class Index, class Function, bool kTransposed>
-CK_KERNEL col2im(const Compute<T>* columns, const T* bias, Out* output, const Col2imParams& params,
-                 Compute<T> first, Compute<T> second, VirtualBlock vblock) {
+template <class T, class Out, class Bias, class Index, class Function, bool kTransposed>
+CK_KERNEL col2im(const Compute<T>* columns, const Bias* bias, Out* output,
+                 const Col2imParams& params, Compute<T> first, Compute<T> second,
+                 VirtualBlock vblock) {
   if (global_thread(vblock) >= params.size) return;
   Index image = global_thread(vblock), at[3];
 #pragma unroll

@@ -61,8 +61,8 @@ CK_DEVICE const T* input_element(const T* input, const DirectParams& params,
 }
 
 // fprop or dgrad. One thread for each output element.
-template <class T, class Out, class Function, bool kTransposed>
-CK_KERNEL conv_direct(const T* input, const T* w, const T* bias, Out* output,
+template <class T, class Out, class Bias, class Function, bool kTransposed>
+CK_KERNEL conv_direct(const T* input, const T* w, const Bias* bias, Out* output,
                       const DirectParams& params, Compute<T> first, Compute<T> second,
                       VirtualBlock vblock) {
   const int64 channels = params.weight_shape.extents[2].value;

@@ -171,3 +171,13 @@ def test_integers(backend):
     assert_same(backend.call(ck.relu, np.array([-1, 2])), np.array([0.0, 2.0]))
     got = backend.call(ck.add_tensor, np.ones(2, np.float16), np.array([True, False]))
     assert_same(got, np.float16([2, 1]))
+
+
+@pytest.mark.parametrize("dtype", FLOATS[2:], ids=str)
+@pytest.mark.parametrize("shape", [(5, 8), (8,)])
+def test_a_half_src_is_added_to_a_float32_dest(backend, dtype, shape):
+    random = np.random.default_rng(0)
+    dest, src = normal(random, (5, 8), np.float32), normal(random, shape, dtype)
+    assert_same(backend.call(ck.add_tensor, dest, src), dest + src.astype(np.float32))
+    with pytest.raises(TypeError, match=f"dest is {dtype}, but src is float32"):
+        backend.call(ck.add_tensor, dest.astype(dtype), dest)

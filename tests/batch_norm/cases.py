@@ -22,19 +22,24 @@ from tests.support.templates import FUSED
 TEMPLATES = {
     ("batch_norm/forward.cu", "batch_norm"): FUSED
     | {
-        "T Map kMode kTraining": [(*s, s[2] != ReduceMode.APPLY or s[0] == F16) for s in REDUCTIONS]
+        "T Map kMode kTraining kResidual": [
+            (*s, s[2] != ReduceMode.APPLY or s[0] == F16, i % 2 == 0)
+            for i, s in enumerate(REDUCTIONS)
+        ]
     },
     ("batch_norm/backward.cu", "batch_norm_backward"): FUSED
     | {
-        "T Map kMode kTraining": [
-            (*s, s[2] not in (ReduceMode.SINGLE_PASS, ReduceMode.PARTIAL)) for s in REDUCTIONS
+        "T Map kMode kTraining kResidual": [
+            (*s, s[2] not in (ReduceMode.SINGLE_PASS, ReduceMode.PARTIAL), i % 2 == 0)
+            for i, s in enumerate(REDUCTIONS)
         ]
     },
 }
 
 
-def batch_norm(shape, dtype=F32, layout="contiguous", training=True, **options):
+def batch_norm(shape, dtype=F32, layout="contiguous", training=True, residual=False, **options):
     channels = dict.fromkeys(["weight", "bias", "running_mean", "running_var"], shape[1:2])
+    channels |= {"residual": shape} if residual else {}
     options = {"training": training, **options}
     return Case(ck.batch_norm, {"x": shape, **channels}, options, dtype, layout)
 
@@ -47,6 +52,7 @@ USUAL = [
     batch_norm((9, 3, 181, 181)),
     batch_norm((8, 24, 14, 14), BF16, LAST),
     batch_norm((30_001, 3, 3)),
+    batch_norm((9, 24, 14, 14), F16, LAST, residual=True, activation="relu"),
     batch_norm((5, 6, 7, 7), F64, activation=FUSED_RANDOM),
     batch_norm((4, 5, 41, 41), training=False),
     batch_norm((4, 12, 9, 9), F16, LAST, training=False, activation="silu"),
@@ -62,6 +68,7 @@ OLDER = {80: USUAL}
 def draw_batch_norm(draws):
     shape = draws.size(2**12, 2), draws.size(2100), *draws.pick(draws.image(), draws.image(), [])
     options = {"training": draws.pick(True, True, False), "activation": draws.activation()}
+    options["residual"] = draws.pick(False, False, True)
     return batch_norm(shape, *draws.form(), **options)
 
 
@@ -78,5 +85,6 @@ DIFFERENTIABLE = [
     ("batch_norm", {"x": _X, "training": True}),
     ("batch_norm", {"x": _X, "training": True, **_AFFINE, **_RUNNING, "activation": "gelu"}),
     ("batch_norm", {"x": _X, "training": True, **_AFFINE, "activation": RRELU}),
+    ("batch_norm", {"x": _X, "training": True, "residual": _X[::-1] / 2, "activation": "gelu"}),
     ("batch_norm", {"x": _X, "training": False, **_AFFINE, **_RUNNING}),
 ]

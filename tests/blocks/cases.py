@@ -42,31 +42,36 @@ REDUCTIONS = [
     (t, thread_map, int(mode))
     for t, thread_map, mode in REDUCE_ONLY + APPLY_ONLY + ON_CHIP + TWO_PASS
 ]
+CONVERTED = [(F16 if t == F32 else t, t, *rest) for t, *rest in PACKED]
 INDEX_KEYS = {"Element Keys": [(dtype, IndexKeys(dtype)) for dtype in (SHORT, LONG)]}
 TEMPLATES = {
-    ("common/pad_matrices.cu", "pad_matrices"): {"T kWidth": [(F16, 4), (F64, 1)]},
+    ("common/pad_matrices.cu", "pad_matrices"): {"Source T kWidth": [(F32, F16, 4), (F64, F64, 1)]},
     ("common/sort/radix_sort.cu", "radix_histogram"): INDEX_KEYS,
     ("common/sort/radix_sort.cu", "radix_scatter"): INDEX_KEYS,
     ("common/sort/scan.cu", "radix_scan"): {},
     ("common/sort/offsets.cu", "segment_offsets"): INDEX_KEYS,
     ("common/elementwise/activation.cu", "activation"): {
         "Function kPass": [*PASSES, ("Dropout", 0), ("AlphaDropout", 0), ("DropoutGradient", 0)],
-        "T kWidth kUnroll kRank kContiguous": PACKED,
+        "In T kWidth kUnroll kRank kContiguous": CONVERTED,
         "kBlend kSeed": [(0, 1), (1, 2), (2, 0)],
     },
     ("common/elementwise/activation.cu", "activation_with_device_scalars"): {
         "Function kPass kBlend kSeed": [("Identity", 0, 3, 0), ("LeakyRelu", 1, 1, 1)],
-        "T kWidth kUnroll kRank kContiguous": PACKED[:2],
+        "In T kWidth kUnroll kRank kContiguous": CONVERTED[:2],
     },
     ("common/elementwise/from_accumulators.cu", "activate_accumulators"): FUSED
     | {"T Accumulator kWidth": [(F16, F32, 4), (F16, F16, 8), (F64, F64, 1)], "kGradient": FLAG},
     ("common/elementwise/relu_mask.cu", "relu_mask"): {
-        "T kThreads": [(F16, 128), (F32, 128), (F64, 128)],
+        "T": [F16, F32, F64],
         "kAligned": FLAG,
         "kApply": FLAG,
     },
     ("common/reduce/clear.cu", "clear_counters"): {"kThreads": [128]},
-    ("common/reduce/sum.cu", "sum_slices"): {"T Map kMode": REDUCTIONS[: len(REDUCE_ONLY)]},
+    ("common/reduce/sum.cu", "sum_slices"): {
+        "Out T Map kMode": [
+            (F32 if r[0] == F16 else r[0], *r) for r in REDUCTIONS[: len(REDUCE_ONLY)]
+        ]
+    },
     ("common/elementwise/channels_last.cu", "random_channels_last"): {
         "Function kGradient": [("Dropout", False), ("AlphaDropout", False), ("LeakyRelu", True)],
         "T Index kWidth": [(F16, SHORT, 8), (F64, LONG, 1)],

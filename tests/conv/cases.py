@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 import cupy_kernels as ck
+from cupy_kernels._blocks.gemm.epilogue import Fusions
 from cupy_kernels._blocks.gemm.math_mode import MathMode
 from cupy_kernels._blocks.gemm.sm80 import Sm80Config
 from cupy_kernels._blocks.gemm.sm90_heuristics import TILES
@@ -18,7 +19,7 @@ from tests.support.cases import BF16, F16, F32, F64, FUSED_RANDOM, LAST, LONG_IN
 from tests.support.templates import FLAG, LONG, OFFSETS, SHORT
 
 C64, C128 = np.dtype("c8"), np.dtype("c16")
-SM90_GEMM = "conv/sm90/implicit_gemm.cu", "conv_implicit_gemm_sm90"
+SM90_GEMM = "common/gemm/sm90/gemm.cu", "gemm_sm90"
 
 
 def thread_tile(is_backward, channels, is_channels_last, pack, loops=False):
@@ -26,17 +27,25 @@ def thread_tile(is_backward, channels, is_channels_last, pack, loops=False):
     return ThreadTile(*axes, *channels, is_channels_last, pack, pack, loops)
 
 
-EPILOGUES = [(F16, F16, "Gelu"), (BF16, F32, "Identity"), (F32, F32, "Relu"), (F64, F64, "Selu")]
+# The types of the operands, the result and the bias, and the activation.
+EPILOGUES = [
+    (F16, F16, F32, "Gelu"),
+    (BF16, F32, BF16, "Identity"),
+    (F32, F32, F32, "Relu"),
+    (F64, F64, F64, "Selu"),
+]
 SM80_GEMMS = [
     (
         t,
         out,
+        bias,
         index,
         Sm80Config(t, math, 64, 64, 128 // t.itemsize, 32, 32, 3),
         Im2colLayouts(*lay),
         function,
+        Fusions(lay[0], False, False),
     )
-    for (t, out, function), index, math, lay in [
+    for (t, out, bias, function), index, math, lay in [
         (EPILOGUES[0], SHORT, MathMode.TENSOR_OP, (True, True, False, False, 4)),
         (EPILOGUES[1], LONG, MathMode.TENSOR_OP, (False, False, True, True, 4)),
         (EPILOGUES[2], SHORT, MathMode.TF32X3, (False, True, False, True, 1)),
@@ -55,10 +64,10 @@ THREAD_TILES = [
 
 TEMPLATES = {
     ("conv/sm80/implicit_gemm.cu", "conv_implicit_gemm_sm80"): {
-        "T Out Index Config Layouts Function": SM80_GEMMS
+        "T Out Bias Index Config Layouts Function Fused": SM80_GEMMS
     },
     ("conv/depthwise/fprop_dgrad.cu", "conv_depthwise"): {
-        "T Out Function Index Tile kTransposed kOnePlane": [
+        "T Out Bias Function Index Tile kTransposed kOnePlane": [
             (*EPILOGUES[i], OFFSETS[i % 2], tile, i > 1, i < 2)
             for i in range(4)
             for tile in [thread_tile(i > 1, *THREAD_TILES[i], loops=i % 3 == 0)]
@@ -86,24 +95,30 @@ TEMPLATES = {
         ]
     },
     ("conv/col2im.cu", "col2im"): {
-        "T Out Function Index kTransposed": [
+        "T Out Bias Function Index kTransposed": [
             (*EPILOGUES[0], SHORT, True),
             (*EPILOGUES[3], LONG, False),
         ]
     },
     ("conv/spectrum_product.cu", "spectrum_product"): {"Real": [F32, F64]},
-    ("conv/direct.cu", "conv_direct"): {"T Out Function": EPILOGUES, "kTransposed": FLAG},
+    ("conv/direct.cu", "conv_direct"): {"T Out Bias Function": EPILOGUES, "kTransposed": FLAG},
     ("conv/direct.cu", "conv_direct_wgrad"): {"T": [F16, F64]},
-    ("conv/pack.cu", "conv_pack"): {
-        "T kPixels k3xTF32": [(F16, 8, False), (F64, 1, False), (F32, 4, True)],
+    ("common/gemm/pack.cu", "pack_operand"): {
+        "Source T kRows k3xTF32": [
+            (F16, F16, 8, False),
+            (F32, BF16, 4, False),
+            (F64, F64, 1, False),
+            (F32, F32, 4, True),
+        ],
         "Index": OFFSETS,
     },
     ("conv/sm90/pack_planes.cu", "conv_pack_planes"): {
         "Index kLanes k3xTF32": [(SHORT, 1, True), (LONG, 8, False)]
     },
     ("common/gemm/split_k_reduce.cu", "split_k_reduce"): {
-        "T Out Function": EPILOGUES,
+        "T Out Bias Function": EPILOGUES,
         "Index kLanes kVectorStore": [(SHORT, 1, True), (LONG, 16, False)],
+        "Fused": [Fusions(False, False, False), Fusions(True, True, False)],
     },
     # test_registers.py compiles each of its tiles.
     SM90_GEMM: None,
@@ -117,6 +132,10 @@ def conv(x, w, dtype=F32, layout="contiguous", **options):
 def conv_transpose(x, w, dtype=F32, layout="contiguous", **options):
     bias = (w[1] * options.get("groups", 1),)
     return Case(ck.conv_transpose, {"x": x, "w": w, "bias": bias}, options, dtype, layout)
+
+
+def with_residual(case):
+    return replace(case, shapes=case.shapes | {"residual": case.all_shapes()["dy"]})
 
 
 def one_tile(number, tile):
@@ -146,6 +165,8 @@ USUAL = [
     conv((2, 5, 9, 9), (7, 5, 3, 3), F32, "stepped", stride=2, algo="direct"),
     conv_transpose((2, 24, 7, 7), (24, 10, 4, 4), F16, stride=2, padding=1),
     conv_transpose((2, 6, 7, 7), (6, 1, 3, 3), F32, LAST, stride=2, groups=6),
+    with_residual(conv((2, 16, 9, 9), (24, 16, 3, 3), F16, LAST, activation="relu")),
+    replace(conv((2, 16, 9, 7), (24, 16, 3, 3), BF16), float32=("w", "bias")),
 ]
 # Wide enough for every kind of tensor-core kernel.
 WIDE_CONV = [
@@ -166,6 +187,7 @@ HOPPER = forced(
     *WIDE_CONV,
     *(one_tile(*numbered) for numbered in enumerate(TILES)),
     conv((2, 64, 4, 5, 6), (64, 64, 2, 3, 3), BF16, LAST, padding=1, activation="relu"),
+    with_residual(conv((3, 64, 12, 12), (136, 64, 1, 1), F16, activation="relu")),
     # More tiles than blocks, and NCHW images that TMA loads in place.
     conv((18, 64, 56, 56), (64, 64, 1, 1), F16),
 )
@@ -238,6 +260,7 @@ _CONV = {"x": _IMAGES, "w": _normal(6, 2, 2, 2), "bias": _normal(6), "groups": 2
 DIFFERENTIABLE = [
     ("conv", _CONV),
     ("conv", _CONV | {"activation": RRELU}),
+    ("conv", _CONV | {"residual": _normal(5, 6, 4, 5), "activation": "relu"}),
     ("conv_transpose", {"x": _IMAGES, "w": _normal(4, 2, 2, 2), "stride": 2, "activation": "relu"}),
     ("conv", _CONV | {"padding_mode": "reflect", "algo": "fft"}),
     ("ndimage.correlate", {"input": _IMAGES, "weights": _normal(3, 2), "axes": (1, 3)}),

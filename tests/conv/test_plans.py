@@ -29,7 +29,7 @@ from tests.support.compare import assert_same
 
 F32, F64, F16, BF16 = FLOATS
 FIRST, LAST = "contiguous", "channels_last"
-OWN_KERNEL = re.compile(r"(?:conv|split_k)_(\w+)")
+OWN_KERNEL = re.compile(r"(?:conv_|split_k_|(?=pack_operand|gemm_sm90))(pack(?=_operand)|\w+)")
 
 
 def run(device, layer, dtype, layout=FIRST, **options):

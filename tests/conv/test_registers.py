@@ -5,10 +5,10 @@ from itertools import product
 import pytest
 
 from cupy_kernels._blocks.activations.kernel import functor
+from cupy_kernels._blocks.gemm.epilogue import Fusions
 from cupy_kernels._blocks.gemm.problem import GemmProblem
-from cupy_kernels._blocks.gemm.sm90 import TmaTiled
+from cupy_kernels._blocks.gemm.sm90 import TmaIm2col, TmaTiled
 from cupy_kernels._blocks.gemm.sm90_heuristics import candidates
-from cupy_kernels._ops.conv.cuda.sm90.tma import TmaIm2col
 from cupy_kernels._runtime.device import HOPPER_NVRTC
 from cupy_kernels._runtime.kernel import HOPPER, Kernel
 from tests.conv.cases import SM90_GEMM
@@ -39,6 +39,8 @@ def test_each_sm90_tile_fits_its_registers(nvrtc, dtype, tf32, is_wgrad):
             config.threads,
             T=dtype,
             Out=F32 if is_wgrad else dtype,
+            Bias=F32,
+            Fused=Fusions(*(i % n == 0 and not is_wgrad for n in (1, 2, 3))),
             Index=OFFSETS[i % 2],
             Config=config,
             TmaA=loaders[i % 3],

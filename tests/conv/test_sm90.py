@@ -45,7 +45,7 @@ def eager(hopper, monkeypatch):
 
 
 def gemms(launches):
-    return [name for name in launches if name.startswith("conv_implicit_gemm_sm90")]
+    return [name for name in launches if name.startswith("gemm_sm90")]
 
 
 UNEVEN = Axis(7, 3, 1, 2, 0), Axis(11, 2, 2, 0, 3, 2)
@@ -78,8 +78,8 @@ TILES = [
         for tile in sm90_heuristics.TILES
         if tile.n > 32
     ),
-    *((F32, True, tile) for tile in sm90_heuristics.TILES[:3]),
-    *((F32, False, tile) for tile in sm90_heuristics.TILES[3:]),
+    *((F32, True, tile) for tile in sm90_heuristics.TILES[:5]),
+    *((F32, False, tile) for tile in sm90_heuristics.TILES[5:]),
 ]
 
 
@@ -94,7 +94,7 @@ def test_each_tile(eager, launches, monkeypatch, dtype, tf32, tile):
     assert all(re.search(rf"Sm90Config<\w+, \d, {tile.m}, {tile.n},", n) for n in gemms(launches))
 
 
-GEMM, PACKED, OTHER = "implicit_gemm_sm90", "pack implicit_gemm_sm90", "implicit_gemm_sm80"
+GEMM, PACKED, OTHER = "gemm_sm90", "pack gemm_sm90", "implicit_gemm_sm80"
 CHOICES = {
     "in place": (Layer(square(12, 3), 64, 64), F16, LAST, f"{GEMM} {GEMM} {GEMM}"),
     "C order": (Layer(square(12, 3), 64, 64), F16, FIRST, f"{PACKED} {PACKED} {PACKED}"),

@@ -110,6 +110,9 @@ class ndarray:
     def transpose(self, *axes):
         return self._view(self._host.transpose(*axes))
 
+    def swapaxes(self, first, second):
+        return self._view(self._host.swapaxes(first, second))
+
     def astype(self, dtype):
         host = self.on_device.astype(dtype)
         result = ndarray(host.shape, dtype, strides=host.strides)

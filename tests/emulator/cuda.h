@@ -147,6 +147,7 @@ inline int atomicCAS(int* place, int expected, int value) {
 
 namespace ck {
 
+inline void prefetch_l2(const void*) {}
 template <class Value> Value load_streaming(const Value* address) { return *address; }
 template <class Value> void store_streaming(Value* address, Value value) { *address = value; }
 inline void red_add_release(int* counter, int amount) { *counter += amount; }

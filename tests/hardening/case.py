@@ -56,6 +56,7 @@ class Case:
     """`layout` is that of every array with several axes, or else a dict by name.
 
     `limits` replace constants of the planners, so that small arrays get the plans of large ones.
+    `float32` names the parameters that have that dtype beside half data.
     """
 
     function: Callable
@@ -65,6 +66,7 @@ class Case:
     layout: str | dict[str, str] = "contiguous"
     table: Callable = tables.pages
     limits: dict[str, object] = field(default_factory=dict)
+    float32: tuple[str, ...] = ()
 
     def __str__(self):
         shape = "x".join(map(str, next(iter(self.shapes.values()))))
@@ -80,7 +82,7 @@ class Case:
         return gradient and gradient.f
 
     def dtype_of(self, name):
-        return np.dtype(INTEGERS.get(name, self.dtype))
+        return np.dtype("f4" if name in self.float32 else INTEGERS.get(name, self.dtype))
 
     def layout_of(self, name):
         return self.layout if isinstance(self.layout, str) else self.layout.get(name, "contiguous")

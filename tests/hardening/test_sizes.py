@@ -19,6 +19,8 @@ from tests.cross_entropy.cases import cross_entropy
 from tests.hardening.case import Case, placed, results_of, widened
 from tests.hardening.phantom import planning
 from tests.hardening.variants import template_values
+from tests.linear.cases import linear, matmul
+from tests.norm.cases import by_axes, group_norm
 from tests.rank.cases import rank_attention
 from tests.support.backends import NumpyBackend, real_cupy
 from tests.support.cards import CARDS
@@ -55,6 +57,15 @@ REPEATING = {
     "conv_transpose": lambda n: conv_transpose(
         (3 * n, 64, 12, 12), (64, 64, 2, 2), F16, LAST, stride=2
     ),
+    "linear": lambda n: linear((75 * n,), 136, 200, F16, residual=True, activation="silu"),
+    "linear to few": lambda n: linear((75 * n,), 136, 8, F16),
+    "matmul": lambda n: matmul((3 * n, 200, 72), (3 * n, 72, 136), F16),
+    "small matmul": lambda n: matmul((3 * n, 24, 24), (3 * n, 24, 24), F16),
+    "layer_norm": lambda n: by_axes((75 * n, 776), F16),
+    "layer_norm of channels": lambda n: by_axes((3 * n, 40, 30, 30), F16, axis=1),
+    "group_norm": lambda n: group_norm((3 * n, 40, 30, 30), 4, F16, activation="silu"),
+    "group_norm last": lambda n: group_norm((3 * n, 40, 30, 30), 4, F16, LAST),
+    "glu": lambda n: of_x(ck.glu, (75 * n, 784), F16),
     "rank_expand_param": lambda n: expand_param(5 * n),
 }
 # Gradients that sum over all the repeats must stay finite in float16.
@@ -178,6 +189,10 @@ def many(n, c):
         conv((n, c, 4), (c, 1, 2), groups=c),
         conv_transpose((n, c, 2), (c, 9, 2), stride=2),
         rank_attention(n, 2, c, 4),
+        linear((n,), 4, c, activation="silu"),
+        matmul((n, c, 2, 3), (n, 1, 3, 2)),
+        by_axes((n, c, 3), axis=1),
+        group_norm((n, 2 * c, 3), c),
     ]
 
 
@@ -217,6 +232,9 @@ ABSURD = [
         "the result",
     ),
     (ck.psa_mask, {"attention": VAST[..., :1024, :1024], "mask_size": 1}, "the result"),
+    (ck.matmul, {"a": VAST[..., :1], "b": VAST[..., :1, :]}, "the result"),
+    (ck.linear, {"x": VAST[..., :1], "w": VAST[0, 0, :, :1]}, "the result"),
+    (ck.layer_norm, {"x": VAST}, "the result"),
     (ck.relu, {"x": VAST}, "the result"),
     (ck.max_pool, {"x": VAST, "window": 2**20}, "x"),
     (ck.softmax_backward, {"dy": VAST, "x": VAST}, "the result"),

@@ -49,7 +49,7 @@ def test_plans_keep_to_what_an_older_card_has(arch):
     """Binding a kernel checks its shared memory."""
     values = values_on(arch)
     assert ReduceMode.IN_CLUSTER not in values["softmax", "kMode"] | values["batch_norm", "kMode"]
-    assert ("conv_implicit_gemm_sm90", "file") not in values
+    assert ("gemm_sm90", "file") not in values
     assert values["Sm80Config", "math"] == {
         75: {MathMode.SIMT},
         80: set(MathMode),

@@ -64,7 +64,9 @@ def test_any_chunks_give_the_whole_result(name, arguments, random):
 def test_an_empty_batch(call, random):
     name, arguments = call
     batched = {
-        key: arguments[key][:0] for key in ("x", "dy", "attention", "grid") if key in arguments
+        key: arguments[key][:0]
+        for key in ("x", "dy", "attention", "grid", "residual")
+        if key in arguments
     }
     run_and_check(name, arguments | batched, random)
 

@@ -127,3 +127,17 @@ def test_empty_arrays(backend, n, features, outputs):
     random = np.random.default_rng(5)
     arrays = operands(random, tables.pages(random, n, 2), features, outputs, F32)
     assert_right(results(backend, *arrays), *arrays)
+
+
+@pytest.mark.parametrize("features", [8, 3])
+def test_a_float32_param_is_rounded_and_its_gradient_is_not(backend, features):
+    random = np.random.default_rng(0)
+    dy, x, table, half = operands(random, tables.pages(random, 40, 2), features, 8, F16)
+    param = normal(random, half.shape, F32)
+    y, dx, dparam = results(backend, dy, x, table, param)
+    for got, expected in zip(
+        (y, dx), results(backend, dy, x, table, param.astype(F16)), strict=False
+    ):
+        assert_same(got, expected)
+    assert dparam.dtype == F32
+    assert_accurate_overall(dparam, exact(dy, x, table, param)[2])

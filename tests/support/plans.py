@@ -8,7 +8,7 @@ from cupy_kernels._blocks.reduce.config import WARP, ReduceMode, RowMap
 
 def modes(launches):
     """The reductions among the launches, such as "ColumnMap PARTIAL, RowMap COMBINE"."""
-    found = (re.search(r"(RowMap|ColumnMap|BandMap)<[^>]*>, (\d)", name) for name in launches)
+    found = (re.search(r"(RowMap|ColumnMap|BandMap)<[^>]*>, (\d+)", name) for name in launches)
     return ", ".join(f"{match[1]} {ReduceMode(int(match[2])).name}" for match in found if match)
 
 

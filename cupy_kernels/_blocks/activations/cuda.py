@@ -61,17 +61,24 @@ def activation(
     )(x, dy, out, seed_array)
 
 
-def activate(function: Activation, accumulators: Array, dy: Array | None, out: Array) -> None:
-    """The activation of `accumulators`, or else `dy` times its slope there.
+def activate(
+    function: Activation,
+    accumulators: Array,
+    dy: Array | None,
+    out: Array,
+    residual: Array | None = None,
+) -> None:
+    """The activation of `accumulators + residual`, or else `dy` times its slope there.
 
-    They are of the compute type, unless they are the result of a relu.
+    The accumulators are of the compute type, unless they are the result of a relu.
     """
     stream, seed_array = seed_arguments(function.draws)
     # Random numbers go by the C-order index.
     order = dense.order_of(accumulators) if function.seed is None else None
-    accumulators, dy = dense.read(accumulators, order), dense.read(dy, order)
+    accumulators, residual, dy = (dense.read(a, order) for a in (accumulators, residual, dy))
     with dense.written(out, order) as result:
-        width = gcd(out.size, dense.widest_pack(accumulators), dense.widest_pack(dy, result))
+        widths = dense.widest_pack(accumulators), dense.widest_pack(residual, dy, result)
+        width = gcd(out.size, *widths)
         Kernel(
             "common/elementwise/from_accumulators.cu",
             "activate_accumulators",
@@ -90,7 +97,7 @@ def activate(function: Activation, accumulators: Array, dy: Array | None, out: A
             first=function.first,
             second=function.second,
             stream=stream,
-        )(accumulators, dy, result, seed_array)
+        )(accumulators, residual, dy, result, seed_array)
 
 
 def _launch_mask(source: Array, dest: Array | None, mask: Array) -> None:
@@ -100,7 +107,6 @@ def _launch_mask(source: Array, dest: Array | None, mask: Array) -> None:
         "relu_mask",
         THREADS,
         T=source.dtype,
-        kThreads=THREADS,
         kAligned=gcd(source.size, dense.widest_pack(source, dest)) == width,
         kApply=dest is not None,
     ).bind(device_of(source), mask.size // THREADS, THREADS, size=source.size)(source, dest, mask)

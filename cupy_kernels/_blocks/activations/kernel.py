@@ -34,7 +34,7 @@ def _value_and_pointer(scalar: float | Array | None, default: float) -> tuple[fl
 def launch(
     problem: Activation, stage: Pass, blend: Blend, x: Array, dy: Array | None, out: Array
 ) -> None:
-    """`x` broadcasts to `out`."""
+    """`x` broadcasts to `out`. One of the two may be float32, and the other of a half type."""
     draws = problem.draws
     (seed, first_draw), seed_array = seed_arguments(draws)
     alpha, alpha_array = _value_and_pointer(blend.alpha, 1)
@@ -45,6 +45,7 @@ def launch(
     accumulation = 2 if beta_array is None else 3
     template = (
         ("T", out.dtype),
+        ("In", x.dtype),
         ("Function", functor(problem.formula)),
         ("kPass", int(stage)),
         ("kBlend", int(blend.alpha is not None) if blend.beta is None else accumulation),

@@ -170,8 +170,16 @@ def activation(
     out[...] = result + blend.beta * out.astype(np.float64) if blend.beta else result
 
 
-def activate(function: Activation, accumulators: Array, dy: Array | None, out: Array) -> None:
-    """The activation of `accumulators`, or else `dy` times its slope there."""
+def activate(
+    function: Activation,
+    accumulators: Array,
+    dy: Array | None,
+    out: Array,
+    residual: Array | None = None,
+) -> None:
+    """The activation of `accumulators + residual`, or else `dy` times its slope there."""
+    if residual is not None:
+        accumulators = accumulators + residual.astype(np.float64)
     stage = Pass.VALUE if dy is None else Pass.GRADIENT
     activation(function, stage, NO_BLEND, accumulators, dy, out)
 

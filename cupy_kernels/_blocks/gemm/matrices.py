@@ -3,11 +3,17 @@
 from math import prod
 from typing import NamedTuple
 
-from cupy_kernels._blocks.divisor import ceil_div, index_type, round_up
+from cupy_kernels._blocks.divisor import Divisor, ceil_div, index_type, round_up
 from cupy_kernels._blocks.layout import LayoutShape, LayoutStrides
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._types import Array, DType, Shape
+
+
+class BatchStrides(NamedTuple):
+    inner_size: Divisor
+    outer: int
+    inner: int
 
 
 class Matrices(NamedTuple):
@@ -17,9 +23,27 @@ class Matrices(NamedTuple):
     shape: Shape
     strides: Shape
 
+    @classmethod
+    def of_rows(cls, array: Array, cols: int) -> "Matrices":
+        """An array in C order, as one matrix."""
+        return cls(array, (1, 1, array.size // cols, cols), (0, 0, cols, 1))
+
+    @property
+    def batch(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @property
+    def rows(self) -> int:
+        return self.shape[2]
+
     @property
     def cols(self) -> int:
         return self.shape[3]
+
+    @property
+    def pack(self) -> int:
+        """The elements in 16 bytes."""
+        return int(PACK_BYTES // self.array.itemsize)
 
     @property
     def span(self) -> int:
@@ -34,6 +58,10 @@ class Matrices(NamedTuple):
     @property
     def transposed(self) -> "Matrices":
         return Matrices(self.array, *((a, b, col, row) for a, b, row, col in self[1:]))
+
+    @property
+    def batch_strides(self) -> BatchStrides:
+        return BatchStrides(Divisor.of(self.shape[1]), *self.strides[:2])
 
     def has_packs(self, width: int) -> bool:
         """Whether its rows can be accessed in aligned vectors of `width` elements."""

@@ -3,7 +3,7 @@
 from statistics import fmean
 from typing import NamedTuple, Protocol
 
-from cupy_kernels._blocks.divisor import ceil_div
+from cupy_kernels._blocks.divisor import ceil_div, evened
 from cupy_kernels._types import DType
 
 
@@ -16,6 +16,15 @@ class TileShape(Protocol):
     def n(self) -> int: ...
     @property
     def k(self) -> int: ...
+
+
+# How many tiles along M take their turn before the next along N, once a row of tiles is longer.
+RASTER_TILES = 16
+
+
+def raster_group(m_tiles: int, n_tiles: int) -> int:
+    """The tiles that run at one time should be a square, which reads the least of A and B."""
+    return evened(m_tiles, RASTER_TILES) if n_tiles > RASTER_TILES else 1
 
 
 class GemmProblem(NamedTuple):

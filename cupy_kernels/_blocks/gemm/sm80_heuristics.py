@@ -26,8 +26,8 @@ class Sm80Tile(NamedTuple):
     stages: int
     k_bytes: int
     max_occupancy: int
-    relative_cost: float
-    wgrad_relative_cost: float
+    relative_cost: float = 1
+    wgrad_relative_cost: float = 1
 
 
 class Sm80Plan(NamedTuple):
@@ -91,9 +91,12 @@ def _tiles(problem: GemmProblem, math: MathMode) -> list[Sm80Tile]:
     return WIDE_ACCUMULATOR_TILES if is_wide else TENSOR_OP_TILES
 
 
-def _candidates(problem: GemmProblem, device: Device) -> Iterator[tuple[Sm80Tile, Sm80Config]]:
+def configs_of(
+    problem: GemmProblem, device: Device, tiles: list[Sm80Tile]
+) -> Iterator[tuple[Sm80Tile, Sm80Config]]:
+    """For those of the tiles that suit the operands' layouts, and fit the card."""
     math, itemsize = _math_mode(problem, device), problem.dtype.itemsize
-    for tile in _tiles(problem, math):
+    for tile in tiles:
         shape = tile.m, tile.n, tile.k_bytes // itemsize, tile.warp_m, tile.warp_n
         config = Sm80Config(problem.dtype, math, *shape, tile.stages).within(device.shared_bytes)
         # The swizzle needs an MN-major tile's rows to be 64 bytes, or a multiple of 128.
@@ -123,7 +126,9 @@ def _time(problem: GemmProblem, device: Device, plan: Sm80Plan) -> float:
 def choose(problem: GemmProblem, device: Device) -> Sm80Plan:
     plans = (
         Sm80Plan(tile, config, slices)
-        for tile, config in _candidates(problem, device)
+        for tile, config in configs_of(
+            problem, device, _tiles(problem, _math_mode(problem, device))
+        )
         for slices in split_k.slice_counts(problem, config, device.sm_count)
     )
     return min(plans, key=lambda plan: _time(problem, device, plan))

@@ -3,22 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
-from math import gcd
+from math import gcd, prod
 from typing import NamedTuple
 
-from cupy_kernels._blocks.divisor import MOST_SHORT_INDEX, Divisor, ceil_div
+from cupy_kernels._blocks.divisor import MOST_SHORT_INDEX, Divisor, ceil_div, index_type
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._blocks.gemm.math_mode import MathMode
+from cupy_kernels._blocks.gemm.matrices import BatchStrides
+from cupy_kernels._blocks.gemm.problem import raster_group
 from cupy_kernels._blocks.layout import LayoutShape, LayoutStrides
+from cupy_kernels._runtime.device import device_of
+from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._runtime.signature import Instance
-from cupy_kernels._runtime.tensor_maps import ROW_BYTES
-from cupy_kernels._types import DType
+from cupy_kernels._runtime.tensor_maps import ROW_BYTES, TensorMap
+from cupy_kernels._types import Array, DType
 
 MAX_STAGES = 8
 MAX_SUBPROBLEMS = 4
 MAX_BOX_ROWS = 256
-# The most that an Sm90Epilogue takes, and the pipeline's mbarriers.
-EPILOGUE_BYTES = 64 * 40 * 4 + 128 * 8
+# The most that an epilogue's subtile takes, and the pipeline's mbarriers.
+SUBTILE_BYTES = 64 * 40 * 4
 BARRIER_BYTES = 2 * MAX_STAGES * 8
+NO_BATCH = BatchStrides(Divisor.of(1), 0, 0)
 
 
 def tile_k(dtype: DType) -> int:
@@ -49,7 +55,9 @@ class Sm90Config(Instance):
 
     @property
     def shared_bytes(self) -> int:
-        return self.stages * self.stage_bytes + BARRIER_BYTES + self.consumers * EPILOGUE_BYTES
+        rows = self.m // self.consumers
+        epilogue = SUBTILE_BYTES + 8 * rows + 4 * max(rows, self.n)
+        return self.stages * self.stage_bytes + BARRIER_BYTES + self.consumers * epilogue
 
     @property
     def tensor_map_type(self) -> str:
@@ -70,6 +78,12 @@ class TmaTiled(Instance):
     major_modes: int
 
 
+@dataclass(frozen=True)
+class TmaIm2col(Instance):
+    k_major: bool
+    axes: int
+
+
 class TmaLayout(NamedTuple):
     extents: list[Divisor]
     starts: list[int]
@@ -86,6 +100,7 @@ class TmaLayout(NamedTuple):
 class TmaOperand(NamedTuple):
     mn: TmaLayout
     k: TmaLayout
+    batch_step: int = 0
 
 
 class Sm90Subproblem(NamedTuple):
@@ -102,9 +117,12 @@ class Sm90Params(NamedTuple):
     n_size: int
     d_n_stride: int
     d_slice_stride: int
+    d_batch: BatchStrides
+    group_tiles: Divisor
     n_tiles: Divisor
     subproblem_count: Divisor
-    m_tiles: Divisor
+    m_groups: Divisor
+    slices: Divisor
     subproblems: list[Sm90Subproblem]
 
     @classmethod
@@ -116,23 +134,72 @@ class Sm90Params(NamedTuple):
         slices: int,
         d_n_stride: int,
         d_slice_stride: int,
+        batch: int = 1,
+        d_batch: BatchStrides = NO_BATCH,
     ) -> "Sm90Params":
         n_tiles = ceil_div(n, config.n)
         m_tiles = max(ceil_div(problem.m_shape.size, config.m) for problem in subproblems)
-        return cls(
-            n_tiles * len(subproblems) * m_tiles * slices,
-            n,
-            d_n_stride,
-            d_slice_stride,
-            Divisor.of(n_tiles),
-            Divisor.of(len(subproblems)),
-            Divisor.of(m_tiles),
-            ([*subproblems] * MAX_SUBPROBLEMS)[:MAX_SUBPROBLEMS],
+        group = raster_group(m_tiles, n_tiles)
+        modes = group, n_tiles, len(subproblems), ceil_div(m_tiles, group), slices
+        return cls._make(
+            [
+                *(prod(modes) * batch, n, d_n_stride, d_slice_stride, d_batch),
+                *map(Divisor.of, modes),
+                ([*subproblems] * MAX_SUBPROBLEMS)[:MAX_SUBPROBLEMS],
+            ]
         )
 
     def blocks(self, sm_count: int) -> int:
         """The persistent grid. Subproblems differ in K, so each block should meet all in turn."""
         if self.work_tiles <= sm_count or self.subproblem_count.value == 1:
             return min(self.work_tiles, sm_count)
-        period = self.subproblem_count.value * self.n_tiles.value
+        period = self.group_tiles.value * self.n_tiles.value * self.subproblem_count.value
         return next(n for n in count(sm_count, -1) if gcd(n, period) == 1)
+
+
+class Sm90Input(NamedTuple):
+    """A has a tensor map for each subproblem, and B for each of its 3xTF32 parts."""
+
+    array: Array
+    loader: TmaTiled | TmaIm2col
+    maps: list[TensorMap]
+
+
+class Sm90Output(NamedTuple):
+    array: Array
+    span: int
+    is_m_major: bool
+    store_width: int
+
+
+def launch(
+    config: Sm90Config,
+    a: Sm90Input,
+    b: Sm90Input,
+    d: Sm90Output,
+    params: Sm90Params,
+    epilogue: Epilogue,
+) -> None:
+    device = device_of(d.array)
+    Kernel(
+        "common/gemm/sm90/gemm.cu",
+        "gemm_sm90",
+        config.threads,
+        **epilogue.template(config.dtype, d.array.dtype),
+        Fused=epilogue.fusions,
+        Index=index_type(d.span),
+        Config=config,
+        TmaA=a.loader,
+        TmaB=b.loader,
+        kMMajorD=d.is_m_major,
+        kStoreWidth=d.store_width,
+    ).bind(
+        device,
+        params.blocks(device.sm_count),
+        config.threads,
+        config.shared_bytes,
+        a=a.maps,
+        b=b.maps,
+        params=params,
+        **epilogue.values,
+    )(a.array, b.array, d.array, *epilogue.arrays)

@@ -26,6 +26,8 @@ class Sm90Plan(NamedTuple):
 TILES = [
     Sm90Tile(128, 256, 2),
     Sm90Tile(256, 128, 2),
+    Sm90Tile(192, 192, 3),
+    Sm90Tile(128, 192, 2),
     Sm90Tile(192, 128, 3),
     Sm90Tile(128, 128, 2),
     Sm90Tile(384, 64, 3),
@@ -67,7 +69,7 @@ def candidates(problem: GemmProblem, device: Device) -> Iterator[Sm90Config]:
             yield Sm90Config(problem.dtype, math, *tile, stages)
 
 
-def _time(problem: GemmProblem, device: Device, plan: Sm90Plan) -> float:
+def time_of(problem: GemmProblem, device: Device, plan: Sm90Plan) -> float:
     """That of the busiest SM."""
     config, slices = plan
     area = config.m * config.n
@@ -87,4 +89,4 @@ def choose(problem: GemmProblem, device: Device) -> Sm90Plan:
         for config in candidates(problem, device)
         for slices in split_k.slice_counts(problem, config, device.sm_count)
     )
-    return min(plans, key=lambda plan: _time(problem, device, plan))
+    return min(plans, key=lambda plan: time_of(problem, device, plan))

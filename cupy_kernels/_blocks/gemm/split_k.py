@@ -1,14 +1,16 @@
 """Split-K: how many slices to consider, their workspace, and the reduction that adds them up."""
 
-from cupy_kernels._blocks.activations.kernel import functor
-from cupy_kernels._blocks.activations.problem import Activation
+from dataclasses import replace
+
 from cupy_kernels._blocks.divisor import ceil_div, evened
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._blocks.gemm.matrices import Matrices, PackOrder
 from cupy_kernels._blocks.gemm.problem import GemmProblem, TileShape
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.extent import PACK_BYTES
+from cupy_kernels._runtime.fusion import PendingLaunch, launch
 from cupy_kernels._runtime.kernel import Kernel
-from cupy_kernels._types import Array, Shape, compute_dtype
+from cupy_kernels._types import compute_dtype
 
 # Rounding errors grow with the K of one accumulator, and tensor cores always truncate.
 MAX_SLICE_K = 16384
@@ -57,17 +59,14 @@ def _lanes_per_pack(slices: int, packs: int, sm_count: int) -> int:
     return next((n for n in (16, 4) if slices >= 2 * n and packs * n <= 4096 * sm_count), 1)
 
 
-def reduce(
-    workspace: Matrices | None,
-    out: Matrices,
-    activation: Activation,
-    bias: Array | None,
-    bias_strides: Shape,
-) -> None:
-    """out = activation(bias + the sum of the slices). No workspace means no slices.
+def reduction(
+    workspace: Matrices | None, out: Matrices, epilogue: Epilogue, bias_batch_stride: int = 0
+) -> PendingLaunch:
+    """out = the epilogue of the sum of the slices. No workspace means no slices.
 
-    `bias_strides` broadcast the bias to `out`'s four axes.
+    The bias may differ along the inner batch axis.
     """
+    bias_strides = 0, bias_batch_stride, int(epilogue.bias_for_m), int(not epilogue.bias_for_m)
     device, dtype = device_of(out.array), out.array.dtype
     partials = None if workspace is None else workspace.array
     slices, slice_size = (0, 0) if partials is None else partials.shape
@@ -77,22 +76,24 @@ def reduce(
         "common/gemm/split_k_reduce.cu",
         "split_k_reduce",
         THREADS,
-        T=dtype if bias is None else bias.dtype,
-        Out=dtype,
+        **epilogue.template(dtype, dtype),
+        Fused=replace(epilogue.fusions, bias_for_m=False),
         Index=order.index_type,
-        Function=functor(activation.formula),
         kLanes=lanes,
         kVectorStore=out.has_packs(order.width),
     )
-    kernel.bind(
-        device,
-        ceil_div(order.threads * lanes, THREADS),
-        THREADS,
-        map=order.pack_map((0,) * 4 if workspace is None else workspace.strides),
-        bias_strides=order.offsets(bias_strides),
-        bias_col_stride=bias_strides[3],
-        slices=slices,
-        slice_size=slice_size,
-        first=activation.first,
-        second=activation.second,
-    )(partials, bias, out.array)
+    values = epilogue.values | {
+        "map": order.pack_map((0,) * 4 if workspace is None else workspace.strides),
+        "bias_strides": order.offsets(bias_strides),
+        "bias_col_stride": bias_strides[3],
+        "slices": slices,
+        "slice_size": slice_size,
+    }
+    blocks = ceil_div(order.threads * lanes, THREADS)
+    return PendingLaunch(kernel, blocks, 0, (partials, out.array, *epilogue.arrays), values)
+
+
+def reduce(
+    workspace: Matrices | None, out: Matrices, epilogue: Epilogue, bias_batch_stride: int = 0
+) -> None:
+    launch(device_of(out.array), reduction(workspace, out, epilogue, bias_batch_stride))

@@ -28,6 +28,12 @@ class ReduceMode(IntEnum):
     COMBINE = 5
     APPLY = 6
     L2_RESIDENT = 7
+    PERSISTENT = 8
+    PERSISTENT_CLUSTER = 9
+
+
+CLUSTER_MODES = ReduceMode.IN_CLUSTER, ReduceMode.PERSISTENT_CLUSTER
+PERSISTENT_MODES = ReduceMode.PERSISTENT, ReduceMode.PERSISTENT_CLUSTER
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,7 @@ class ReduceParams(NamedTuple):
     tiles: int
     full_splits: int
     lookahead: int
+    scratch_states: int
 
 
 class ReduceConfig(NamedTuple):
@@ -82,15 +89,17 @@ class ReduceConfig(NamedTuple):
     threads: int
     shared_bytes: int
     params: ReduceParams
+    # How many blocks or clusters stride over the groups, in a persistent mode.
+    workers: int = 0
 
     @property
     def blocks(self) -> int:
         passes = 2 if self.mode is ReduceMode.L2_RESIDENT else 1
-        return passes * self.params.groups.value * self.params.splits.value
+        return passes * (self.workers or self.params.groups.value) * self.params.splits.value
 
     @property
     def cluster(self) -> int:
-        return self.params.splits.value if self.mode is ReduceMode.IN_CLUSTER else 1
+        return self.params.splits.value if self.mode in CLUSTER_MODES else 1
 
     @property
     def counters(self) -> int:
@@ -137,9 +146,13 @@ class Partition(NamedTuple):
     def shared_bytes(self, mode: ReduceMode, splits: int) -> int:
         if mode is ReduceMode.APPLY:
             return 0
-        problem, is_cluster = self.problem, mode is ReduceMode.IN_CLUSTER
+        problem, is_cluster = self.problem, mode in CLUSTER_MODES
         state_bytes = problem.traits.state_reals * compute_dtype(problem.dtype).itemsize
         size = self._scratch_states(splits, is_cluster) * state_bytes
+        if mode in PERSISTENT_MODES:
+            stages = 3 if problem.dtype.itemsize == 2 else 2
+            packs = stages * self.thread_map.items * self.threads
+            return 2 * size + packs * problem.pack_bytes(self.thread_map.width)
         if is_cluster or mode is ReduceMode.IN_SHARED:
             # The first tile stays in registers.
             packs = (ceil_div(self.tiles, splits) - 1) * self.thread_map.items * self.threads
@@ -161,6 +174,7 @@ class Partition(NamedTuple):
             tiles,
             splits if tiles == 1 else self.tiles - (tiles - 1) * splits,
             lookahead,
+            self._scratch_states(splits, mode in CLUSTER_MODES),
         )
         shared_bytes = self.shared_bytes(mode, splits)
         return ReduceConfig(self.thread_map, mode, self.threads, shared_bytes, params)

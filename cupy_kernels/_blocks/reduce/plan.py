@@ -1,7 +1,7 @@
 """Choosing a reduction's launches. This is a pure function of the problem and the device."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from math import ceil, gcd, prod
 
@@ -38,6 +38,14 @@ MAX_TILES_PER_SPLIT = 64
 MIN_COLUMN_LENGTH = 16
 LINE_BYTES = 128
 SECTOR_BYTES = 32
+# For the persistent modes. The sums of a thread's elements take its 128 registers, by item size.
+PERSISTENT_ELEMENTS = {2: 24, 4: 16, 8: 8}
+PERSISTENT_SM_THREADS = 512
+MAX_PERSISTENT_ITEMS = 8
+# Larger clusters would not all be resident at once.
+MAX_PERSISTENT_SPLITS = 4
+# For one block. A longer chain of additions would lose accuracy.
+MAX_PERSISTENT_GROUPS = 512
 # The rest is for the mode L2_RESIDENT. Sizes are multiples of the L2 cache's size.
 # The second read of a smaller array mostly hits the cache in any case.
 MIN_L2_MULTIPLE = 1.5
@@ -235,10 +243,51 @@ def _bands(problem: ReduceProblem, device: Device) -> list[ReduceConfig]:
     return _on_chip(partition, device, problem.pack_bytes(runs * band * run), LARGE_BLOCK_BYTES)
 
 
+def _persistent_rows(problem: ReduceProblem) -> Iterator[Partition]:
+    width = gcd(problem.shape.run, problem.max_width)
+    packs = problem.shape.run // width
+    most = min(PERSISTENT_ELEMENTS[problem.dtype.itemsize] // width, MAX_PERSISTENT_ITEMS)
+    lanes = _min_lanes(packs, width * problem.dtype.itemsize)
+    for limit in WIDE_THREADS, 2 * WIDE_THREADS:
+        threads = min(max(ceil_power_of_two(ceil_div(packs, most)), lanes), limit)
+        splits = ceil_power_of_two(ceil_div(packs, most * threads))
+        yield by_rows(problem, width, _items(packs, threads * splits), threads)
+
+
+def _persistent_columns(problem: ReduceProblem) -> Iterator[Partition]:
+    _, rows, middle, _ = problem.shape
+    width = gcd(middle, problem.max_width, 4)
+    most = min(2 * _max_items(problem, width), MAX_PERSISTENT_ITEMS)
+    for line_bytes in LINE_BYTES, LINE_BYTES // 2:
+        lanes = line_bytes // (width * problem.dtype.itemsize)
+        thread_rows = min(ceil_power_of_two(ceil_div(rows, most)), 2 * WIDE_THREADS // lanes)
+        splits = ceil_power_of_two(ceil_div(rows, most * thread_rows))
+        items = _items(rows, thread_rows * splits)
+        yield by_columns(problem, width, items, max(lanes, THREADS // thread_rows), thread_rows)
+
+
+def _persistent(problem: ReduceProblem, device: Device) -> list[ReduceConfig]:
+    """For plain rows or columns, if one fragment for each thread of a cluster covers them."""
+    partitions = _persistent_rows if problem.shape.runs == 1 else _persistent_columns
+    for partition in partitions(problem):
+        splits = partition.tiles
+        mode = ReduceMode.PERSISTENT if splits == 1 else ReduceMode.PERSISTENT_CLUSTER
+        config = partition.config(mode, splits)
+        most_splits = MAX_PERSISTENT_SPLITS if device.has_clusters else 1
+        if splits <= most_splits and config.shared_bytes <= device.shared_bytes:
+            most = PERSISTENT_SM_THREADS // config.threads
+            blocks = device.occupancy(config.threads, config.shared_bytes, most) * device.sm_count
+            waves = ceil_div(partition.groups * splits, blocks * MAX_PERSISTENT_GROUPS)
+            return [config._replace(workers=min(waves * (blocks // splits), partition.groups))]
+    return []
+
+
 def plan(problem: ReduceProblem, device: Device) -> list[ReduceConfig]:
-    """Requires that `outer` or `run` is 1, and `outer` too if `runs` is."""
-    _, runs, _, run = problem.shape
-    if runs > 1 and run == 1:
+    """Requires that `outer` is 1 if `runs` is. Only sums by position may leave it with no plan."""
+    outer, runs, _, run = problem.shape
+    if problem.traits.position_reals:
+        return _persistent(problem, device)
+    if runs > 1 and (run == 1 or outer > 1):
         return _columns(problem, device)
     if runs < MIN_COLUMN_LENGTH:
         return _rows(problem, device)

@@ -25,11 +25,13 @@ class ReduceTraits(NamedTuple):
     """How many arrays an operation reads, and how many numbers its State and Coefficients hold.
 
     With no coefficients, `apply` does not wait for the reduction. With no state, there is none.
+    `position_reals` are summed across slices for each position, which takes a persistent mode.
     """
 
     inputs: int
     state_reals: int
     coefficient_reals: int
+    position_reals: int = 0
 
 
 SUM_ONLY = ReduceTraits(inputs=1, state_reals=1, coefficient_reals=0)
@@ -75,3 +77,11 @@ def arrange(
             return list(order), ReduceShape(1, runs, middle, run)
     reduced_last = sorted(order, key=axes.__contains__)
     return reduced_last, ReduceShape(1, 1, prod(sizes[::2]), prod(sizes[1::2]))
+
+
+def count_unit(count: int) -> float:
+    """What each of `count` squares is scaled by: about 1 / count, and a power of 4.
+
+    Their sum then overflows only if the variance does. Neither this nor its root rounds anything.
+    """
+    return 0.25 ** (((count - 1).bit_length() + 1) // 2)

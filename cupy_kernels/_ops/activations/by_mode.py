@@ -79,6 +79,7 @@ def add_tensor(
         Of a float type. With ``beta=0`` its old contents are ignored, NaN included.
     src : array
         Broadcasts to `dest` by NumPy's rules, so a bias for (N, C, H, W) has shape (C, 1, 1).
+        It may be of a half type beside a float32 `dest`.
     alpha, beta : float or 0-d array
         As in `activation`.
 

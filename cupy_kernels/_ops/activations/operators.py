@@ -85,7 +85,7 @@ class Blended(_Activate):
 
 
 class AddTensor(Operator):
-    inputs = {"src": Input(), "dest": Input()}
+    inputs = {"src": Input(), "dest": Input(may_be_float32=True)}
     results = {"y": Result(layout_of="dest")}
     scalars = "alpha", "beta"
     backends = reference_activations, cuda_activations
@@ -100,6 +100,7 @@ class AddTensor(Operator):
                 f"add_tensor: src has shape {source}, "
                 f"which does not broadcast to dest's shape {shape}"
             )
+        call.dtype = call.dtype_of("dest")
         self.call, self.shapes, self.blend = call, {"y": shape}, Blend(*call.scalars)
         self.reads_out = self.blend.beta is not None
 

@@ -10,6 +10,7 @@ from cupy_kernels._core.activations import Fused
 from cupy_kernels._core.call import Call, Input
 from cupy_kernels._core.chunks import Axes, Chunks, except_along
 from cupy_kernels._core.functions import Wrt, gradient_of, run, runs
+from cupy_kernels._core.fused import check_residual
 from cupy_kernels._core.operator import Arguments, Operator, Saved
 from cupy_kernels._core.scalars import ScalarChecks
 from cupy_kernels._ops.batch_norm import chunked, cuda, reference
@@ -25,6 +26,15 @@ class BatchNormGradients(NamedTuple):
     dx: Array
     dweight: Array
     dbias: Array
+
+
+class BatchNormResidualGradients(NamedTuple):
+    """Those of `batch_norm` with a residual."""
+
+    dx: Array
+    dweight: Array
+    dbias: Array
+    dresidual: Array
 
 
 def _channels(call: Call) -> Channels:
@@ -57,20 +67,26 @@ def _check_shapes(call: Call, training: bool) -> None:
 
 
 class _BatchNorm(Operator):
-    inputs = {"x": Input()} | {
-        name: Input(has_gradient=name not in RUNNING, is_optional=True, may_be_float32=True)
-        for name in _PER_CHANNEL
+    inputs = {
+        "x": Input(),
+        **{
+            name: Input(has_gradient=name not in RUNNING, is_optional=True, may_be_float32=True)
+            for name in _PER_CHANNEL
+        },
+        "residual": Input(is_optional=True),
     }
     scalars = "momentum", "eps", "activation"
     saves = ("statistics",)
     backends = reference, cuda
     gradients_type = BatchNormGradients
+    residual_gradients_type = BatchNormResidualGradients
     works_in_place = True
 
     def __init__(self, call: Call, training: bool) -> None:
         momentum, eps, *activation = call.scalars
         training = checks.flag(call.function, "training", training)
         _check_shapes(call, training)
+        check_residual(call, call["x"].shape)
         self.call, self.shapes = call, {"y": call["x"].shape}
         self.problem = BatchNorm(training, momentum, eps, Activation(*activation))
 
@@ -88,12 +104,15 @@ class _BatchNorm(Operator):
     def forward(self, y: Array) -> Saved | None:
         if y.size == 0:
             return None
-        arguments = self.problem, self.call["x"], _channels(self.call), y
+        problem = self.problem._replace(residual=self.call["residual"])
+        arguments = problem, self.call["x"], _channels(self.call), y
         if self.problem.training:
             return {"statistics": self.backend.train(*arguments)}
         return {"statistics": self.backend.normalize(*arguments, saves=self.call.is_pullback)}
 
-    def backward(self, dy: Array, dx: Array, dweight: Array, dbias: Array) -> None:
+    def backward(
+        self, dy: Array, dx: Array, dweight: Array, dbias: Array, dresidual: Array
+    ) -> None:
         x, channels, saved = self.call["x"], _channels(self.call), self.call.saved["statistics"]
         if x.size == 0:
             for gradient in dweight, dbias:
@@ -103,10 +122,11 @@ class _BatchNorm(Operator):
         if self.problem.training:
             channels = channels._replace(mean=None, variance=None)
             saved = self.backend.train(self.problem, x, channels, None) if saved is None else saved
-        self.backend.backward(self.problem, dy, x, channels, saved, [dx, dweight, dbias])
+        problem = self.problem._replace(residual=self.call["residual"])
+        self.backend.backward(problem, dy, x, channels, saved, [dx, dweight, dbias, dresidual])
 
     def chunk_axes(self) -> Mapping[str, Axes]:
-        return dict.fromkeys(["x", "y"], except_along([1], self.call["x"].ndim))
+        return dict.fromkeys(["x", "y", "residual"], except_along([1], self.call["x"].ndim))
 
     def across_chunks(self, chunks: Chunks) -> Any:
         if self.problem.training:
@@ -126,9 +146,10 @@ def batch_norm(
     momentum: SupportsFloat = 0.1,
     eps: SupportsFloat = 1e-5,
     activation: Fused = None,
+    residual: Array | None = None,
     out: Array | None = None,
 ) -> Array:
-    """``activation((x - mean) / sqrt(variance + eps) * weight + bias)`` for each channel.
+    """``activation((x - mean) / sqrt(variance + eps) * weight + bias + residual)``, by channel.
 
     Parameters
     ----------
@@ -144,6 +165,8 @@ def batch_norm(
     momentum, eps : float
     activation : str or (str, dict), optional
         Any mode of `activation`. It is applied before the result is rounded.
+    residual : array, optional
+        Of the shape of `x`.
     out : array, optional
         Where to write the result. It may be `x`.
 
@@ -177,11 +200,13 @@ def batch_norm_backward(
     momentum: SupportsFloat = 0.1,
     eps: SupportsFloat = 1e-5,
     activation: Fused = None,
+    residual: Array | None = None,
     wrt: Wrt = None,
-) -> BatchNormGradients:
-    """The gradients ``(dx, dweight, dbias)`` of `batch_norm`. Nothing is updated.
+) -> BatchNormGradients | BatchNormResidualGradients:
+    """The gradients ``(dx, dweight, dbias)`` of `batch_norm`, then ``dresidual`` if there is one.
 
-    In training this finds the batch's statistics again, which a pullback of `vjp` need not.
+    Nothing is updated. In training this finds the batch's statistics again, which a pullback of
+    `vjp` need not.
 
     Examples
     --------
@@ -190,5 +215,5 @@ def batch_norm_backward(
     >>> ck.batch_norm_backward([[2.0]], [[3.0]], training=False, weight=[5.0], **statistics)
     BatchNormGradients(dx=array([[5.]]), dweight=array([3.]), dbias=None)
     """
-    gradients: BatchNormGradients = run(batch_norm_backward, locals())
+    gradients: BatchNormGradients | BatchNormResidualGradients = run(batch_norm_backward, locals())
     return gradients

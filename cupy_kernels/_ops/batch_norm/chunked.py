@@ -77,7 +77,7 @@ def _normalized(
 def _with_fixed_statistics(
     f: Callable[..., Any], dtype: DType, moments: Moments, **arrays: Array
 ) -> Any:
-    """All three gradients, not yet rounded, as if the statistics did not depend on x."""
+    """All the gradients, not yet rounded, as if the statistics did not depend on x."""
     statistics = moments.as_running(real := compute_dtype(dtype))
     zeros = np.zeros_like(statistics[RUNNING[0]])
     wide = {name: array.astype(real, copy=False) for name, array in arrays.items()}
@@ -121,5 +121,5 @@ def in_training(call: Call, chunks: Chunks) -> Any:
     correct = chunks.task(partial(_through_statistics, chunks.forward, float(options["eps"])))
     for index, task in tasks.items():
         dx = correct(moments, task[0], *sums, inputs[index]["x"], inputs[index].get("weight"))
-        tasks[index] = dx, task[1], task[2]
+        tasks[index] = dx, task[1], task[2], task[-1]
     return chunks.join(tasks)

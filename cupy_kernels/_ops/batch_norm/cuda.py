@@ -1,9 +1,12 @@
 """Batch norm on the GPU. `x` must not be empty."""
 
+from contextlib import ExitStack
+
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.activations.kernel import functor, seed_arguments
 from cupy_kernels._blocks.reduce import ReduceKernel, ReduceTraits, arrange
-from cupy_kernels._ops.batch_norm.problem import BatchNorm, Channels, count_unit
+from cupy_kernels._blocks.reduce.problem import count_unit
+from cupy_kernels._ops.batch_norm.problem import BatchNorm, Channels
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._types import Array, compute_dtype
 
@@ -14,13 +17,16 @@ INFERENCE = ReduceTraits(inputs=1, state_reals=0, coefficient_reals=0)
 def _run(
     problem: BatchNorm,
     traits: ReduceTraits,
-    arrays: tuple[Array, Array | None, Array | None],
+    arrays: tuple[Array, Array | None, list[Array | None]],
     channels: Channels,
     saved: Array | None,
     *gradients: Array | None,
 ) -> None:
-    x, dy, out = arrays
-    activation = problem.activation
+    """`arrays` are x, dy and the outputs."""
+    (x, dy, outputs), activation = arrays, problem.activation
+    is_residual_read = outputs[0] is not None if dy is None else not activation.is_identity
+    residual = problem.residual if is_residual_read else None
+    traits = traits._replace(inputs=traits.inputs + (residual is not None))
     stream, seed_array = seed_arguments(activation.draws)
     # An element's random number is keyed on its index in C order.
     order = dense.order_of(x) if activation.draws is None else list(range(x.ndim))
@@ -37,6 +43,7 @@ def _run(
         ("Function", functor(activation.formula)),
         ("kRandom", activation.draws is not None),
         ("kTraining", problem.training),
+        ("kResidual", any(array is not None for array in (residual, *outputs[1:]))),
     )
     if dy is None:
         kernel = ReduceKernel("batch_norm/forward.cu", "batch_norm", traits, template)
@@ -45,9 +52,10 @@ def _run(
     else:
         kernel = ReduceKernel("batch_norm/backward.cu", "batch_norm_backward", traits, template)
     pointers = *(dense.read(array, [0]) for array in channels), saved, seed_array, *gradients
-    with dense.written(out, order) as result:
-        inputs = [dense.read(array, order) for array in (x, dy) if array is not None]
-        kernel.run(shape, inputs, [result], *pointers, **values)
+    inputs = [dense.read(a, order) for a in ((x, residual) if dy is None else (x, dy, residual))]
+    with ExitStack() as stack:
+        results = [stack.enter_context(dense.written(output, order)) for output in outputs]
+        kernel.run(shape, inputs, results, *pointers, **values)
 
 
 def _empty_saved(x: Array) -> Array:
@@ -59,7 +67,7 @@ def normalize(
 ) -> Array | None:
     """Apply given statistics. With `saves`, return a copy of them, as `train` does."""
     saved = _empty_saved(x) if saves else None
-    _run(problem._replace(training=False), INFERENCE, (x, None, y), channels, saved)
+    _run(problem._replace(training=False), INFERENCE, (x, None, [y]), channels, saved)
     return saved
 
 
@@ -69,7 +77,7 @@ def train(problem: BatchNorm, x: Array, channels: Channels, y: Array | None) -> 
     The running arrays must be contiguous, and overlap nothing.
     """
     saved = _empty_saved(x)
-    _run(problem, TRAINING, (x, None, y), channels, saved)
+    _run(problem, TRAINING, (x, None, [y]), channels, saved)
     return saved
 
 
@@ -81,9 +89,11 @@ def backward(
     saved: Array | None,
     gradients: list[Array | None],
 ) -> None:
-    """Training needs what `train` saved. `gradients` are dx, dweight and dbias."""
-    dx, *sums = gradients
+    """Training needs what `train` saved. `gradients` are dx, dweight, dbias and dresidual."""
+    dx, *sums, dresidual = gradients
+    if dx is None and dresidual is not None:
+        dx = dense.empty(x, x.shape, x.dtype, dense.order_of(x))
     uses_sums = problem.training and dx is not None
     has_sums = uses_sums or any(array is not None for array in sums)
     traits = ReduceTraits(inputs=2, state_reals=2 * has_sums, coefficient_reals=2 * uses_sums)
-    _run(problem, traits, (x, dy, dx), channels, saved, *sums)
+    _run(problem, traits, (x, dy, [dx, dresidual]), channels, saved, *sums)

@@ -9,12 +9,13 @@ RUNNING = ("running_mean", "running_var")
 
 
 class BatchNorm(NamedTuple):
-    """The numbers are already rounded to the compute type."""
+    """The numbers are already rounded to the compute type. The residual has the shape of x."""
 
     training: bool
     momentum: float
     eps: float
     activation: Activation
+    residual: Array | None = None
 
 
 class Channels(NamedTuple):
@@ -28,11 +29,3 @@ class Channels(NamedTuple):
     bias: Array
     mean: Array
     variance: Array
-
-
-def count_unit(count: int) -> float:
-    """What each of `count` squares is scaled by: about 1 / count, and a power of 4.
-
-    Their sum then overflows only if the variance does. Neither this nor its root rounds anything.
-    """
-    return 0.25 ** (((count - 1).bit_length() + 1) // 2)

@@ -7,7 +7,8 @@ import numpy as np
 from cupy_kernels._blocks.activations.problem import Blend
 from cupy_kernels._blocks.activations.reference import activation
 from cupy_kernels._blocks.passes import Pass
-from cupy_kernels._ops.batch_norm.problem import BatchNorm, Channels, count_unit
+from cupy_kernels._blocks.reduce.problem import count_unit
+from cupy_kernels._ops.batch_norm.problem import BatchNorm, Channels
 from cupy_kernels._types import Array
 
 
@@ -36,7 +37,10 @@ def _parts(problem: BatchNorm, x: Array, channels: Channels) -> tuple[Array, Arr
     # A variance that overflowed would silently make every x_hat 0.
     std = np.sqrt(np.where(variance == np.inf, np.nan, variance) + problem.eps)
     x_hat = (x.astype(np.float64) - mean) / std
-    return x_hat, x_hat * weight + bias, weight / std
+    z = x_hat * weight + bias
+    if problem.residual is not None:
+        z += problem.residual.astype(np.float64)
+    return x_hat, z, weight / std
 
 
 def normalize(
@@ -74,14 +78,13 @@ def backward(
     saved: Array | None,
     gradients: list[Array | None],
 ) -> None:
-    """Training needs what `train` saved. `gradients` are dx, dweight and dbias."""
+    """Training needs what `train` saved. `gradients` are dx, dweight, dbias and dresidual."""
     x_hat, z, scale = _parts(problem, x, channels if saved is None else Channels(*saved.T))
     dz = dy.astype(np.float64)
     if problem.activation.formula != "identity":
         activation(problem.activation, Pass.GRADIENT, Blend(), z, dz, dz)
     dweight, dbias = _total(dz * x_hat), _total(dz)
-    if problem.training:
-        dz = dz - (_spread(dbias, x) + x_hat * _spread(dweight, x)) / _count(x)
-    for gradient, values in zip(gradients, (scale * dz, dweight, dbias), strict=True):
+    means = (_spread(dbias, x) + x_hat * _spread(dweight, x)) / _count(x) if problem.training else 0
+    for gradient, values in zip(gradients, (scale * (dz - means), dweight, dbias, dz), strict=True):
         if gradient is not None:
             gradient[...] = values

@@ -6,7 +6,12 @@ from cupy_kernels._core.activations import Fused
 from cupy_kernels._core.functions import Wrt, gradient_of, run, runs
 from cupy_kernels._core.window import Padding, Sizes
 from cupy_kernels._ops.conv.geometry import Algo
-from cupy_kernels._ops.conv.operators import Conv, ConvGradients, ConvTranspose
+from cupy_kernels._ops.conv.operators import (
+    Conv,
+    ConvGradients,
+    ConvResidualGradients,
+    ConvTranspose,
+)
 from cupy_kernels._types import Array
 
 
@@ -23,6 +28,7 @@ def conv(
     groups: SupportsIndex = 1,
     flip: bool = False,
     activation: Fused = None,
+    residual: Array | None = None,
     algo: Algo = "auto",
     tf32: bool = False,
     out: Array | None = None,
@@ -37,7 +43,8 @@ def conv(
     x : array, (N, C, ...) or (C, ...)
         The result has its layout, so channels-last stays channels-last.
     w : array, (K, C / groups, kernel...)
-        Each of the three arrays may be real or complex, at the same precision.
+        Each array may be real or complex, at the same precision. Beside a half `x`, `w` and `bias`
+        may be float32. `w` is then rounded to the half type, and their gradients are float32.
     bias : array, (K,), optional
     stride, dilation : int or one for each axis
     padding : int, an int or (low, high) for each axis, "valid", "same" or "full"
@@ -51,6 +58,8 @@ def conv(
         False is cross-correlation, as in PyTorch. True is true convolution, as in NNlib.
     activation : str or (str, dict), optional
         Any mode of `activation`, for real data. It is applied before the result is rounded.
+    residual : array, optional
+        Of the result's shape. It is added before the activation.
     algo : "auto", "direct", "implicit_gemm" or "fft"
         Which kernels the GPU runs. "auto" decides by the shapes, and has depthwise and FIR ones
         too. It never picks "fft", whose error is relative to the largest result, and in which one
@@ -85,13 +94,15 @@ def conv_backward(
     groups: SupportsIndex = 1,
     flip: bool = False,
     activation: Fused = None,
+    residual: Array | None = None,
     algo: Algo = "auto",
     tf32: bool = False,
     wrt: Wrt = None,
-) -> ConvGradients:
-    """The gradients ``(dx, dw, dbias)`` of `conv`. Complex ones are conjugated, as in PyTorch.
+) -> ConvGradients | ConvResidualGradients:
+    """The gradients ``(dx, dw, dbias)`` of `conv`, and then ``dresidual`` if there is a residual.
 
-    With an activation this runs the convolution again, which a pullback of `vjp` need not.
+    Complex ones are conjugated, as in PyTorch. With an activation this runs the convolution again,
+    which a pullback of `vjp` need not.
 
     Examples
     --------
@@ -99,7 +110,7 @@ def conv_backward(
     >>> ck.conv_backward([[[1, 1]]], [[[1, 2, 3]]], [[[1, 2]]], [0])
     ConvGradients(dx=array([[[1., 3., 2.]]]), dw=array([[[3., 5.]]]), dbias=array([2.]))
     """
-    gradients: ConvGradients = run(conv_backward, locals())
+    gradients: ConvGradients | ConvResidualGradients = run(conv_backward, locals())
     return gradients
 
 

@@ -4,22 +4,20 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from cupy_kernels._blocks import dense
-from cupy_kernels._blocks.activations import cuda as cuda_activations
-from cupy_kernels._blocks.activations import reference as reference_activations
-from cupy_kernels._blocks.activations.problem import IDENTITY, Activation
-from cupy_kernels._core import activations
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
+from cupy_kernels._blocks.pairs import as_pairs
+from cupy_kernels._core import arrays
 from cupy_kernels._core.call import Call, Input
 from cupy_kernels._core.chunks import Axes, Chunks, along
-from cupy_kernels._core.operator import Arguments, Autocast, Operator, Result, Saved
-from cupy_kernels._core.scalars import ScalarChecks
+from cupy_kernels._core.fused import FusedLayer
+from cupy_kernels._core.operator import Operator, Result
 from cupy_kernels._core.window import Sizes, spatial_shape
 from cupy_kernels._ops.conv import cuda, geometry, reference
 from cupy_kernels._ops.conv.geometry import Geometry, Settings
-from cupy_kernels._ops.conv.problem import Epilogue
-from cupy_kernels._types import FLOAT64, Array, Shape, compute_dtype
+from cupy_kernels._types import Array, Shape
 
 _OPERAND = Input(may_be_real=True)
+_PARAMETER = _OPERAND._replace(may_be_float32=True)
 
 
 class ConvGradients(NamedTuple):
@@ -30,81 +28,54 @@ class ConvGradients(NamedTuple):
     dbias: Array
 
 
-class _Layer(Operator):
-    """Its pullback keeps what the activation's slope depends on. For relu that is a bit mask."""
+class ConvResidualGradients(NamedTuple):
+    """Those of `conv` with a residual."""
 
-    inputs = {"x": _OPERAND, "w": _OPERAND, "bias": _OPERAND._replace(is_optional=True)}
-    scalars = ("activation",)
-    saves = "accumulators", "mask", "channels_last_mask"
+    dx: Array
+    dw: Array
+    dbias: Array
+    dresidual: Array
+
+
+def _weights(call: Call, layer: Geometry) -> Array:
+    """The GPU rounds float32 weights to a half type as it packs them."""
+    w = call["w"]
+    if call.device is None and call.dtype.itemsize == 2:
+        w = w.astype(call.dtype, copy=False)
+    return layer.oriented(w)
+
+
+class _Layer(FusedLayer):
+    inputs = {"x": _OPERAND, "w": _PARAMETER, "bias": _PARAMETER._replace(is_optional=True)}
     backends = reference, cuda
     gradients_type = ConvGradients
-    autocast = Autocast.LOW_PRECISION
     takes_complex = True
 
     def __init__(self, call: Call, layer: Geometry) -> None:
-        self.call, self.layer, self.shapes = call, layer, {"y": layer.result_shape}
-        self.activation = Activation(*call.scalars)
-        self.activations: Any = reference_activations if call.device is None else cuda_activations
-        if call.dtype.kind == "c" and not self.activation.is_identity:
-            call.require(False, f"{call.dtype} takes no activation", self.activation.formula)
-        if (bias := call["bias"]) is not None and bias.shape != (needed := layer.y_shape[1:2]):
-            raise ValueError(
-                f"{call.function}: bias has shape {bias.shape}, "
-                f"but the {needed[0]} output channels need {needed}"
-            )
+        super().__init__(call, layer.result_shape, layer.y_shape[1], "channels")
+        self.layer = layer
 
-    @classmethod
-    def check_scalars(cls, check: ScalarChecks, arguments: Arguments) -> Activation:
-        return activations.fused(check, arguments["activation"])
+    def product(self, epilogue: Epilogue, y: Array) -> None:
+        call, layer, batched = self.call, self.layer, self.layer.batch.view
+        if epilogue.residual is not None:
+            epilogue = epilogue._replace(residual=batched(epilogue.residual))
+        w = _weights(call, layer)
+        self.backend.convolve(layer.problem, batched(call["x"]), w, epilogue, batched(y))
 
-    def _convolve(self, activation: Activation, y: Array) -> None:
-        call, layer = self.call, self.layer
-        x, w, y = layer.batch.view(call["x"]), layer.oriented(call["w"]), layer.batch.view(y)
-        self.backend.convolve(layer.problem, x, w, Epilogue(call["bias"], activation), y)
-
-    def _accumulators(self) -> Array:
-        """An array at which the activation has the right slope."""
-        call, shape = self.call, self.shapes["y"]
-        if self.activation.formula == "relu":
-            self._convolve(self.activation, y := call.empty(shape, call["x"]))
-            return y
-        # Rounding would move some of them across a kink.
-        unrounded = FLOAT64 if call.device is None else compute_dtype(call.dtype)
-        self._convolve(IDENTITY, accumulators := call.empty(shape, call["x"], unrounded))
-        return accumulators
-
-    def forward(self, y: Array) -> Saved | None:
-        activation, is_saving = self.activation, self.call.is_pullback
-        if y.size == 0:
-            return None
-        is_simple = activation.formula in ("identity", "relu")
-        if activation.seed is not None or (is_saving and not is_simple):
-            self.activations.activate(activation, accumulators := self._accumulators(), None, y)
-            return {"accumulators": accumulators}
-        self._convolve(activation, y)
-        if activation.is_identity or not is_saving:
-            return None
-        is_last = dense.image_order(y)[-1] == 1
-        return {"channels_last_mask" if is_last else "mask": self.activations.relu_mask(y, is_last)}
-
-    def _through_activation(self, dy: Array) -> Array:
-        accumulators, mask, last_mask = self.call.saved.values()
-        result = self.call.empty(dy.shape, self.call["x"])
-        if mask is not None or last_mask is not None:
-            is_last = mask is None
-            self.activations.relu_gradient(last_mask if is_last else mask, is_last, dy, result)
-        else:
-            accumulators = self._accumulators() if accumulators is None else accumulators
-            self.activations.activate(self.activation, accumulators, dy, result)
-        return result
-
-    def backward(self, dy: Array, dx: Array, dw: Array, dbias: Array) -> None:
+    def backward(
+        self, dy: Array, dx: Array, dw: Array, dbias: Array, dresidual: Array = None
+    ) -> None:
         backend, layer = self.backend, self.layer
         if not self.activation.is_identity and dy.size:
-            dy = self._through_activation(dy)
+            dz = self.empty_result() if dresidual is None else dresidual
+            self.through_activation(dy, dz)
+            dy = dz
+        elif dresidual is not None:
+            source = dy if dresidual.dtype == dy.dtype else as_pairs(dy)[..., 0]
+            arrays.assign(as_pairs(dresidual), as_pairs(source))
         x, dy = map(layer.batch.view, (self.call["x"], dy))
         if dx is not None and dx.size:
-            w = layer.oriented(self.call["w"])
+            w = _weights(self.call, layer)
             backend.convolve(layer.problem.adjoint, dy, w, Epilogue(), layer.batch.view(dx))
         if dw is not None and dw.size:
             backend.weight_gradient(layer.problem, dy, x, layer.oriented(dw))
@@ -112,10 +83,14 @@ class _Layer(Operator):
             backend.bias_gradient(dy, dbias)
 
     def chunk_axes(self) -> Mapping[str, Axes]:
-        return dict.fromkeys(["x", "y"], self.layer.batch.chunk_axes(self.call["x"].ndim, 0))
+        axes = self.layer.batch.chunk_axes(self.call["x"].ndim, 0)
+        return dict.fromkeys(["x", "y", "residual"], axes)
 
 
 class Conv(_Layer):
+    inputs = {**_Layer.inputs, "residual": _OPERAND._replace(is_optional=True)}
+    residual_gradients_type = ConvResidualGradients
+
     def __init__(self, call: Call, **settings: Any) -> None:
         x, w = call["x"].shape, call["w"].shape
         super().__init__(call, geometry.plain(call.function, x, w, Settings(**settings)))
@@ -141,7 +116,7 @@ def _of_chunk(f: Callable[..., Array], x_shape: Shape, dy: Array, **arguments: A
 
 
 class InputGradient(Operator):
-    inputs = {"dy": _OPERAND, "w": _OPERAND}
+    inputs = {"dy": _OPERAND, "w": _PARAMETER}
     results = {"dx": Result(layout_of="dy")}
     backends = reference, cuda
     takes_complex = True
@@ -154,7 +129,7 @@ class InputGradient(Operator):
 
     def forward(self, dx: Array) -> None:
         dy, dx = map(self.layer.batch.view, (self.call["dy"], dx))
-        w = self.layer.oriented(self.call["w"])
+        w = _weights(self.call, self.layer)
         if dx.size:
             self.backend.convolve(self.layer.problem.adjoint, dy, w, Epilogue(), dx)
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cupy_kernels._blocks.activations.problem import IDENTITY, Activation
 from cupy_kernels._blocks.boundary.problem import ZEROS, Extension, Widths
 from cupy_kernels._blocks.window import Window
 from cupy_kernels._types import FLOAT32, FLOAT64, Array, DType, Shape
@@ -63,17 +62,6 @@ class Convolution(NamedTuple):
     def padded_shape(self, shape: Shape) -> Shape:
         """Of images with the first two axes of `shape`."""
         return *shape[:2], *(axis.size for axis in self.on_padded.axes)
-
-
-class Epilogue(NamedTuple):
-    """What happens to each sum before it is rounded. The activation draws no random numbers."""
-
-    bias: Array | None = None
-    activation: Activation = IDENTITY
-
-    @property
-    def is_plain(self) -> bool:
-        return self.bias is None and self.activation.is_identity
 
 
 def value_dtype(source: Array, target: Array, w: Array) -> DType:

@@ -8,8 +8,9 @@ import numpy as np
 
 from cupy_kernels._blocks.activations.reference import activate
 from cupy_kernels._blocks.boundary import reference as boundary
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._blocks.window import WindowAxis
-from cupy_kernels._ops.conv.problem import Convolution, Epilogue
+from cupy_kernels._ops.conv.problem import Convolution
 from cupy_kernels._ops.conv.reference_fir import filtered
 from cupy_kernels._types import Array, DType, Shape, wide_dtype
 
@@ -113,6 +114,8 @@ def convolve(
         sums = _products(problem, source, w, target.shape, dtype)
     if epilogue.bias is not None:
         sums += _wide(epilogue.bias).reshape(-1, *[1] * len(problem.axes))
+    if epilogue.residual is not None:
+        sums += _wide(epilogue.residual)
     if epilogue.activation.is_identity:
         target[...] = _fitting(sums, target)
     else:

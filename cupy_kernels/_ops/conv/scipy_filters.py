@@ -10,13 +10,14 @@ import numpy as np
 
 from cupy_kernels._blocks import dense, pairs
 from cupy_kernels._blocks.boundary.problem import Extension
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._blocks.window import UNIT_AXIS, WindowAxis
 from cupy_kernels._core import arrays, checks
 from cupy_kernels._core.call import Call, Input
 from cupy_kernels._core.chunks import Axes, except_along
 from cupy_kernels._core.operator import Operator, Result
 from cupy_kernels._ops.conv import cuda, reference
-from cupy_kernels._ops.conv.problem import Convolution, Epilogue
+from cupy_kernels._ops.conv.problem import Convolution
 from cupy_kernels._types import COMPLEX_NAMES, FLOAT_NAMES, Array, DType, name_of
 
 # NumPy's name for each of SciPy's.

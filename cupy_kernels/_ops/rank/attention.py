@@ -19,7 +19,7 @@ class RankAttentionGradients(NamedTuple):
 
 
 class _RankAttention(TableOperator):
-    inputs = {"x": Input(), "param": Input(), "rank_offset": INDICES}
+    inputs = {"x": Input(), "param": Input(may_be_float32=True), "rank_offset": INDICES}
     saves = ("index",)
     saves_have_gaps = True
     gradients_type = RankAttentionGradients
@@ -38,9 +38,14 @@ class _RankAttention(TableOperator):
         self.shapes = {"y": (self.rows, outputs)}
         self.has_terms = self.rows * features * outputs > 0
 
+    def _param(self) -> Array:
+        """The GPU rounds it where it pads it."""
+        call = self.call
+        return call["param"] if call.device else call["param"].astype(call.dtype, copy=False)
+
     def forward(self, y: Array) -> Saved | None:
         call = self.call
-        inputs = call["x"], self.checked_table(), call["param"]
+        inputs = call["x"], self.checked_table(), self._param()
         if not self.has_terms:
             arrays.fill(y, 0)
             return None
@@ -49,7 +54,7 @@ class _RankAttention(TableOperator):
 
     def backward(self, dy: Array, dx: Array | None, dparam: Array | None) -> None:
         call = self.call
-        inputs = dy, call["x"], self.checked_table(), call["param"], call.saved["index"]
+        inputs = dy, call["x"], self.checked_table(), self._param(), call.saved["index"]
         if self.has_terms:
             self.backend.rank_attention_backward(self.problem, *inputs, dx, dparam)
             return
@@ -82,7 +87,8 @@ def rank_attention(
         Row i is its own rank, then R slots of (peer rank, peer row). Ranks start at 1 and rows
         at 0. A rank of 0 or less means absent. See `make_rank_offset`.
     param : array, (R * R * D, O) or (R, R, D, O)
-        One block of weights for each two ranks.
+        One block of weights for each two ranks. Beside a half `x` it may be float32. It is then
+        rounded to the half type, and its gradient is float32.
     check : bool
         Raise IndexError for a rank above R or a peer row outside the table. On a GPU this waits
         for the stream. Without it, such a slot or instance counts as absent.

@@ -57,10 +57,10 @@ template <class Function, class Real, int kPass, int kBlend, bool kRandom> struc
   }
 };
 
-// With a seed, the function is given a random number for each element.
-template <class Function, class T, int kPass, int kBlend, int kSeed, int kWidth, int kUnroll,
-          int kRank, int kContiguous>
-CK_KERNEL activation(T* out, const T* x, const T* dy, const uint64* seed_pointer,
+// With a seed, the function is given a random number for each element. In has T's compute type.
+template <class Function, class T, class In, int kPass, int kBlend, int kSeed, int kWidth,
+          int kUnroll, int kRank, int kContiguous>
+CK_KERNEL activation(T* out, const In* x, const T* dy, const uint64* seed_pointer,
                      const Iteration<4, kRank>& iteration, Compute<T> first, Compute<T> second,
                      Compute<T> alpha, Compute<T> beta, uint64 seed) {
   const ApplyActivation<Function, Compute<T>, kPass, kBlend, kSeed != kNoSeed> apply{
@@ -71,16 +71,16 @@ CK_KERNEL activation(T* out, const T* x, const T* dy, const uint64* seed_pointer
 }
 
 // Where a pointer is not null, it replaces the value.
-template <class Function, class T, int kPass, int kBlend, int kSeed, int kWidth, int kUnroll,
-          int kRank, int kContiguous>
-CK_KERNEL activation_with_device_scalars(T* out, const T* x, const T* dy,
+template <class Function, class T, class In, int kPass, int kBlend, int kSeed, int kWidth,
+          int kUnroll, int kRank, int kContiguous>
+CK_KERNEL activation_with_device_scalars(T* out, const In* x, const T* dy,
                                          const uint64* seed_pointer,
                                          const Compute<T>* alpha_pointer,
                                          const Compute<T>* beta_pointer,
                                          const Iteration<4, kRank>& iteration, Compute<T> first,
                                          Compute<T> second, Compute<T> alpha, Compute<T> beta,
                                          uint64 seed) {
-  activation<Function, T, kPass, kBlend, kSeed, kWidth, kUnroll, kRank, kContiguous>(
+  activation<Function, T, In, kPass, kBlend, kSeed, kWidth, kUnroll, kRank, kContiguous>(
       out, x, dy, seed_pointer, iteration, first, second, alpha_pointer ? *alpha_pointer : alpha,
       beta_pointer ? *beta_pointer : beta, seed);
 }

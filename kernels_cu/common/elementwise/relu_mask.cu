@@ -1,17 +1,17 @@
 // What a fused relu's gradient needs of its result: two bits an element, for y > 0 and for NaN.
 //
-// A thread has one word of the mask, for 16 elements in 16-byte vectors that lie a block's width
-// apart. Requires dense arrays in one order. With kAligned they are whole, aligned vectors.
+// A thread has one word of the ReluMask. Requires dense arrays in one order. With kAligned they are
+// whole, aligned vectors.
 #include "common/pack.cuh"
+#include "common/slopes.cuh"
 
 namespace ck {
 
-enum ReluCode { kFlat, kRising, kNan };
-
 // Without kApply, `source` is y and the mask is written. With it, dest = source * the slope.
-template <class T, int kThreads, bool kAligned, bool kApply>
+template <class T, bool kAligned, bool kApply>
 CK_KERNEL relu_mask(const T* source, T* dest, int* mask, int64 size) {
-  constexpr int kWidth = 16 / sizeof(T), kVectors = 16 / kWidth;
+  using Mask = ReluMask<T>;
+  constexpr int kThreads = Mask::kThreads, kWidth = Mask::kWidth, kVectors = Mask::kVectors;
   const int64 word = int64(blockIdx.x) * kThreads + threadIdx.x;
   const int64 first = (int64(blockIdx.x) * kVectors * kThreads + threadIdx.x) * kWidth;
   RawPack<T, kWidth> loaded[kVectors] = {};
@@ -37,13 +37,13 @@ CK_KERNEL relu_mask(const T* source, T* dest, int* mask, int64 size) {
     Pack<T, kWidth> pack;
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
-      const int shift = 2 * (v * kWidth + i), code = codes >> shift & 3;
+      const int shift = 2 * (v * kWidth + i);
       const Compute<T> value = widen(loaded[v][i]);
       if constexpr (kApply) {
-        pack.values[i] = narrow<T>(code == kRising ? value : code ? quiet_nan<Compute<T>>() : 0);
+        pack.values[i] = narrow<T>(through_relu(codes >> shift & 3, value));
         if (!kAligned && start + i < size) dest[start + i] = pack.values[i];
       } else {
-        codes |= unsigned(value > 0 ? kRising : value == value ? kFlat : kNan) << shift;
+        codes |= relu_code(value) << shift;
       }
     }
     if (kApply && kAligned && start < size) store_vector(dest + start, pack);

@@ -1,18 +1,20 @@
-// The split-K reduction: out = function(bias + the sum of the workspace's slices). The order of the
+// The split-K reduction: the epilogue of the sum of the workspace's slices. The order of the
 // sum is fixed, so results repeat bit for bit.
 //
 // kLanes lanes share the slices of a pack. With kVectorStore, a pack of `out` is contiguous and
-// aligned. With no slices, this fills `out` with function(bias).
+// aligned. With no slices, every sum is 0.
 #include "common/activations.cuh"
+#include "common/gemm/epilogue_op.cuh"
 #include "common/gemm/pack_map.cuh"
-#include "common/pack.cuh"
 #include "common/reduce/warp.cuh"
 #include "common/virtual_block.cuh"
 
 namespace ck {
 
-template <class T, class Out, class Index, class Function, int kLanes, bool kVectorStore>
-CK_KERNEL split_k_reduce(const Compute<T>* workspace, const T* bias, Out* out, const PackMap& map,
+template <class T, class Out, class Bias, class Index, class Function, class Fused, int kLanes,
+          bool kVectorStore>
+CK_KERNEL split_k_reduce(const Compute<T>* workspace, Out* out, const Bias* bias,
+                         const Out* residual, Out* slopes, const PackMap& map,
                          const LayoutStrides& bias_strides, int64 bias_col_stride, int64 slices,
                          int64 slice_size, Compute<T> first, Compute<T> second,
                          VirtualBlock vblock) {
@@ -23,6 +25,20 @@ CK_KERNEL split_k_reduce(const Compute<T>* workspace, const T* bias, Out* out, c
   const LayoutCoord<5, Index> at(min(index, map.shape.size - 1), map.shape);
   const Index cols_left = Index(map.cols) - at.offset(map.col);
   const bool is_valid = index < map.shape.size && cols_left > 0;
+
+  // The addends are loaded first, so that their latency overlaps that of the slices.
+  constexpr int kStoreWidth = kVectorStore ? kWidth : 1;
+  const auto op = EpilogueOp(Fused{}, out, bias, residual, slopes, Function{{first, second}})
+                      .from(at.offset(map.strided));
+  RawPack<Bias, 1> biases[kWidth] = {};
+  RawPack<Out, kStoreWidth> residuals[kWidth / kStoreWidth] = {};
+#pragma unroll
+  for (int c = 0; c < kWidth; ++c) {
+    if (c >= cols_left) break;
+    if (bias) biases[c].load(bias + at.offset(bias_strides) + c * bias_col_stride);
+    if (c % kStoreWidth > 0) continue;
+    residuals[c / kStoreWidth] = op.template load_residual<kStoreWidth>(c * map.col_stride);
+  }
 
   KahanSum<Real> totals[kWidth];
 #pragma unroll 2
@@ -40,23 +56,15 @@ CK_KERNEL split_k_reduce(const Compute<T>* workspace, const T* bias, Out* out, c
     }
   }
 
-  Pack<Out, kWidth> pack;
+  Real sums[kWidth];
 #pragma unroll
   for (int c = 0; c < kWidth; ++c) {
-    const Real sum = reduce_lanes<kLanes>(totals[c].total, IeeePlus{});
-    Real addend = 0;
-    if (bias && c < cols_left) addend = widen(bias[at.offset(bias_strides) + c * bias_col_stride]);
-    pack.values[c] = narrow<Out>(Function{{first, second}}.value(ieee_add(sum, addend)));
+    sums[c] = ieee_add(reduce_lanes<kLanes>(totals[c].total, IeeePlus{}), widen(biases[c][0]));
   }
   if (!is_valid || lane > 0) return;
-  out += at.offset(map.strided);
-  if constexpr (kVectorStore) {
-    store_vector(out, pack);
-  } else {
 #pragma unroll
-    for (int c = 0; c < kWidth; ++c) {
-      if (c < cols_left) out[c * map.col_stride] = pack.values[c];
-    }
+  for (int c = 0; c < kWidth; c += kStoreWidth) {
+    if (c < cols_left) op.store(c * map.col_stride, sums + c, residuals[c / kStoreWidth]);
   }
 }
 

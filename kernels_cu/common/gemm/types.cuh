@@ -1,6 +1,6 @@
 // What the sm80 and sm90 GEMMs share. Both compute D (M x N) = A (M x K) times B (K x N).
 #pragma once
-#include "common/types.cuh"
+#include "common/divisor.cuh"
 
 namespace ck {
 
@@ -20,6 +20,18 @@ template <class T> struct Matrix {
 
   CK_DEVICE bool has_row(int row) const { return unsigned(row) < rows; }
 };
+
+// The strides of a batch's two modes. `inner_size` is the extent of the faster one.
+struct BatchStrides {
+  Divisor inner_size;
+  int64 outer;
+  int64 inner;
+};
+
+CK_DEVICE int64 batch_offset(int batch, const BatchStrides& strides) {
+  const auto [outer, inner] = divide(batch, strides.inner_size);
+  return outer * strides.outer + inner * strides.inner;
+}
 
 // MMA fragments are laid out over a warp as 8 quads of 4 lanes.
 CK_DEVICE int quad_index() { return threadIdx.x % 32 / 4; }

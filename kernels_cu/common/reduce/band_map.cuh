@@ -13,6 +13,7 @@ struct BandMap {
   static constexpr int kWidth = kPackWidth, kItems = kFragmentPacks, kThreads = kBlock;
   static constexpr int kSlices = kWidth / kGrain;
   static constexpr bool kRagged = false;
+  static constexpr int kPositionStep = -1;
 
   const ReduceParams& params;
   int lane, thread_row, thread_rows, group, split;

@@ -13,6 +13,7 @@ struct ColumnMap {
   static constexpr int kWidth = kPackWidth, kItems = kFragmentPacks, kSlices = kWidth;
   static constexpr int kThreads = kLanes * kThreadRows;
   static constexpr bool kRagged = false;
+  static constexpr int kPositionStep = kHasRuns ? -1 : 0, kSharers = kLanes;
 
   const ReduceParams& params;
   int lane, thread_row, split;
@@ -37,6 +38,8 @@ struct ColumnMap {
     const Index column = strip * kWidth + i;
     return kHasRuns ? divide(column, params.run).quotient : column;
   }
+
+  CK_DEVICE int sharer() const { return lane; }
 
   CK_DEVICE Index row_index(Index tile, int item) const {
     return (tile * kItems + item) * kThreadRows + thread_row;

@@ -15,6 +15,7 @@ template <class Arrays, class Map, class Operation, bool kEvictFirst> struct Fra
   static constexpr bool kLogits = Operation::kTakesLogits;
   using Stored = Pack<T, kWidth>;
   using Loaded = RawPack<T, kWidth>;
+  using Unpacked = Element<Real, kInputs + Operation::kParameters>;
 
   struct Fragment {
     Loaded packs[kItems][kInputs];
@@ -128,7 +129,7 @@ template <class Arrays, class Map, class Operation, bool kEvictFirst> struct Fra
   }
 
   CK_DEVICE void unpack(const Fragment& fragment, int t, int item,
-                        Element<Real, kInputs> (&elements)[kWidth]) const {
+                        Unpacked (&elements)[kWidth]) const {
     const PackAccess<Index> at = access(t, item);
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {

@@ -4,8 +4,9 @@
 
 namespace ck {
 
-// One element of each input. A masked-out element has 0 for `valid` and for every input, except as
-// kTakesLogits says. Its `position` is still within the slice, but its `offset` may be anywhere.
+// One element of each input, and then its parameters. A masked-out element has 0 for `valid` and
+// for every input, except as kTakesLogits says. Its `position` is still within the slice, but its
+// `offset` may be anywhere.
 template <class Real, int kInputs = 1> struct Element {
   Real in[kInputs];
   Real valid;
@@ -24,6 +25,7 @@ CK_DEVICE Real sum_of(const Element<Real, kInputs> (&elements)[kCount], Term ter
 // An operation derives from this, and overrides what it needs. It must also define:
 //   State                                    made of numbers of the compute type: see PartialStates
 //   accumulate(state, constants, elements)   which takes in an array of one slice's elements
+// For the persistent modes, it also defines kPositionSums and add_position_terms.
 struct ReduceOperation {
   // How many arrays are read and written element by element.
   static constexpr int kInputs = 1, kOutputs = 1;
@@ -31,6 +33,9 @@ struct ReduceOperation {
   static constexpr bool kTakesLogits = false;
   // Whether each Element's `position` is filled in.
   static constexpr bool kUsesPosition = false;
+  // How many values vary within a slice, such as a per-column weight. For a pack of elements,
+  // `load_parameters<Map>(pack, constants_of)` must then put them after the inputs.
+  static constexpr int kParameters = 0;
   // If false, `apply` is given no coefficients, and runs in the same pass as `accumulate`.
   static constexpr bool kApplyUsesState = true;
 

@@ -8,9 +8,11 @@
 //
 // A thread map (RowMap, ColumnMap or BandMap) assigns packs to threads:
 //   access(tile, item)        where one of this thread's packs lies
-//   position(tile, item, i)   the index of that pack's element i within its slice, unless masked
-//   out slice(s)                  the slice of this thread's State s, of kSlices all_reduce(states,
-//   scratch, publish)
+//   position(tile, item, i)   the index of that pack's element i within its slice
+//   kPositionStep             1 if a pack has consecutive positions, 0 if only one, and else -1
+//   sharer()                  which this is of the block's kSharers threads with the same positions
+//   slice(s)                  the slice of this thread's State s, of kSlices
+//   all_reduce(states, scratch, publish)
 // The last leaves the block's or the cluster's totals in every thread. In each block, one thread
 // then calls `publish(index, total)` for each slice or column.
 #pragma once
@@ -31,6 +33,7 @@ struct ReduceParams {
   int tiles;        // In a split.
   int full_splits;  // A cluster's other blocks have one tile fewer.
   int lookahead;    // Blocks by which kL2Resident's first pass leads its second: at least `splits`.
+  int scratch_states;  // That one `all_reduce` takes.
 };
 
 enum ReduceMode {
@@ -45,7 +48,10 @@ enum ReduceMode {
   kCombine,
   kApply,
   // Those three in one launch, a few slices at a time, so that the second read hits the L2 cache.
-  kL2Resident
+  kL2Resident,
+  // As kInRegisters and kInCluster, but with sums across slices too: see persistent.cuh.
+  kPersistent,
+  kPersistentCluster
 };
 
 constexpr int kMaxClusterBlocks = 8;

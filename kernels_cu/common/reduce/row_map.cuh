@@ -15,6 +15,7 @@ struct RowMap {
   static constexpr int kThreadsPerSlice = kSliceThreads;
   static constexpr int kThreads = kThreadsPerSlice > 32 ? kThreadsPerSlice : 128;
   static constexpr bool kRagged = kIsRagged;
+  static constexpr int kPositionStep = kRagged ? -1 : 1, kSharers = kThreads / kThreadsPerSlice;
 
   const ReduceParams& params;
   int lane_in_slice, split;
@@ -34,6 +35,7 @@ struct RowMap {
   }
 
   CK_DEVICE Index slice(int) const { return strip; }
+  CK_DEVICE int sharer() const { return threadIdx.x / kThreadsPerSlice; }
 
   // Runs are longer than packs, so the array's last pack is in the last slice.
   CK_DEVICE bool may_hold_last_pack() const { return strip == Index(params.strips) - 1; }

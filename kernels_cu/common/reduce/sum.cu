@@ -4,10 +4,10 @@
 
 namespace ck {
 
-template <class T, class Real = Compute<T>> struct SliceSum : ReduceOperation {
+template <class Out, class Real = Compute<Out>> struct SliceSum : ReduceOperation {
   using State = SumState<Real>;
 
-  T* sums;
+  Out* sums;
   Real divisor;
 
   template <int kCount>
@@ -17,14 +17,14 @@ template <class T, class Real = Compute<T>> struct SliceSum : ReduceOperation {
   }
 
   CK_DEVICE void write_slice(int64 slice, State state) const {
-    sums[slice] = narrow<T>(state.value / divisor);
+    sums[slice] = narrow<Out>(state.value / divisor);
   }
 };
 
-template <class T, class Map, int kMode>
-CK_KERNEL sum_slices(const T* x, Compute<T>* partials, Compute<T>* coefficients, T* sums,
+template <class T, class Out, class Map, int kMode>
+CK_KERNEL sum_slices(const T* x, Compute<T>* partials, Compute<T>* coefficients, Out* sums,
                      const ReduceParams& params, Compute<T> divisor) {
-  reduce_then_apply<Map, kMode>(SliceSum<T>{{}, sums, divisor}, params,
+  reduce_then_apply<Map, kMode>(SliceSum<Out>{{}, sums, divisor}, params,
                                 ReduceArrays<T>{{x}, {}, partials, nullptr});
 }
 

@@ -23,9 +23,9 @@ CK_DEVICE void load_channels(const T* start, Compute<T> (&values)[kCount]) {
 }
 
 // kOnePlane says that a group has kIn input channels and the window no depth.
-template <class T, class Out, class Index, class Tile, class Function, bool kTransposed,
-          bool kOnePlane>
-CK_KERNEL conv_depthwise(const T* input, const T* w, const T* bias, Out* output,
+template <class T, class Out, class Bias, class Index, class Tile, class Function,
+          bool kTransposed, bool kOnePlane>
+CK_KERNEL conv_depthwise(const T* input, const T* w, const Bias* bias, Out* output,
                          const DepthwiseParams& params, Compute<T> first, Compute<T> second,
                          VirtualBlock vblock) {
   using Real = Compute<T>;

@@ -1,7 +1,7 @@
 // fprop, dgrad or wgrad as the implicit GEMM of params.cuh, on any card.
 //
 // A block computes one tile of one group, over one split-K slice. With several slices, `d` is the
-// split-K workspace, there is no bias, and `Function` is the Identity.
+// split-K workspace, and the epilogue only stores.
 // An input element is read once for each tap and each tile of N, mostly from L2.
 #include "common/activations.cuh"
 #include "common/gemm/sm80/epilogue.cuh"
@@ -17,9 +17,11 @@ template <bool kA, bool kB, bool kCached, bool kD, int kStorePack> struct Im2col
   static constexpr int kStoreWidth = kStorePack;
 };
 
-template <class T, class Out, class Index, class Config, class Layouts, class Function>
-CK_KERNEL conv_implicit_gemm_sm80(const T* a, const T* b, const T* bias, Out* d,
-                                  const Im2colParams& params, Compute<T> first, Compute<T> second) {
+template <class T, class Out, class Bias, class Index, class Config, class Layouts, class Function,
+          class Fused>
+CK_KERNEL conv_implicit_gemm_sm80(const T* a, const T* b, Out* d, const Bias* bias,
+                                  const Out* residual, Out* slopes, const Im2colParams& params,
+                                  Compute<T> first, Compute<T> second) {
   const auto n_tile = divide<int>(blockIdx.x, params.n_tiles);
   const auto group = divide(n_tile.quotient, params.groups);
   const auto subproblem = divide(group.quotient, params.subproblem_count);
@@ -52,10 +54,11 @@ CK_KERNEL conv_implicit_gemm_sm80(const T* a, const T* b, const T* bias, Out* d,
   using Epilogue = Sm80Epilogue<Config, Index, Layouts::kMMajorD, Layouts::kStoreWidth>;
   Epilogue& epilogue = *static_cast<Epilogue*>(dynamic_shared_memory());
   if (bias) bias += group.remainder * params.n_size;
-  d += group.remainder * strides.d_group + slice * strides.d_slice;
+  const auto op = EpilogueOp(Fused{}, d, bias, residual, slopes, Function{{first, second}})
+                      .from(group.remainder * strides.d_group + slice * strides.d_slice);
   const OutputLayout d_layout{problem.m.shape, problem.m.other, params.n_size, strides.d_n};
-  epilogue.stage(accumulators, bias, d_layout, {m, n});
-  epilogue.store(d, Function{{first, second}}, d_layout, {m, n});
+  epilogue.stage(accumulators, op, d_layout, {m, n});
+  epilogue.store(op, d_layout, {m, n});
 }
 
 }  // namespace ck

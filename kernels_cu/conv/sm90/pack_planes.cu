@@ -3,8 +3,8 @@
 // A thread writes four pixels, which may belong to two images. Rows are zero-padded to whole packs.
 // kLanes neighbouring threads take neighbouring channels, which suits a channels-last input.
 #include "common/divisor.cuh"
+#include "common/gemm/store_packed.cuh"
 #include "common/virtual_block.cuh"
-#include "conv/store_packed.cuh"
 
 namespace ck {
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.divisor import Divisor, ceil_div, index_type
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._blocks.window import WindowAxis, in_three_axes
 from cupy_kernels._ops.conv.cuda.axis import ConvAxis
-from cupy_kernels._ops.conv.cuda.epilogue import epilogue_template, epilogue_values
 from cupy_kernels._ops.conv.cuda.views import THREADS, View
-from cupy_kernels._ops.conv.problem import Convolution, Epilogue
+from cupy_kernels._ops.conv.problem import Convolution
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._types import Array, Shape, compute_dtype
@@ -96,7 +96,7 @@ def convolve(
         "conv/col2im.cu",
         "col2im",
         THREADS,
-        **epilogue_template(epilogue, input.dtype, output.dtype),
+        **epilogue.template(input.dtype, output.dtype),
         Index=index_type(max(columns.size, View.of_images(output, 1).span, *reach)),
         kTransposed=problem.is_transposed,
     ).bind(
@@ -104,5 +104,5 @@ def convolve(
         ceil_div(output.size, THREADS),
         THREADS,
         params=params,
-        **epilogue_values(epilogue),
+        **epilogue.values,
     )(columns, epilogue.bias, output)

@@ -9,8 +9,9 @@ from contextlib import contextmanager
 import numpy as np
 
 from cupy_kernels._blocks import dense
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._ops.conv.cuda import passes
-from cupy_kernels._ops.conv.problem import Convolution, Epilogue
+from cupy_kernels._ops.conv.problem import Convolution
 from cupy_kernels._runtime import memory
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._types import Array, compute_dtype
@@ -86,8 +87,10 @@ def convolve(
     dense.copy(re, corners[1][1])
     if (bias := epilogue.bias) is not None:
         bias = _merged(dense.read(_parts(_promoted(bias), 0)), 0)
+    if (residual := epilogue.residual) is not None:
+        residual = _read(_promoted(residual))
     with _written(target) as result:
-        passes.convolve(problem, _read(source), blocks, Epilogue(bias), result)
+        passes.convolve(problem, _read(source), blocks, Epilogue(bias, residual=residual), result)
 
 
 def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> None:

@@ -3,14 +3,16 @@
 from math import prod
 from typing import NamedTuple
 
+from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.divisor import Divisor, ceil_div
 from cupy_kernels._blocks.gemm import split_k
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._ops.conv.cuda import partials
 from cupy_kernels._ops.conv.cuda.axis import ConvAxis
-from cupy_kernels._ops.conv.cuda.epilogue import epilogue_template, epilogue_values
+from cupy_kernels._ops.conv.cuda.epilogue import without_residual
 from cupy_kernels._ops.conv.cuda.partials import SliceShape
 from cupy_kernels._ops.conv.cuda.views import THREADS, View, ViewStrides
-from cupy_kernels._ops.conv.problem import Convolution, Epilogue
+from cupy_kernels._ops.conv.problem import Convolution
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._types import Array, Shape
@@ -52,19 +54,20 @@ class DirectParams(NamedTuple):
 def convolve(
     problem: Convolution, input: Array, w: Array, epilogue: Epilogue, output: Array
 ) -> bool:
-    images = (View.of_images(array, problem.groups) for array in (input, output))
+    w = dense.rounded(w, input.dtype)
     weights = View.of_weights(w, problem.groups, problem.is_transposed)
-    template = epilogue_template(epilogue, input.dtype, output.dtype)
-    kernel = Kernel(
-        "conv/direct.cu", "conv_direct", THREADS, **template, kTransposed=problem.is_transposed
-    )
-    kernel.bind(
-        device_of(output),
-        ceil_div(output.size, THREADS),
-        THREADS,
-        params=DirectParams.of(problem, next(images), next(images), weights),
-        **epilogue_values(epilogue),
-    )(input, w, epilogue.bias, output)
+    with without_residual(epilogue, output) as (epilogue, output):
+        images = (View.of_images(array, problem.groups) for array in (input, output))
+        template = epilogue.template(input.dtype, output.dtype)
+        Kernel(
+            "conv/direct.cu", "conv_direct", THREADS, **template, kTransposed=problem.is_transposed
+        ).bind(
+            device_of(output),
+            ceil_div(output.size, THREADS),
+            THREADS,
+            params=DirectParams.of(problem, next(images), next(images), weights),
+            **epilogue.values,
+        )(input, w, epilogue.bias, output)
     return True
 
 
@@ -75,7 +78,7 @@ def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> boo
     slices = max(1, min(WARPS * device.sm_count // dw.size, pixels // MIN_SLICE_K))
     workspace = split_k.empty_workspace(weights.matrices, slices)
     unpadded = weights.view_of(workspace)._replace(shape=weights.shape)
-    Kernel("conv/direct.cu", "conv_direct_wgrad", THREADS, T=dw.dtype).bind(
+    Kernel("conv/direct.cu", "conv_direct_wgrad", THREADS, T=x.dtype).bind(
         device,
         ceil_div(32 * slices * dw.size, THREADS),
         THREADS,

@@ -2,9 +2,10 @@
 
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.boundary import cuda as boundary
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._blocks.pairs import as_pairs
 from cupy_kernels._ops.conv.cuda import complex, fft, fir, passes
-from cupy_kernels._ops.conv.problem import Convolution, Epilogue
+from cupy_kernels._ops.conv.problem import Convolution
 from cupy_kernels._runtime import recording
 from cupy_kernels._types import Array, DType, compute_dtype
 
@@ -51,6 +52,7 @@ def convolve(
         convolve(problem.on_padded, source, w, epilogue, padded)
         boundary.pad_adjoint(problem.extension, problem.widths, padded, target)
     elif source.size and problem.algo == "fft":
+        w = w if problem.has_footprint else dense.rounded(w, source.dtype)
         fft.convolve(problem, source, w, epilogue, target)
     elif source.size and _takes_fir(problem, source, target, w):
         fir.convolve(problem, source, w, epilogue, target)

@@ -6,10 +6,11 @@ from math import prod
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.boundary import cuda as boundary
 from cupy_kernels._blocks.divisor import Divisor, ceil_div, ceil_power_of_two
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._blocks.pairs import as_pairs, conjugate
 from cupy_kernels._blocks.window import WindowAxis
 from cupy_kernels._ops.conv.cuda.epilogue import finish
-from cupy_kernels._ops.conv.problem import Convolution, Epilogue, value_dtype
+from cupy_kernels._ops.conv.problem import Convolution, value_dtype
 from cupy_kernels._runtime import cufft, memory, recording
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.kernel import Kernel

@@ -5,12 +5,13 @@ from math import prod
 from typing import NamedTuple
 
 from cupy_kernels._blocks.gemm import split_k
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._blocks.gemm.problem import GemmProblem
 from cupy_kernels._ops.conv.cuda import im2col, partials
 from cupy_kernels._ops.conv.cuda.im2col import Im2colMode, PaddingMask
 from cupy_kernels._ops.conv.cuda.subconvs import SubConv, pixels_of, subconvs_of, taps_of
 from cupy_kernels._ops.conv.cuda.views import View
-from cupy_kernels._ops.conv.problem import Convolution, Epilogue
+from cupy_kernels._ops.conv.problem import Convolution
 from cupy_kernels._types import Array, compute_dtype
 
 

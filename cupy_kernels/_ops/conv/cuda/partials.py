@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from cupy_kernels._blocks.gemm import split_k
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._blocks.gemm.matrices import Matrices
 from cupy_kernels._ops.conv.cuda.views import View
-from cupy_kernels._ops.conv.problem import Epilogue
 
 
 class SliceShape(NamedTuple):
@@ -20,15 +20,13 @@ class SliceShape(NamedTuple):
 
 
 def reduce(workspace: Matrices | None, epilogue: Epilogue, out: View) -> None:
-    bias_strides = 0, out.channels, 0, 1
-    split_k.reduce(workspace, out.matrices, epilogue.activation, epilogue.bias, bias_strides)
+    split_k.reduce(workspace, out.matrices, epilogue, out.channels)
 
 
 def fill(epilogue: Epilogue, out: View) -> None:
-    """Write activation(bias), the result of a pixel that no tap reaches."""
+    """Write the epilogue of 0, the result of a pixel that no tap reaches."""
     if out.is_channels_last:
         reduce(None, epilogue, out)
         return
     # Transposed, so that vector stores run along the pixels.
-    bias_strides = 0, out.channels, 1, 0
-    split_k.reduce(None, out.matrices.transposed, epilogue.activation, epilogue.bias, bias_strides)
+    split_k.reduce(None, out.matrices.transposed, epilogue.transposed, out.channels)

@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from cupy_kernels._blocks import dense
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._blocks.reduce import sum_over
 from cupy_kernels._blocks.window import in_three_axes
 from cupy_kernels._ops.conv.cuda import (
@@ -15,8 +16,9 @@ from cupy_kernels._ops.conv.cuda import (
     sm90,
     space_to_depth,
 )
+from cupy_kernels._ops.conv.cuda.epilogue import without_residual
 from cupy_kernels._ops.conv.cuda.views import View
-from cupy_kernels._ops.conv.problem import Convolution, Epilogue
+from cupy_kernels._ops.conv.problem import Convolution
 from cupy_kernels._runtime import memory, recording
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._types import FLOAT32, Array, DType
@@ -118,6 +120,13 @@ def convolve(
             convolve(problem, input, w, epilogue, result)
         return
     epilogue = epilogue._replace(bias=dense.read(epilogue.bias))
+    with epilogue.matched(output, dense.image_order(output)) as (epilogue, output):
+        _convolve(problem, input, w, epilogue, output)
+
+
+def _convolve(
+    problem: Convolution, input: Array, w: Array, epilogue: Epilogue, output: Array
+) -> None:
     if input.size == 0:
         partials.fill(epilogue, View.of_images(output, 1))
         return
@@ -127,7 +136,8 @@ def convolve(
         _convolve_folded(problem, n, input, w, epilogue, output)
         return
     if col2im.pays(problem, input, output):
-        col2im.convolve(problem, input, w, epilogue, output, convolve)
+        with without_residual(epilogue, output) as (epilogue, output):
+            col2im.convolve(problem, input, w, epilogue, output, convolve)
         return
     inputs, outputs = input.shape[1] // problem.groups, output.shape[1] // problem.groups
     arguments = problem._replace(axes=in_three_axes(problem.axes)), _read(input), _read(w)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from cupy_kernels._blocks.divisor import Divisor, ceil_div, index_type
 from cupy_kernels._blocks.gemm import sm80_heuristics
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._blocks.gemm.sm80_heuristics import Sm80Plan
 from cupy_kernels._ops.conv.cuda import packing, partials
-from cupy_kernels._ops.conv.cuda.epilogue import epilogue_template, epilogue_values
 from cupy_kernels._ops.conv.cuda.im2col import Im2colMode, PaddingMask
 from cupy_kernels._ops.conv.cuda.implicit_gemm import Im2colStrides, ImplicitGemm
 from cupy_kernels._ops.conv.cuda.subconvs import SubConv, is_pointwise, position_bits
-from cupy_kernels._ops.conv.problem import Convolution, Epilogue
+from cupy_kernels._ops.conv.problem import Convolution
 from cupy_kernels._runtime import recording
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.extent import PACK_BYTES
@@ -94,7 +94,8 @@ def _launch(plan: Sm80Plan, gemm: ImplicitGemm, epilogue: Epilogue) -> None:
         "conv_implicit_gemm_sm80",
         config.threads,
         plan.occupancy(device_of(d)),
-        **epilogue_template(epilogue, a.dtype, d.dtype),
+        **epilogue.template(a.dtype, d.dtype),
+        Fused=epilogue.fusions,
         Index=_index_type(gemm),
         Config=config,
         Layouts=_layouts(gemm),
@@ -113,8 +114,8 @@ def _launch(plan: Sm80Plan, gemm: ImplicitGemm, epilogue: Epilogue) -> None:
             config.threads,
             config.shared_bytes,
             params=Im2colParams(padded, gemm.strides, gemm.n, *map(Divisor.of, grid)),
-            **epilogue_values(epilogue),
-        )(a, gemm.b.array, epilogue.bias, d)
+            **epilogue.values,
+        )(a, gemm.b.array, d, *epilogue.arrays)
 
 
 def _run(gemm: ImplicitGemm, tf32: bool, epilogue: Epilogue, needs_reduction: bool) -> None:

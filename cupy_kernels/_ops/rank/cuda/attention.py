@@ -36,7 +36,7 @@ def rank_attention(
     wanted = _ALL_RESULTS if keeps_index else WantedResults(y=True, dx=False, dparam=False)
     metadata = TableMetadata(Table(table), plan.plan_row_chunks(padded), wanted)
     inputs = [(x, x_shapes), (param, param_shapes)]
-    with padded_copies(padded.device, inputs, [(y, y_shapes)]) as arrays:
+    with padded_copies(padded.device, padded.dtype, inputs, [(y, y_shapes)]) as arrays:
         metadata.build(fused=gemms.grouped_gemm(padded, metadata, arrays))
     return metadata.buffer if keeps_index else None
 
@@ -61,7 +61,8 @@ def rank_attention_backward(
         metadata.build()
     x, param = None if dparam is None else x, None if dx is None else param
     inputs = [(dy, y_shapes), (x, x_shapes), (param, param_shapes)]
-    with padded_copies(padded.device, inputs, [(dx, x_shapes), (dparam, param_shapes)]) as arrays:
+    outputs = [(dx, x_shapes), (dparam, param_shapes)]
+    with padded_copies(padded.device, padded.dtype, inputs, outputs) as arrays:
         dy, x, param, dx, dparam = arrays
         gradients = []
         if dparam is not None:

@@ -102,7 +102,7 @@ def param_gradient(
     )
     group_vectors = features * outputs // reduction_width(problem.dtype)
     reduction = PendingLaunch(
-        Kernel("rank/dparam.cu", "rank_dparam_reduce", THREADS, T=problem.dtype),
+        Kernel("rank/dparam.cu", "rank_dparam_reduce", THREADS, T=dparam.dtype),
         ceil_div(split.groups * group_vectors, THREADS),
         0,
         (partials, dparam, metadata.offsets),

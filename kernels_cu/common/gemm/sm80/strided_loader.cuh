@@ -1,4 +1,4 @@
-// Loads tiles of an operand that has one stride along MN and a layout of up to four modes along K.
+// Loads tiles of an operand that has one stride along MN and a layout of kModes modes along K.
 #pragma once
 #include "common/gemm/sm80/thread_map.cuh"
 #include "common/layout.cuh"
@@ -6,7 +6,7 @@
 namespace ck {
 
 // Each 16-byte pack must be aligned, and wholly in or out of bounds. The latter are zero-filled.
-template <class Config, class Index, int kMN, bool kKMajor> class StridedLoader {
+template <class Config, class Index, int kMN, bool kKMajor, int kModes = 4> class StridedLoader {
   using T = typename Config::T;
   using Map = ThreadMap<Config, kMN, kKMajor>;
 
@@ -28,7 +28,7 @@ template <class Config, class Index, int kMN, bool kKMajor> class StridedLoader 
 #pragma unroll
     for (int j = 0; j < Map::kCountK; ++j) {
       const Index k = first_k + Map::k(j);
-      starts[j] = opaque(first_ + LayoutCoord<4, Index>(k, k_shape_).offset(k_strides_));
+      starts[j] = opaque(first_ + LayoutCoord<kModes, Index>(k, k_shape_).offset(k_strides_));
       mn_left[j] = k < Index(k_shape_.size) ? mn_left_ : 0;
     }
     Map::template load<false>(tile, [&](int i, int j, const T*& source) {

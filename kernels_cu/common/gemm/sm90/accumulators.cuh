@@ -39,20 +39,8 @@ template <class Config, bool kKMajorA, bool kKMajorB> class WgmmaAccumulators {
     }
   }
 
-  // Adds `bias_at(n)` to column n.
-  template <class BiasAt> CK_DEVICE void add_bias(BiasAt bias_at) {
-#pragma unroll
-    for (int j = 0; j < kN / 4; ++j) {
-      const float bias = bias_at(j / 2 * 8 + 2 * lane_in_quad() + j % 2);
-#pragma unroll
-      for (int i = 0; i < 2 * Config::kMmasM; ++i) {
-        values_[i / 2 * kPerMma + j / 2 * 4 + i % 2 * 2 + j % 2] += bias;
-      }
-    }
-  }
-
   // The values from column n on. For each 8 columns, a thread has a pair in each of its two rows.
-  CK_DEVICE const float* from(int mma_m, int n) const { return values_ + mma_m * kPerMma + n / 2; }
+  CK_DEVICE float* from(int mma_m, int n) { return values_ + mma_m * kPerMma + n / 2; }
 
  private:
   // The matrix descriptor of a k-block. In units of 16 bytes, it holds the start address, the

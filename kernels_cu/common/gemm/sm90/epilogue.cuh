@@ -1,103 +1,188 @@
-// D = function(accumulators) for one consumer warpgroup, staged through shared memory.
+// One consumer warpgroup's epilogue, staged through shared memory. See gemm/epilogue_op.cuh.
 //
 // The pipeline leaves little shared memory, and the tensor cores are idle meanwhile, so values are
 // rounded first and staged in small subtiles. kMMajor and kWidth are as in sm80/epilogue.cuh.
 #pragma once
+#include "common/gemm/epilogue_op.cuh"
 #include "common/gemm/sm90/ptx.cuh"
 #include "common/gemm/types.cuh"
 #include "common/layout.cuh"
-#include "common/pack.cuh"
 
 namespace ck {
 
-// `start` is at the tile's first column, and `locate` gave the offsets of its rows. `m_left` and
-// `n_left` are what remains of D from the consumer's first row and column on.
-template <class Out, class Index> struct OutputTile {
-  Out* start;
+// A consumer's part of D: its first row and column, and how many of each remain from there on.
+template <class Index> struct OutputTile {
+  int m, n, m_left, n_left;
   Index n_stride;
-  int m_left, n_left;
 };
 
 // It lives in shared memory. _blocks/gemm/sm90.py knows the size.
-template <class Config, class Out, class Index, bool kMMajor, int kWidth> class Sm90Epilogue {
+template <class Config, class Op, class Index, bool kMMajor, int kWidth> class Sm90Epilogue {
+  using Out = typename Op::Out;
+  using Tile = OutputTile<Index>;
+  static constexpr int kM = 64 * Config::kMmasM, kN = Config::kN;
   // A subtile is 64 x kSubtileN. Its staged rows run along D's major mode, and their padding avoids
   // bank conflicts.
-  static constexpr int kSubtileN = Config::kN < 64 || sizeof(Out) == 4 ? 32 : 64;
+  static constexpr int kSubtileN = kN < 64 || sizeof(Out) == 4 ? 32 : 64;
+  static constexpr int kSubtilesN = kN / kSubtileN, kSubtiles = Config::kMmasM * kSubtilesN;
   static constexpr int kCols = kMMajor ? 64 : kSubtileN, kRows = 64 * kSubtileN / kCols;
   static constexpr int kPadding = sizeof(Out) == 4 && kMMajor ? 4 : 8;
+  // A thread's share of a subtile: pairs as wgmma leaves them, and packs as they lie in D.
+  static constexpr int kPairs = kSubtileN / 4, kPacks = kSubtileN / 2 / kWidth;
+  using Pairs = Pack<Out, 2>[kPairs];
+  using Packs = RawPack<Out, kWidth>[kPacks];
+  static constexpr int kBiases = Op::kBiasForM ? kM : kN;
 
  public:
-  // Works out the offsets of this consumer's rows in D. Call it before the main loop.
-  CK_DEVICE void locate(const LayoutShape& m_shape, const LayoutStrides& m_strides, int first_m) {
-    if (thread() < 64 * Config::kMmasM) {
-      m_offsets_[thread()] = LayoutCoord<4, Index>(first_m + thread(), m_shape).offset(m_strides);
+  using BiasShare = Pack<float, (kBiases + 127) / 128>;
+
+  // Call this before the main loop, which hides its loads. `op` is at the tile's first column.
+  CK_DEVICE BiasShare prepare(const Op& op, const Tile& tile, const LayoutShape& m_shape,
+                              const LayoutStrides& m_strides) {
+    if (thread() < kM) {
+      const Index offset = LayoutCoord<4, Index>(tile.m + thread(), m_shape).offset(m_strides);
+      m_offsets_[thread()] = offset;
+      if (Op::kResidual && thread() < tile.m_left) prefetch_row(op.residual + offset, tile);
     }
+    const int first = Op::kBiasForM ? tile.m : tile.n;
+    const int left = min(Op::kBiasForM ? tile.m_left : tile.n_left, int(kBiases));
+    BiasShare share{};
+#pragma unroll
+    for (int i = 0; 128 * i < kBiases; ++i) {
+      const int at = 128 * i + thread();
+      if (op.bias && at < left) share.values[i] = widen(op.bias[first + at]);
+    }
+    return share;
   }
 
-  template <class Accumulators, class Function>
-  CK_DEVICE void store(const Accumulators& accumulators, Function function,
-                       OutputTile<Out, Index> tile) {
+  template <class Accumulators>
+  CK_DEVICE void store(Accumulators& accumulators, const Op& op, const Tile& tile, BiasShare bias) {
+    if (op.bias) add_bias(accumulators, bias);
+    Packs residual = {};
+    if constexpr (Op::kResidual) {
+      warpgroup_sync();
+      load_subtile(residual, op.residual, tile, 0);
+    }
 #pragma unroll
-    for (int mma_m = 0; mma_m < Config::kMmasM; ++mma_m) {
-#pragma unroll
-      for (int n = 0; n < Config::kN; n += kSubtileN) {
-        stage_subtile<Accumulators>(accumulators.from(mma_m, n), function);
+    for (int s = 0; s < kSubtiles; ++s) {
+      float* sums = accumulators.from(s / kSubtilesN, s % kSubtilesN * kSubtileN);
+      if constexpr (Op::kResidual) {
+        stage_packs(residual);
+        if (s + 1 < kSubtiles) load_subtile(residual, op.residual, tile, s + 1);
         warpgroup_sync();
-        store_subtile(tile, 64 * mma_m, n);
-        warpgroup_sync();
+        add_staged<Accumulators>(sums);
       }
+      Pairs values, slopes;
+#pragma unroll
+      for (int i = 0; i < 2 * kPairs; ++i) {
+        values[i / 2].values[i % 2] = op.value(sums[i]);
+        if constexpr (Op::kSlopes) slopes[i / 2].values[i % 2] = op.slope(sums[i]);
+      }
+      store_subtile<Accumulators>(values, op.d, tile, s);
+      if constexpr (Op::kSlopes) store_subtile<Accumulators>(slopes, op.slopes, tile, s);
     }
   }
 
  private:
   static CK_DEVICE int thread() { return threadIdx.x % 128; }
+  static CK_DEVICE int n_of(int pair) { return pair / 2 * 8 + 2 * lane_in_quad(); }
+  static CK_DEVICE int col_of_packs() { return thread() % (kCols / kWidth) * kWidth; }
+  static CK_DEVICE int row_of(int pack) { return (thread() + 128 * pack) / (kCols / kWidth); }
 
-  template <class Accumulators, class Function>
-  CK_DEVICE void stage_subtile(const float* sums, Function function) {
+  // Between them, the threads touch each cache line of the tile about once.
+  static CK_DEVICE void prefetch_row(const Out* row, const Tile& tile) {
+    constexpr int kLine = 128 / sizeof(Out);
+#pragma unroll 1
+    for (int n = kMMajor ? thread() % kLine : 0; n < min(tile.n_left, int(kN)); n += kLine) {
+      prefetch_l2(row + n * tile.n_stride);
+    }
+  }
+
+  template <class Accumulators> CK_DEVICE void add_bias(Accumulators& accumulators, BiasShare own) {
 #pragma unroll
-    for (int first_n = 0; first_n < kSubtileN; first_n += 16, sums += 8) {
-      Pack<Out, 2> pairs[4];
+    for (int i = 0; 128 * i < kBiases; ++i) {
+      if (128 * i + thread() < kBiases) biases_[128 * i + thread()] = own.values[i];
+    }
+    warpgroup_sync();
 #pragma unroll
-      for (int i = 0; i < 8; ++i) pairs[i / 2].values[i % 2] = narrow<Out>(function.value(sums[i]));
+    for (int i = 0; i < Config::kMmasM * kN / 4; ++i) {
+      const int mma_m = i % Config::kMmasM, pair = i / Config::kMmasM;
+      float* sums = accumulators.from(mma_m, 0) + 2 * pair;
+      const int m = 64 * mma_m + Accumulators::m_of(pair % 2);
+      const auto bias = Op::kBiasForM ? Pack<float, 2>{biases_[m], biases_[m]}
+                                      : load_vector<Pack<float, 2>>(biases_ + n_of(pair));
+      sums[0] = ieee_add(sums[0], bias.values[0]);
+      sums[1] = ieee_add(sums[1], bias.values[1]);
+    }
+  }
+
+  // Whether this thread's pack of subtile s lies inside D, and its offset there.
+  CK_DEVICE bool locate(int pack, const Tile& tile, int s, Index& offset) const {
+    const int row = row_of(pack), col = col_of_packs();
+    const int m = s / kSubtilesN * 64 + (kMMajor ? col : row);
+    const int n = s % kSubtilesN * kSubtileN + (kMMajor ? row : col);
+    offset = m_offsets_[m] + n * tile.n_stride;
+    return m < tile.m_left && n < tile.n_left;
+  }
+
+  CK_DEVICE void load_subtile(Packs& packs, const Out* source, const Tile& tile, int s) const {
+#pragma unroll
+    for (int i = 0; i < kPacks; ++i) {
+      if (Index offset; locate(i, tile, s, offset)) packs[i].load(source + offset);
+    }
+  }
+
+  CK_DEVICE void stage_packs(const Packs& packs) {
+#pragma unroll
+    for (int i = 0; i < kPacks; ++i) packs[i].store(&staged_[row_of(i)][col_of_packs()]);
+  }
+
+  // A thread reads only the places that it stages its results in, so no barrier need follow.
+  template <class Accumulators> CK_DEVICE void add_staged(float* sums) const {
+#pragma unroll
+    for (int i = 0; i < kPairs; ++i) {
+      const int m = Accumulators::m_of(i % 2), n = n_of(i);
+      const auto pair = kMMajor ? Pack<Out, 2>{staged_[n][m], staged_[n + 1][m]}
+                                : load_vector<Pack<Out, 2>>(&staged_[m][n]);
+      sums[2 * i] = ieee_add(sums[2 * i], widen(pair.values[0]));
+      sums[2 * i + 1] = ieee_add(sums[2 * i + 1], widen(pair.values[1]));
+    }
+  }
+
+  template <class Accumulators> CK_DEVICE void stage_pairs(const Pairs& pairs) {
+#pragma unroll
+    for (int i = 0; i < kPairs; i += sizeof(Out) == 2 ? 4 : 1) {
       if constexpr (sizeof(Out) == 2) {
         const int lane = threadIdx.x % 32;
-        const int m = thread() / 32 * 16 + lane / 8 % 2 * 8, n = first_n + lane / 16 * 8;
+        const int m = thread() / 32 * 16 + lane / 8 % 2 * 8, n = 4 * i + lane / 16 * 8;
         unsigned words[4];
-        memcpy(words, pairs, sizeof words);
+        memcpy(words, pairs + i, sizeof words);
         stmatrix<kMMajor>(kMMajor ? &staged_[n + lane % 8][m] : &staged_[m + lane % 8][n], words);
+      } else if constexpr (kMMajor) {
+        staged_[n_of(i)][Accumulators::m_of(i % 2)] = pairs[i].values[0];
+        staged_[n_of(i) + 1][Accumulators::m_of(i % 2)] = pairs[i].values[1];
       } else {
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          put(Accumulators::m_of(i % 2), first_n + i / 2 * 8 + 2 * lane_in_quad(), pairs[i]);
-        }
+        store_vector(&staged_[Accumulators::m_of(i % 2)][n_of(i)], pairs[i]);
       }
     }
   }
 
-  CK_DEVICE void put(int m, int n, Pack<Out, 2> pair) {
-    if constexpr (kMMajor) {
-      staged_[n][m] = pair.values[0];
-      staged_[n + 1][m] = pair.values[1];
-    } else {
-      store_vector(&staged_[m][n], pair);
-    }
-  }
-
-  CK_DEVICE void store_subtile(OutputTile<Out, Index> tile, int first_m, int first_n) const {
-    constexpr int kThreadsPerRow = kCols / kWidth, kRowStep = 128 / kThreadsPerRow;
-    const int col = thread() % kThreadsPerRow * kWidth;
+  template <class Accumulators>
+  CK_DEVICE void store_subtile(const Pairs& pairs, Out* dest, const Tile& tile, int s) {
+    stage_pairs<Accumulators>(pairs);
+    warpgroup_sync();
 #pragma unroll 8
-    for (int i = 0; i < kRows / kRowStep; ++i) {
-      const int row = thread() / kThreadsPerRow + i * kRowStep;
-      const int m = first_m + (kMMajor ? col : row), n = first_n + (kMMajor ? row : col);
-      const auto pack = load_vector<Words<kWidth * sizeof(Out)>>(&staged_[row][col]);
-      const Index offset = m_offsets_[m] + n * tile.n_stride;
-      if (m < tile.m_left && n < tile.n_left) store_vector(tile.start + offset, pack);
+    for (int i = 0; i < kPacks; ++i) {
+      const auto pack =
+          load_vector<Words<kWidth * sizeof(Out)>>(&staged_[row_of(i)][col_of_packs()]);
+      if (Index offset; locate(i, tile, s, offset)) store_vector(dest + offset, pack);
     }
+    warpgroup_sync();
   }
 
   alignas(16) Out staged_[kRows][kCols + kPadding];
-  Index m_offsets_[64 * Config::kMmasM];
+  Index m_offsets_[kM];
+  float biases_[kBiases];
 };
 
 }  // namespace ck

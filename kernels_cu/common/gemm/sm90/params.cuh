@@ -1,6 +1,7 @@
 // The run-time arguments of the sm90 GEMM. _blocks/gemm/sm90.py is the host's side.
 #pragma once
 #include "common/gemm/sm90/tma.cuh"
+#include "common/gemm/types.cuh"
 #include "common/layout.cuh"
 
 namespace ck {
@@ -15,16 +16,20 @@ struct Sm90Subproblem {
   int k_tiles_per_slice;
 };
 
-// A work tile's index has the three divisors as its modes, from the fastest on, and then the
-// split-K slice. `m_tiles` is that of the largest subproblem.
+// A work tile's index has the five divisors as its modes, from the fastest on, and then the batch.
+// The tiles along M, of the largest subproblem, make `m_groups` of `group_tiles`. With wide groups,
+// the tiles that run at one time share more of B.
 struct Sm90Params {
   int work_tiles;
   int n_size;
   int64 d_n_stride;
   int64 d_slice_stride;
+  BatchStrides d_batch;
+  Divisor group_tiles;
   Divisor n_tiles;
   Divisor subproblem_count;
-  Divisor m_tiles;
+  Divisor m_groups;
+  Divisor slices;
   Sm90Subproblem subproblems[4];
 };
 

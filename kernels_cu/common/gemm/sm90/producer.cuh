@@ -24,7 +24,7 @@ template <class Config, class Tma, bool kIsA> struct Producer {
       const Sm90Subproblem& problem = params.subproblems[work.subproblem];
       const TmaOperand& operand = kIsA ? problem.a : problem.b;
       const TensorMap& map = maps[kIsA ? work.subproblem : box / kBoxesPerMap];
-      const int first_mn = kIsA ? work.m : work.n;
+      const int first_mn = work.batch * operand.batch_step + (kIsA ? work.m : work.n);
       const TmaCoord mn(first_mn + box % kBoxesPerMap * kBoxRows, operand.mn);
 #pragma unroll 1
       for (int i = 0; i < work.k_tiles; ++i) {

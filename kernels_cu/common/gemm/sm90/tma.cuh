@@ -12,9 +12,11 @@ struct TmaLayout {
   int strides[4];
 };
 
+// A batch continues the index along MN, by `batch_step` for each matrix.
 struct TmaOperand {
   TmaLayout mn;
   TmaLayout k;
+  int batch_step;
 };
 
 struct TmaCoord {
@@ -30,8 +32,7 @@ struct TmaCoord {
 };
 
 // Loads boxes in tiled mode. Of the tensor map's five coordinates, the first kMajorModes come from
-// the contiguous one of MN and K, and the rest from the other. The producer takes any class with
-// these two members.
+// the contiguous one of MN and K, and the rest from the other.
 template <bool kIsKMajor, int kMajorModes> struct TmaTiled {
   static constexpr bool kKMajor = kIsKMajor;
 
@@ -42,6 +43,18 @@ template <bool kIsKMajor, int kMajorModes> struct TmaTiled {
 #pragma unroll
     for (int i = 0; i < 5; ++i) at[i] = i < kMajorModes ? major[i] : minor[i - kMajorModes];
     tma_load_tiled(shared, map, &full, at);
+  }
+};
+
+// Loads a convolution's A in im2col mode, which gathers and pads windows over kAxes spatial axes.
+// The contiguous one of M and K is the channels and taps, and the other is the pixels.
+template <bool kIsKMajor, int kAxes> struct TmaIm2col {
+  static constexpr bool kKMajor = kIsKMajor;
+
+  static CK_DEVICE void load(void* shared, const TensorMap& map, MBarrier& full, const TmaCoord& m,
+                             const TmaCoord& k) {
+    const auto &tap = (kKMajor ? k : m).values, &pixel = (kKMajor ? m : k).values;
+    tma_load_im2col<kAxes>(shared, map, &full, pixel, tap);
   }
 };
 

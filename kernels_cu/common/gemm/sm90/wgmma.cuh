@@ -28,25 +28,29 @@ template <int kCount> CK_DEVICE void warpgroup_commit_and_wait(float (&d)[kCount
 #define CK_NAMES_32 CK_NAMES_16 ",%16,%17,%18,%19," CK_TEN(2) ",%30,%31"
 #define CK_NAMES_64 \
   CK_NAMES_32 ",%32,%33,%34,%35,%36,%37,%38,%39," CK_TEN(4) "," CK_TEN(5) ",%60,%61,%62,%63"
-#define CK_NAMES_128                                                                           \
-  CK_NAMES_64 ",%64,%65,%66,%67,%68,%69," CK_TEN(7) "," CK_TEN(8) "," CK_TEN(9) "," CK_TEN(10) \
-              "," CK_TEN(11) ",%120,%121,%122,%123,%124,%125,%126,%127"
+#define CK_NAMES_96 \
+  CK_NAMES_64 ",%64,%65,%66,%67,%68,%69," CK_TEN(7) "," CK_TEN(8) ",%90,%91,%92,%93,%94,%95"
+#define CK_NAMES_128                                        \
+  CK_NAMES_96 ",%96,%97,%98,%99," CK_TEN(10) "," CK_TEN(11) \
+              ",%120,%121,%122,%123,%124,%125,%126,%127"
 #define CK_TEN(n) \
   "%" #n "0,%" #n "1,%" #n "2,%" #n "3,%" #n "4,%" #n "5,%" #n "6,%" #n "7,%" #n "8,%" #n "9"
 #define CK_D_4(at) "+f"((at)[0]), "+f"((at)[1]), "+f"((at)[2]), "+f"((at)[3])
 #define CK_D_16(at) CK_D_4(at), CK_D_4(at + 4), CK_D_4(at + 8), CK_D_4(at + 12)
 #define CK_D_32(at) CK_D_16(at), CK_D_16(at + 16)
 #define CK_D_64(at) CK_D_32(at), CK_D_32(at + 32)
+#define CK_D_96(at) CK_D_64(at), CK_D_32(at + 64)
 #define CK_D_128(at) CK_D_64(at), CK_D_64(at + 64)
 
 // p0 to p5 below are the names of the asm operands that follow the accumulators.
 #define CK_WGMMA(n, count, kind, operands, ...)            \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n kind \
                " {" CK_NAMES_##count "}, " operands : CK_D_##count(d) : __VA_ARGS__)
-#define CK_FOR_EACH_N(issue)                                                         \
-  if constexpr (kN == 32) issue(32, 16, "%16", "%17", "%18", "%19", "%20", "%21");   \
-  if constexpr (kN == 64) issue(64, 32, "%32", "%33", "%34", "%35", "%36", "%37");   \
-  if constexpr (kN == 128) issue(128, 64, "%64", "%65", "%66", "%67", "%68", "%69"); \
+#define CK_FOR_EACH_N(issue)                                                           \
+  if constexpr (kN == 32) issue(32, 16, "%16", "%17", "%18", "%19", "%20", "%21");     \
+  if constexpr (kN == 64) issue(64, 32, "%32", "%33", "%34", "%35", "%36", "%37");     \
+  if constexpr (kN == 128) issue(128, 64, "%64", "%65", "%66", "%67", "%68", "%69");   \
+  if constexpr (kN == 192) issue(192, 96, "%96", "%97", "%98", "%99", "%100", "%101"); \
   if constexpr (kN == 256) issue(256, 128, "%128", "%129", "%130", "%131", "%132", "%133")
 
 // d += A x B for M = 64, N = kN and 32 bytes of K, with both operands in shared memory and given by

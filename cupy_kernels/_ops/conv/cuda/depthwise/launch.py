@@ -6,17 +6,18 @@ from typing import NamedTuple
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.divisor import Divisor, ceil_div, ceil_power_of_two
 from cupy_kernels._blocks.gemm import split_k
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._blocks.window import UNIT_AXIS
 from cupy_kernels._ops.conv.cuda import partials
 from cupy_kernels._ops.conv.cuda.depthwise.heuristics import ThreadTile, occupancy
 from cupy_kernels._ops.conv.cuda.depthwise.plan import index_type_for, plan_for
-from cupy_kernels._ops.conv.cuda.epilogue import epilogue_template, epilogue_values
+from cupy_kernels._ops.conv.cuda.epilogue import empty_sums, finish
 from cupy_kernels._ops.conv.cuda.partials import SliceShape
 from cupy_kernels._ops.conv.cuda.views import THREADS, View, ViewStrides
-from cupy_kernels._ops.conv.problem import Convolution, Epilogue
+from cupy_kernels._ops.conv.problem import Convolution
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.kernel import Kernel
-from cupy_kernels._types import Array, compute_dtype
+from cupy_kernels._types import Array, DType, compute_dtype
 
 # Rounding errors grow with the number of terms in one accumulator.
 MAX_TERMS = 4096
@@ -32,20 +33,26 @@ class DepthwiseWgradParams(NamedTuple):
     tiles_per_thread: int
 
 
-def _reordered(weights: View, tile: ThreadTile) -> Array:
-    """The weights, or a copy, in the order that fprop_dgrad.cu reads."""
+def _reordered(weights: View, tile: ThreadTile, dtype: DType) -> Array:
+    """The weights, or a copy, in the order and the dtype that fprop_dgrad.cu reads."""
     w, (groups, outputs, inputs, *taps), (group, output, input, *tap) = weights
     shape = groups, outputs // tile.outputs, tile.outputs, inputs, *taps
     strides = group, output * tile.outputs, output, input, *tap
     w = device_of(w).cupy.ndarray(shape, w.dtype, w.data, [n * w.itemsize for n in strides])
     order = [3, 4, 5, 6, 0, 1, 2] if tile.is_channels_last else [0, 1, 3, 4, 5, 6, 2]
-    if dense.is_dense(w, order) and dense.widest_pack(w) >= tile.groups * tile.outputs:
+    is_aligned = dense.widest_pack(w) >= tile.groups * tile.outputs
+    if w.dtype == dtype and dense.is_dense(w, order) and is_aligned:
         return w
-    dense.copy(w, copy := dense.empty(w, shape, w.dtype, order))
+    dense.copy(w, copy := dense.empty(w, shape, dtype, order))
     return copy
 
 
 def convolve(conv: Convolution, input: Array, w: Array, epilogue: Epilogue, output: Array) -> bool:
+    if epilogue.residual is not None:
+        sums = empty_sums(output)
+        if is_done := convolve(conv, input, w, Epilogue(epilogue.bias), sums):
+            finish(sums, epilogue._replace(bias=None), output)
+        return is_done
     order = dense.image_order(output if input.shape[1] == 1 else input)
     has_activation = not epilogue.activation.is_identity
     plan = plan_for(conv, input, output, order, is_wgrad=False, has_activation=has_activation)
@@ -56,7 +63,7 @@ def convolve(conv: Convolution, input: Array, w: Array, epilogue: Epilogue, outp
     spread = prod(axis.stride for axis in conv.axes) if conv.is_transposed else 1
     if problem.inputs * conv.taps > MAX_TERMS * spread:
         return False
-    weights = _reordered(View.of_weights(w, conv.groups, conv.is_transposed), tile)
+    weights = _reordered(View.of_weights(w, conv.groups, conv.is_transposed), tile, input.dtype)
     input = dense.read(input, order)
     with dense.written(output, order) as result:
         params = plan.params(input, result)
@@ -65,13 +72,13 @@ def convolve(conv: Convolution, input: Array, w: Array, epilogue: Epilogue, outp
             "conv_depthwise",
             THREADS,
             occupancy(problem, tile),
-            **epilogue_template(epilogue, input.dtype, output.dtype),
+            **epilogue.template(input.dtype, output.dtype),
             Index=index_type_for(conv, input, output, w),
             Tile=tile,
             kTransposed=conv.is_transposed,
             kOnePlane=problem.inputs == tile.inputs and depth == UNIT_AXIS,
         )
-        blocks, values = ceil_div(params.tile_count, THREADS), epilogue_values(epilogue)
+        blocks, values = ceil_div(params.tile_count, THREADS), epilogue.values
         launch = kernel.bind(device_of(output), blocks, THREADS, params=params, **values)
         launch(input, weights, epilogue.bias, result)
     return True
@@ -127,7 +134,7 @@ def weight_gradient(conv: Convolution, dy: Array, x: Array, dw: Array) -> bool:
         "conv_depthwise_wgrad",
         THREADS,
         blocks_per_sm,
-        T=dw.dtype,
+        T=x.dtype,
         Index=index_type_for(conv, x, dy, dw),
         Tile=tile,
         kWeightTiles=per_block,

@@ -8,17 +8,18 @@ from typing import NamedTuple
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.activations.kernel import functor
 from cupy_kernels._blocks.boundary.problem import ZEROS
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._blocks.pairs import as_pairs
 from cupy_kernels._blocks.reduce import sum_over
 from cupy_kernels._blocks.window import UNIT_AXIS, WindowAxis, in_three_axes
-from cupy_kernels._ops.conv.cuda.epilogue import epilogue_values, finish
+from cupy_kernels._ops.conv.cuda.epilogue import finish
 from cupy_kernels._ops.conv.cuda.fir import heuristics
 from cupy_kernels._ops.conv.cuda.fir.heuristics import FirPlan, FirProblem
 from cupy_kernels._ops.conv.cuda.fir.params import OFFSET_AXIS, FirMode, Operand, params_of
 from cupy_kernels._ops.conv.cuda.fir.polyphase import ConvPass, Mode
 from cupy_kernels._ops.conv.cuda.fir.tiling import THREADS
 from cupy_kernels._ops.conv.cuda.views import View
-from cupy_kernels._ops.conv.problem import Convolution, Epilogue, value_dtype
+from cupy_kernels._ops.conv.problem import Convolution, value_dtype
 from cupy_kernels._runtime import memory
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.kernel import MAX_BLOCKS, Kernel
@@ -139,13 +140,14 @@ class _Correlation(NamedTuple):
             tiling.shared_values * self.value.itemsize,
             params=params,
             constants=FirConstants((fill.real, fill.imag), self.filter_sign, self.result_sign),
-            **epilogue_values(epilogue),
+            **epilogue.values,
         )(self.signal, self.filter, bias, result)
 
     def run(self, epilogue: Epilogue, result: Array) -> None:
         plan = self.plan(result)
         has_gaps = any(axis.has_gaps for axis in plan.axes)
-        if plan.slices == 1 and (epilogue.is_plain or not has_gaps):
+        is_fused = epilogue.residual is None and not has_gaps
+        if plan.slices == 1 and (epilogue.is_plain or is_fused):
             if has_gaps:
                 memory.fill(result, 0)
             self.launch(plan, epilogue, result)
@@ -179,6 +181,7 @@ def _read(images: Array) -> Array:
 def convolve(conv: Convolution, input: Array, w: Array, epilogue: Epilogue, output: Array) -> bool:
     kind = ConvPass.DGRAD if conv.is_transposed else ConvPass.FPROP
     sign = -1 if conv.conjugates else 1
+    w = w if conv.has_footprint else dense.rounded(w, input.dtype)
     work = _Correlation(conv, kind, _read(input), w, value_dtype(input, output, w), sign)
     with ExitStack() as stack:
         result = stack.enter_context(dense.written(output)) if _is_interleaved(output) else output

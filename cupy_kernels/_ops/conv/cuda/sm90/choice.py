@@ -38,7 +38,8 @@ def can_implement(gemm: ImplicitGemm) -> bool:
 def _copied_elements(gemm: ImplicitGemm, is_pointwise: bool, is_3xtf32: bool) -> int:
     a, b = gemm.input, gemm.b
     copies_a = a.is_packed(is_pointwise) and not operands.format_of_a(a, is_pointwise)
-    copies_b = b.is_packed(gemm.is_wgrad) and not operands.format_of_b(gemm, is_3xtf32)
+    is_b_in_place = b.array.dtype == a.array.dtype and b.is_packed(gemm.is_wgrad)
+    copies_b = is_b_in_place and not operands.format_of_b(gemm, is_3xtf32)
     return copies_a * prod(a.shape) + copies_b * prod(b.shape)
 
 

@@ -1,41 +1,34 @@
-"""Launching kernels_cu/conv/sm90/implicit_gemm.cu."""
+"""A pass of one group on the sm90 GEMM. M, N and K are as in kernels_cu/conv/sm80/params.cuh."""
 
 from functools import partial
 
-from cupy_kernels._blocks.divisor import ceil_div, index_type
-from cupy_kernels._blocks.gemm import sm90_heuristics
+from cupy_kernels._blocks.divisor import ceil_div
+from cupy_kernels._blocks.gemm import sm90, sm90_heuristics
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._blocks.gemm.math_mode import MathMode, math_mode_for
-from cupy_kernels._blocks.gemm.sm90 import MAX_SUBPROBLEMS, Sm90Params, Sm90Subproblem
+from cupy_kernels._blocks.gemm.sm90 import (
+    MAX_SUBPROBLEMS,
+    Sm90Input,
+    Sm90Output,
+    Sm90Params,
+    Sm90Subproblem,
+)
 from cupy_kernels._blocks.gemm.sm90_heuristics import Sm90Plan
 from cupy_kernels._ops.conv.cuda import subconvs
-from cupy_kernels._ops.conv.cuda.epilogue import epilogue_template, epilogue_values
 from cupy_kernels._ops.conv.cuda.implicit_gemm import ImplicitGemm
 from cupy_kernels._ops.conv.cuda.sm90 import choice, operands, tma
 from cupy_kernels._ops.conv.cuda.sm90.tma import Operand
-from cupy_kernels._ops.conv.problem import Convolution, Epilogue
+from cupy_kernels._ops.conv.problem import Convolution
 from cupy_kernels._runtime import recording
 from cupy_kernels._runtime.device import device_of
-from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._types import Array
 
 
 def _launch(a: Operand, b: Operand, plan: Sm90Plan, gemm: ImplicitGemm, epilogue: Epilogue) -> None:
-    (config, slices), d, device = plan, gemm.d.array, device_of(gemm.d.array)
+    config, slices = plan
     axes, channels, strides = tma.im2col_axes(gemm.subconvs), gemm.input.channels, gemm.strides
     tma_a, tma_b = (operand.loader(gemm.is_wgrad, axes) for operand in (a, b))
-    d_m_major, store_width = gemm.store_layout(gemm.d.pack, 4)
-    kernel = Kernel(
-        "conv/sm90/implicit_gemm.cu",
-        "conv_implicit_gemm_sm90",
-        config.threads,
-        **epilogue_template(epilogue, config.dtype, d.dtype),
-        Index=index_type(gemm.d.span),
-        Config=config,
-        TmaA=tma_a,
-        TmaB=tma_b,
-        kMMajorD=d_m_major,
-        kStoreWidth=store_width,
-    )
+    d = Sm90Output(gemm.d.array, gemm.d.span, *gemm.store_layout(gemm.d.pack, 4))
 
     def subproblem(subconv: subconvs.SubConv) -> Sm90Subproblem:
         m, k, _ = gemm.modes(subconv)
@@ -57,16 +50,9 @@ def _launch(a: Operand, b: Operand, plan: Sm90Plan, gemm: ImplicitGemm, epilogue
         batch = gemm.subconvs[first : first + MAX_SUBPROBLEMS]
         problems = list(map(subproblem, batch))
         params = Sm90Params.of(config, problems, gemm.n, slices, strides.d_n, strides.d_slice)
-        kernel.bind(
-            device,
-            params.blocks(device.sm_count),
-            config.threads,
-            config.shared_bytes,
-            a=[a.tensor_map(tma_a, config, config.m, subconv) for subconv in batch],
-            b=b_maps,
-            params=params,
-            **epilogue_values(epilogue),
-        )(a.view.array, b.view.array, epilogue.bias, d)
+        a_maps = [a.tensor_map(tma_a, config, config.m, subconv) for subconv in batch]
+        inputs = Sm90Input(a.view.array, tma_a, a_maps), Sm90Input(b.view.array, tma_b, b_maps)
+        sm90.launch(config, *inputs, d, params, epilogue)
 
 
 def _run(problem: Convolution, gemm: ImplicitGemm, epilogue: Epilogue) -> bool:

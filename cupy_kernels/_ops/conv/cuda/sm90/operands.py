@@ -51,9 +51,9 @@ def format_of_a(view: View, is_pointwise: bool) -> Format | None:
 
 
 def format_of_b(gemm: ImplicitGemm, is_3xtf32: bool) -> Format | None:
-    """None if it must be copied. 3xTF32 needs it split, and only 16-bit types may be N-major."""
+    """None if it must be copied, rounded, or split for 3xTF32. Only 16-bit types may be N-major."""
     view = gemm.b
-    if is_3xtf32 or not _has_positive_strides(view):
+    if is_3xtf32 or view.array.dtype != gemm.input.array.dtype or not _has_positive_strides(view):
         return None
     may_be_n_major, has_packs = view.array.itemsize == 2, view.has_channel_packs(view.pack)
     if not gemm.is_wgrad:
@@ -94,7 +94,7 @@ def _packed_b(gemm: ImplicitGemm, is_3xtf32: bool) -> tuple[Operand, PendingLaun
         format, (copy, pending) = Format.NCHW, _packed_planes(view, is_3xtf32)
     else:
         format = Format.NHWC if gemm.is_wgrad else Format.KRSC
-        copy, pending = packing.packed(view, ROW_BYTES, is_3xtf32)
+        copy, pending = packing.packed(view, gemm.input.array.dtype, ROW_BYTES, is_3xtf32)
     return Operand(copy, format, copy.array.strides[0] if is_3xtf32 else 0), pending
 
 
@@ -104,7 +104,7 @@ def prepare(gemm: ImplicitGemm, is_pointwise: bool, is_3xtf32: bool) -> tuple[Op
     if format := format_of_a(gemm.input, is_pointwise):
         a = Operand(gemm.input, format)
     else:
-        copy, pending = packing.packed(gemm.input, ROW_BYTES)
+        copy, pending = packing.packed(gemm.input, gemm.input.array.dtype, ROW_BYTES)
         a = Operand(copy, Format.IM2COL)
         launches.append(pending)
     if format := format_of_b(gemm, is_3xtf32):

@@ -1,16 +1,21 @@
 """The tensor maps and coordinates with which TMA loads a convolution's operands."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
 from cupy_kernels._blocks.divisor import round_up
-from cupy_kernels._blocks.gemm.sm90 import Sm90Config, TmaLayout, TmaOperand, TmaTiled, tile_k
+from cupy_kernels._blocks.gemm.sm90 import (
+    Sm90Config,
+    TmaIm2col,
+    TmaLayout,
+    TmaOperand,
+    TmaTiled,
+    tile_k,
+)
 from cupy_kernels._ops.conv.cuda.subconvs import SubConv, SubConvAxis
 from cupy_kernels._ops.conv.cuda.views import View
 from cupy_kernels._runtime.extent import PACK_BYTES
-from cupy_kernels._runtime.signature import Instance
 from cupy_kernels._runtime.tensor_maps import Im2colBox, TensorMap
 
 # The limits of im2col mode. By the number of spatial axes, the corners of the bounding box lie
@@ -32,12 +37,6 @@ class Format(Enum):
         if self is Format.NCHW:
             return is_wgrad
         return self is Format.KRSC or (self is Format.IM2COL and not is_wgrad)
-
-
-@dataclass(frozen=True)
-class TmaIm2col(Instance):
-    k_major: bool
-    axes: int
 
 
 def padded_to_k_tiles(view: View) -> View:

@@ -11,19 +11,25 @@
 
 namespace ck {
 
+// A variance that overflowed gives NaN, where it would silently make every normalised value 0.
+template <class Real> CK_DEVICE Real inverse_std_of(Real variance, Real eps) {
+  return variance < infinity<Real>() ? rsqrt(variance + eps) : quiet_nan<Real>();
+}
+
 template <class Real> struct Welford {
   Real count = 0;
   Real mean = 0;
   Real m2 = 0;
 
-  template <int kCount>
-  CK_DEVICE void add(const Element<Real> (&elements)[kCount], Real root_of_unit) {
+  // Takes in the first input of each element.
+  template <class Unpacked, int kCount>
+  CK_DEVICE void add(const Unpacked (&elements)[kCount], Real root_of_unit) {
     const Real unit = root_of_unit * root_of_unit, old_count = count;
     const Real old_mean = count > 0 ? mean : any_value(elements);
-    count = fma(sum_of(elements, [](Element<Real> e) { return e.valid; }), unit, count);
+    count = fma(sum_of(elements, [](Unpacked e) { return e.valid; }), unit, count);
     // A masked-out x is 0, and so is its deviation.
     const Real excess =
-        sum_of(elements, [&](Element<Real> e) { return fma(-e.valid, old_mean, e.in[0]); });
+        sum_of(elements, [&](Unpacked e) { return fma(-e.valid, old_mean, e.in[0]); });
     const Real shift = excess * (unit * reciprocal(fmax(count, unit)));
     mean = old_mean + shift;
     const Real scaled_mean = mean * root_of_unit;
@@ -52,7 +58,8 @@ template <class Real> struct Welford {
             })};
   }
 
-  template <int kCount> static CK_DEVICE Real any_value(const Element<Real> (&elements)[kCount]) {
+  template <class Unpacked, int kCount>
+  static CK_DEVICE Real any_value(const Unpacked (&elements)[kCount]) {
     Real value = 0;
 #pragma unroll
     for (int i = kCount - 1; i >= 0; --i) value = elements[i].valid > 0 ? elements[i].in[0] : value;

@@ -1,0 +1,12 @@
+"""Matrix products on the GPU: `complex` makes them real, `batches` makes them a batch of GEMMs, and
+`sm90` or `sm80` runs that.
+"""
+
+from cupy_kernels._ops.linear.cuda.gradients import (
+    activation_gradient,
+    bias_gradient,
+    for_both_gradients,
+)
+from cupy_kernels._ops.linear.cuda.products import multiply
+
+__all__ = ["activation_gradient", "bias_gradient", "for_both_gradients", "multiply"]

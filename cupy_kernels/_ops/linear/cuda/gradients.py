@@ -1,0 +1,48 @@
+"""What a dense layer's backward pass does to dy before its two products."""
+
+from cupy_kernels._blocks import dense
+from cupy_kernels._blocks.gemm import packing
+from cupy_kernels._blocks.gemm.matrices import Matrices
+from cupy_kernels._blocks.reduce import ReduceKernel, ReduceTraits, arrange, sum_over
+from cupy_kernels._runtime import memory, recording
+from cupy_kernels._runtime.device import device_of
+from cupy_kernels._runtime.extent import PACK_BYTES
+from cupy_kernels._runtime.fusion import launch
+from cupy_kernels._runtime.tensor_maps import ROW_BYTES
+from cupy_kernels._types import Array
+
+# A dy of this many rows and columns goes to the sm90 GEMM.
+MIN_SHARED_EXTENT = 256
+
+
+def activation_gradient(
+    dy: Array, slopes: Array | None, mask: Array | None, dz: Array, dbias: Array | None
+) -> None:
+    """From the slopes, or else from a relu's mask in C order."""
+    recording.allow(scratch_bytes=2 * dy.nbytes)
+    _, shape = arrange(dy.shape, range(dy.ndim - 1), range(dy.ndim))
+    traits = ReduceTraits(1 + (mask is None), int(dbias is not None), coefficient_reals=0)
+    template = ("Bias", (dy if dbias is None else dbias).dtype), ("kMask", mask is not None)
+    kernel = ReduceKernel("linear/activation_gradient.cu", "activation_gradient", traits, template)
+    with dense.written(dz) as result, dense.written(dbias) as sums:
+        kernel.run(shape, [dense.read(dy), dense.read(slopes)], [result], mask, sums)
+
+
+def bias_gradient(dz: Array, dbias: Array) -> None:
+    if dz.size == 0:
+        memory.fill(dbias, 0)
+        return
+    with dense.written(dbias) as sums:
+        sum_over(dz, range(dz.ndim - 1), dense.order_of(dz), sums)
+
+
+def for_both_gradients(dy: Array) -> Array:
+    """With aligned rows, where each product would otherwise make such a copy for TMA."""
+    device, cols = device_of(dy), dy.shape[-1]
+    is_ragged = dy.dtype.kind != "c" and dy.itemsize <= 4 and cols * dy.itemsize % PACK_BYTES
+    is_large = cols >= MIN_SHARED_EXTENT and dy.size >= MIN_SHARED_EXTENT * cols
+    if not (is_ragged and is_large and dy.flags.c_contiguous and device.has_wgmma):
+        return dy
+    copy, pending = packing.packed(Matrices.of_rows(dy, cols), dy.dtype, ROW_BYTES)
+    launch(device, pending)
+    return copy.array.reshape(*dy.shape[:-1], copy.cols)[..., :cols]

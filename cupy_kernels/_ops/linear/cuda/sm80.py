@@ -1,0 +1,113 @@
+"""Planning and launching kernels_cu/linear/gemm_sm80.cu."""
+
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from typing import NamedTuple
+
+from cupy_kernels._blocks.divisor import Divisor, ceil_div, index_type
+from cupy_kernels._blocks.gemm import few_rows, sm80_heuristics
+from cupy_kernels._blocks.gemm.matrices import BatchStrides, Matrices
+from cupy_kernels._blocks.gemm.problem import raster_group
+from cupy_kernels._blocks.gemm.sm80_heuristics import Sm80Plan
+from cupy_kernels._blocks.layout import LayoutShape, LayoutStrides
+from cupy_kernels._ops.linear.cuda.gemm import Gemm, as_stored, is_k_major, packed
+from cupy_kernels._runtime.extent import PACK_BYTES
+from cupy_kernels._runtime.fusion import launch
+from cupy_kernels._runtime.kernel import MAX_BLOCKS, Kernel
+from cupy_kernels._runtime.signature import Instance
+from cupy_kernels._types import compute_dtype
+
+
+@dataclass(frozen=True)
+class DenseLayouts(Instance):
+    a_k_major: bool
+    b_k_major: bool
+    d_m_major: bool
+    store_width: int
+
+
+class DenseStrides(NamedTuple):
+    batch: BatchStrides
+    along: LayoutStrides
+    across: int
+
+    @classmethod
+    def along_columns(cls, matrices: Matrices) -> "DenseStrides":
+        along = LayoutStrides.of(matrices.shape[3:], matrices.strides[3:])
+        return cls(matrices.batch_strides, along, matrices.strides[2])
+
+
+class DenseParams(NamedTuple):
+    m: LayoutShape
+    n_size: int
+    k: LayoutShape
+    a: DenseStrides
+    b: DenseStrides
+    d: DenseStrides
+    d_slice_stride: int
+    slice_k: int
+    slices: Divisor
+    group_tiles: Divisor
+    n_tiles: Divisor
+    m_groups: Divisor
+
+
+def _launch(
+    plan: Sm80Plan, majors: list[bool], cluster: int, gemm: Gemm, d_slice_stride: int
+) -> None:
+    (m, n, k), config, (a, b, d, epilogue, *_) = gemm.sizes, plan.config, gemm
+    m_tiles, n_tiles = ceil_div(m, config.m), ceil_div(n, config.n)
+    group = raster_group(m_tiles, n_tiles)
+    grid = plan.slices, group, n_tiles, ceil_div(m_tiles, group)
+    if (blocks := prod(grid) * d.batch) > MAX_BLOCKS:
+        raise ValueError(f"matmul: a launch takes up to {MAX_BLOCKS} blocks, not {blocks}")
+    d_m_major, width = gemm.store_layout(PACK_BYTES // compute_dtype(gemm.dtype).itemsize)
+    params = DenseParams._make(
+        [
+            *(LayoutShape.of((m,)), n, LayoutShape.of((k,))),
+            *map(DenseStrides.along_columns, (a, b, d.transposed)),
+            *(d_slice_stride, ceil_div(ceil_div(k, config.k), plan.slices) * config.k),
+            *map(Divisor.of, grid),
+        ]
+    )
+    Kernel(
+        "linear/gemm_sm80.cu",
+        "gemm_sm80",
+        config.threads,
+        plan.occupancy(gemm.device),
+        cluster=cluster,
+        **epilogue.template(gemm.dtype, d.array.dtype),
+        Fused=epilogue.fusions,
+        Index=index_type(max(m, n, k, a.span, b.span, d.span)),
+        Config=config,
+        Layouts=DenseLayouts(majors[0], majors[1], d_m_major, width),
+        kClusterSlices=cluster,
+    ).bind(
+        gemm.device, blocks, config.threads, config.shared_bytes, params=params, **epilogue.values
+    )(a.array, b.array, d.array, *epilogue.arrays)
+
+
+def _with_packed_operands(gemm: Gemm, majors: list[bool]) -> Gemm:
+    operands, copies = [], []
+    for operand, k_major in zip(gemm[:2], majors, strict=True):
+        is_loadable = as_stored(operand, k_major).has_packs(operand.pack)
+        if operand.array.dtype != gemm.dtype or not is_loadable:
+            operand, pending = packed(operand, k_major, gemm.dtype, PACK_BYTES)
+            copies.append(pending)
+        operands.append(operand)
+    launch(gemm.device, *copies)
+    return gemm._replace(a=operands[0], b=operands[1])
+
+
+def run(gemm: Gemm) -> None:
+    m, n, _ = gemm.sizes
+    if n < m and n <= few_rows.MAX_ROWS:
+        gemm = gemm.transposed
+    majors = [is_k_major(gemm.a), is_k_major(gemm.b)]
+    gemm, problem = _with_packed_operands(gemm, majors), gemm.problem(*majors)
+    plan = few_rows.choose(problem, gemm.device) or sm80_heuristics.choose(problem, gemm.device)
+    if gemm.device.has_clusters and plan.slices in few_rows.CLUSTER_SLICES:
+        _launch(plan, majors, plan.slices, gemm, 0)
+    else:
+        gemm.run_in_slices(partial(_launch, plan, majors, 1), plan.slices)

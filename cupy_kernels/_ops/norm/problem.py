@@ -1,0 +1,26 @@
+"""A checked call of a norm."""
+
+from typing import NamedTuple
+
+from cupy_kernels._blocks.activations.problem import IDENTITY, Activation
+from cupy_kernels._types import Array, Shape
+
+
+class Norm(NamedTuple):
+    """The parameters lie along `axes`. Those are also normalised, unless there are `groups`.
+
+    RMS norm is not `centered`.
+    """
+
+    axes: Shape
+    eps: float
+    groups: int | None = None
+    is_centered: bool = True
+    activation: Activation = IDENTITY
+
+
+class Affine(NamedTuple):
+    """The parameters, or their gradients. Either may be None."""
+
+    weight: Array
+    bias: Array

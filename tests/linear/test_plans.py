@@ -1,0 +1,189 @@
+"""Each kernel and each way to split its work, and when it is chosen."""
+
+import re
+from itertools import product
+
+import numpy as np
+import pytest
+
+import cupy_kernels as ck
+from cupy_kernels._blocks import divisor
+from cupy_kernels._blocks.gemm import few_rows, problem, sm90_heuristics
+from cupy_kernels._ops.linear.cuda import gradients, sm90
+from cupy_kernels._runtime.device import device_of
+from tests.hardening.phantom import ndarray, planning
+from tests.linear.oracle import check_linear, check_matmul, layer, matrices
+from tests.support.arrays import FLOATS
+from tests.support.cases import BF16, F16, F32, F64
+from tests.support.compare import assert_accurate_overall, assert_same
+
+PLAIN, TRANSPOSED = "contiguous", "transposed"
+NAMES = re.compile(r"(?:^| \+ )(\w+)<")
+
+
+def kernels(launches):
+    return " ".join(name for launch in launches for name in NAMES.findall(launch))
+
+
+def planned(launches, function, *shapes, dtype=BF16, arch=90):
+    with planning(arch):
+        function(*(ndarray(shape, dtype) for shape in shapes))
+    return kernels(launches)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "expected"),
+    [
+        ((8, 2048, 2048), (8, 2048, 2048), "gemm_sm90"),
+        ((16, 1024, 768), (768, 3072), "gemm_sm90"),
+        ((2, 1, 512, 512), (3, 512, 512), "gemm_sm90"),
+        ((4096, 32, 32), (4096, 32, 32), "gemm_sm80"),
+        ((1, 4096), (4096, 4096), "gemm_sm80"),
+        ((4096, 4096), (4096,), "gemm_sm80"),
+        ((2**22,), (2**22,), "gemm_sm80 split_k_reduce"),
+        ((4096, 768), (768, 50257), "pack_operand gemm_sm90"),
+    ],
+)
+def test_what_is_launched(launches, a, b, expected):
+    assert planned(launches, ck.matmul, a, b) == expected
+
+
+def test_an_odd_vocabulary_needs_no_copy_forwards_and_one_backwards(launches):
+    x, w = (16384, 768), (50257, 768)
+    assert planned(launches, ck.linear, x, w) == "gemm_sm90"
+    assert planned(launches, ck.linear_backward, (16384, 50257), x, w).count("pack_operand") == 1
+
+
+def test_the_epilogue_and_the_gradient_of_the_bias_are_fused(launches):
+    with planning():
+        x, w, y = (ndarray(shape, BF16) for shape in ((4096, 768), (3072, 768), (4096, 3072)))
+        _, pullback = ck.vjp(ck.linear, x, w, ndarray((3072,), F32), activation="gelu", residual=y)
+        assert kernels(launches) == "gemm_sm90"
+        pullback(y, wrt=("bias", "residual"))
+    assert set(kernels(launches[1:]).split()) == {"activation_gradient"}
+
+
+@pytest.fixture
+def sliced(monkeypatch):
+    """As many slices as K allows, even on the emulator's few SMs."""
+    monkeypatch.setattr(few_rows, "choose", few_rows.choose.__wrapped__)
+    monkeypatch.setattr(few_rows, "BLOCKS_PER_SM", 64)
+
+
+@pytest.mark.parametrize(
+    ("rows", "inputs", "outputs", "dtype", "tile", "cluster"),
+    [
+        (1, 1040, 70, F16, "16, 64", 8),
+        (20, 256, 72, BF16, "32, 64", 2),
+        (64, 264, 136, F32, "64, 64", 4),
+        (130, 136, 3, F64, "16, 64", 4),
+    ],
+)
+@pytest.mark.usefixtures("sliced")
+def test_few_rows_add_their_slices_in_a_cluster(
+    device, launches, rows, inputs, outputs, dtype, tile, cluster
+):
+    arrays, dy = layer(np.random.default_rng(0), (rows,), inputs, outputs, dtype)
+    check_linear(device, arrays, dy, "gelu")
+    if device_of(device.put(dy)).has_clusters:
+        first = next(name for name in launches if name.startswith("gemm_sm80"))
+        assert re.search(rf"Sm80Config<\w+, \d, {tile},.*, {cluster}>$", first)
+
+
+@pytest.mark.usefixtures("sliced")
+def test_a_long_sum_goes_through_the_workspace(device, launches):
+    arrays, dy = layer(np.random.default_rng(0), (2,), 20000, 3, F16)
+    check_linear(device, arrays, dy, "gelu")
+    assert kernels(launches).startswith("gemm_sm80 split_k_reduce")
+
+
+@pytest.mark.parametrize("layouts", [(PLAIN,) * 3, (TRANSPOSED,) * 3])
+def test_several_tiles_in_raster_order(device, monkeypatch, layouts):
+    monkeypatch.setattr(problem, "RASTER_TILES", 2)
+    check_matmul(
+        device, *matrices(np.random.default_rng(0), (2, 300, 8), (2, 8, 200), F16, layouts)
+    )
+
+
+def test_64_bit_indices(device, launches, monkeypatch):
+    monkeypatch.setattr(divisor, "MOST_SHORT_INDEX", 0)
+    check_matmul(device, *matrices(np.random.default_rng(0), (2, 9, 16), (2, 16, 24), F16))
+    assert all("int64" in name for name in launches)
+
+
+@pytest.fixture
+def hopper(device, monkeypatch):
+    """Small products go to the sm90 GEMM too, and take one tile, so that few kernels compile."""
+    if not device_of(device.put(np.zeros(1))).has_wgmma:
+        pytest.skip("needs sm_90a")
+    monkeypatch.setattr(sm90, "is_faster", lambda _: True)
+    monkeypatch.setattr(sm90_heuristics, "choose", sm90_heuristics.choose.__wrapped__)
+    monkeypatch.setattr(sm90_heuristics, "TILES", [sm90_heuristics.Sm90Tile(128, 64, 2)])
+    monkeypatch.setattr(problem, "RASTER_TILES", 2)
+    monkeypatch.setattr(gradients, "MIN_SHARED_EXTENT", 8)
+    return device
+
+
+@pytest.mark.parametrize(("dtype", "tf32"), [(F16, False), (F32, False), (F32, True)], ids=str)
+@pytest.mark.parametrize(
+    ("a", "b", "layout"),
+    [
+        ((2, 1, 72, 40), (3, 40, 80), PLAIN),
+        ((2, 72, 40), (2, 40, 80), TRANSPOSED),
+        ((300, 21), (21, 139), PLAIN),
+    ],
+)
+def test_sm90_batches_and_layouts(hopper, launches, dtype, tf32, a, b, layout):
+    check_matmul(hopper, *matrices(np.random.default_rng(0), a, b, dtype, [layout] * 3), tf32)
+    assert kernels(launches).count("gemm_sm90") == 3
+
+
+@pytest.mark.parametrize(
+    ("rows", "inputs", "outputs", "dtype", "parameters"),
+    [
+        (200, 72, 136, F16, F16),
+        (130, 40, 75, BF16, F32),
+        (40, 72, 200, F16, F16),
+        (200, 40, 72, F32, F32),
+        (40, 72, 200, F32, F32),
+        (40, 2100, 72, F16, F16),
+    ],
+)
+def test_sm90_epilogue(hopper, launches, rows, inputs, outputs, dtype, parameters):
+    """With few rows it multiplies the transposes, so that the bias is for M."""
+    arrays, dy = layer(np.random.default_rng(0), (rows,), inputs, outputs, dtype, parameters)
+    check_linear(hopper, arrays, dy, "gelu")
+    assert "gemm_sm80" not in kernels(launches)
+
+
+SIZES = [
+    (1, 4096, 1000),
+    (7, 1031, 4099),
+    (64, 2048, 1000),
+    (65, 768, 3072),
+    (1000, 1001, 1003),
+    (4096, 768, 384),
+    (20000, 96, 384),
+    (600, 192, 50257),
+    (40000, 16, 10),
+]
+
+
+@pytest.mark.parametrize(("sizes", "dtype"), list(product(SIZES, FLOATS)), ids=str)
+def test_layers_of_real_sizes(gpu, sizes, dtype):
+    rows, inputs, outputs = sizes
+    arrays, dy = layer(np.random.default_rng(0), (rows,), inputs, outputs, dtype)
+    y, _ = check_linear(gpu, arrays, dy, "gelu" if dtype != F16 else "relu")
+    assert_same(check_linear(gpu, arrays, dy, "gelu" if dtype != F16 else "relu")[0], y)
+
+
+@pytest.mark.parametrize("dtype", [F16, F32, np.dtype("F")], ids=str)
+@pytest.mark.parametrize("layouts", list(product([PLAIN, TRANSPOSED], repeat=2)), ids=str)
+@pytest.mark.parametrize(
+    "shapes", [((24, 197, 64), (24, 64, 197)), ((3, 1, 520, 264), (2, 264, 392))], ids=str
+)
+def test_batches_of_real_sizes(gpu, shapes, layouts, dtype):
+    a, b, dy = matrices(np.random.default_rng(0), *shapes, dtype, (*layouts, PLAIN))
+    y, *_ = check_matmul(gpu, a, b, dy)
+    if dtype.kind != "c":
+        assert_accurate_overall(y, a.astype(float) @ b.astype(float))
