@@ -22,7 +22,9 @@ def test_gradcheck(place, name, arguments):
     np.testing.assert_allclose(function(**tensors).cpu(), public(name)(**expected), 1e-12, 1e-12)
     if "running_var" in expected:
         np.testing.assert_allclose(tensors["running_var"].cpu(), expected["running_var"], 1e-12)
-    differentiable = "x z w weight bias attention param logits input weights grid".split()
+    differentiable = (
+        "x z a b w weight bias residual attention param logits input weights grid".split()
+    )
     keys = [key for key in differentiable if key in tensors]
 
     def of_leaves(*leaves):
