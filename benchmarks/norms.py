@@ -42,7 +42,12 @@ EXTRA = [
 
 
 def _layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return F.layer_norm(x.movedim(1, -1), weight.shape, weight, bias).movedim(-1, 1)
+    return F.layer_norm(x.movedim(1, -1), weight.shape, weight, bias).movedim(-1, 1).contiguous()
+
+
+def _group_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    y = F.silu(F.group_norm(x, GROUPS, weight, bias))
+    return y if x.is_contiguous() else y.contiguous(memory_format=torch.channels_last)
 
 
 # Our function and its options, and PyTorch's.
@@ -52,7 +57,7 @@ KINDS: dict[str, tuple[Function, dict[str, object], Function]] = {
     "group": (
         ck.group_norm,
         {"groups": GROUPS, "activation": "silu"},
-        lambda x, weight, bias: F.silu(F.group_norm(x, GROUPS, weight, bias)),
+        _group_norm,
     ),
     "instance": (ck.instance_norm, {}, lambda x, w, b: F.instance_norm(x, weight=w, bias=b)),
 }

@@ -57,7 +57,7 @@ class FusedKernel(Kernel):
 
 def launch(device: Device, *works: PendingLaunch) -> None:
     """None may read what another writes. Earlier ones start first, and all get the most shared
-    memory that any asks for.
+    memory that any asks for. Only the first may use clusters.
     """
     if not works:
         return
@@ -65,10 +65,8 @@ def launch(device: Device, *works: PendingLaunch) -> None:
         kernel, blocks, shared_bytes, arrays, values = works[0]
         kernel.bind(device, blocks, kernel.max_threads, shared_bytes, **values)(*arrays)
         return
-    kernel, blocks = (
-        FusedKernel(*(work.kernel for work in works)),
-        sum(work.blocks for work in works),
-    )
+    kernel, blocks = FusedKernel(*(w.kernel for w in works)), sum(w.blocks for w in works)
+    blocks += -blocks % kernel.cluster
     if blocks > MAX_BLOCKS:
         raise ValueError(f"{kernel.name}: a launch takes up to {MAX_BLOCKS} blocks, not {blocks}")
     values = {

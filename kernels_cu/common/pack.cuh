@@ -66,6 +66,10 @@ template <class T, int kCount> struct RawPack {
     take(load_streaming(static_cast<const Words<kBytes>*>(address)));
   }
 
+  CK_DEVICE void fetch(const void* read_only) {
+    take(load_read_only(static_cast<const Words<kBytes>*>(read_only)));
+  }
+
   CK_DEVICE void take(Words<kBytes> loaded) {
     if constexpr (kBytes < 4) {
       words[0] = loaded.word;

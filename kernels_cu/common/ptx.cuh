@@ -222,6 +222,14 @@ template <class Value> CK_DEVICE Value load_streaming(const Value* address) {
   return value;
 }
 
+// Through the read-only cache, which lets the compiler move the load above stores.
+template <class Value> CK_DEVICE Value load_read_only(const Value* address) {
+  const auto word = __ldg(reinterpret_cast<const decltype(word_for<Value>())*>(address));
+  Value value;
+  memcpy(&value, &word, sizeof word);
+  return value;
+}
+
 template <class Value> CK_DEVICE void store_streaming(Value* address, Value value) {
   auto word = word_for<Value>();
   memcpy(&word, &value, sizeof word);

@@ -1,18 +1,26 @@
 // What a forward pass keeps of a fused activation, so that the gradient is one multiplication.
 #pragma once
-#include "common/types.cuh"
+#include "common/activations.cuh"
 
 namespace ck {
 
-// The slope at z. Where the function is flat it is -0, which no other slope is stored as.
+// Such a slope is one factor of a sum's terms, so its absolute error is all that counts.
+template <class Function, class Real> CK_DEVICE Real rough_slope(const Function& f, Real z) {
+  return f.slope(z);
+}
+
+template <class T, class Real> CK_DEVICE Real rough_slope(const Gelu<T>& f, Real z) {
+  return f.template slope_with<Math<T>>(z);
+}
+
+// Where the function is flat it is -infinity, since a slope of 0 may also have underflowed.
 template <class T, class Function> CK_DEVICE T saved_slope(const Function& f, Compute<T> z) {
-  const T slope = narrow<T>(f.slope(z));
-  return widen(slope) != 0 ? slope : narrow<T>(f.is_flat(z) ? -0.0f : 0.0f);
+  return narrow<T>(f.is_flat(z) ? -infinity<Compute<T>>() : rough_slope(f, z));
 }
 
 // Where the function is flat this is 0, even if dy is infinite or NaN.
 template <class Real> CK_DEVICE Real through_slope(Real slope, Real dy) {
-  return slope == 0 && copysign(Real(1), slope) < 0 ? 0 : dy * slope;
+  return slope == -infinity<Real>() ? 0 : dy * slope;
 }
 
 // A relu needs only two bits an element, in the words of a mask.
@@ -30,10 +38,12 @@ template <class Real> CK_DEVICE Real through_relu(unsigned code, Real dy) {
 template <class T> struct ReluMask {
   static constexpr int kThreads = 128, kWidth = 16 / sizeof(T), kVectors = 16 / kWidth;
 
-  static CK_DEVICE unsigned code_at(const int* words, uint64 element) {
-    const uint64 vector = element / kWidth;
-    const unsigned word = words[vector / (kVectors * kThreads) * kThreads + vector % kThreads];
-    return word >> 2 * (vector / kThreads % kVectors * kWidth + element % kWidth) & 3;
+  // From the lowest bits on, those of this element and of the rest of its vector.
+  template <class Index> static CK_DEVICE unsigned codes_from(const int* words, Index element) {
+    const Index vector = element / kWidth;
+    const Index word = vector / (kVectors * kThreads) * kThreads + vector % kThreads;
+    const int place = vector / kThreads % kVectors * kWidth + element % kWidth;
+    return unsigned(load_read_only(words + word)) >> 2 * place;
   }
 };
 

@@ -7,27 +7,35 @@ namespace ck {
 
 template <class T, class Bias, bool kMask, class Real = Compute<T>>
 struct ActivationGradient : ReduceOperation {
-  enum Input { kDy, kSlope };
-  static constexpr int kInputs = kMask ? 1 : 2;
+  enum Value { kDy, kSlope };
+  static constexpr int kInputs = kMask ? 1 : 2, kParameters = 2 - kInputs;
   static constexpr bool kApplyUsesState = false;
   using State = SumState<Real>;
 
   const int* mask;
   Bias* dbias;
 
-  CK_DEVICE Real apply(Constants, Coefficients, Element<Real, kInputs> element) const {
-    if constexpr (kMask) {
-      const unsigned code = element.valid > 0 ? ReluMask<T>::code_at(mask, element.offset) : 0;
-      return through_relu(code, element.in[kDy]);
-    } else {
-      return through_slope(element.in[kSlope], element.in[kDy]);
+  // A pack is aligned, so it lies within one of the mask's vectors.
+  template <class Map, class ConstantsOf>
+  CK_DEVICE void load_parameters(Element<Real, 2> (&pack)[Map::kWidth], ConstantsOf) const {
+    const bool is_valid = sum_of(pack, [](Element<Real, 2> element) { return element.valid; }) > 0;
+    const auto first = wrapping(typename Map::Index(is_valid ? pack[0].offset : 0));
+    const unsigned codes = ReluMask<T>::codes_from(mask, first);
+#pragma unroll
+    for (int i = 0; i < Map::kWidth; ++i) {
+      const Real slope = through_relu(codes >> 2 * i & 3, Real(1));
+      pack[i].in[kSlope] = slope == 0 || pack[i].valid == 0 ? -infinity<Real>() : slope;
     }
+  }
+
+  CK_DEVICE Real apply(Constants, Coefficients, Element<Real, 2> element) const {
+    return through_slope(element.in[kSlope], element.in[kDy]);
   }
 
   template <int kCount>
   CK_DEVICE void accumulate(State& state, Constants,
-                            const Element<Real, kInputs> (&elements)[kCount]) const {
-    state.value += sum_of(elements, [&](Element<Real, kInputs> at) { return apply({}, {}, at); });
+                            const Element<Real, 2> (&elements)[kCount]) const {
+    state.value += sum_of(elements, [&](Element<Real, 2> at) { return apply({}, {}, at); });
   }
 
   CK_DEVICE void write_slice(int64 column, State state) const {

@@ -7,6 +7,7 @@
 #include "common/gemm/sm80/epilogue.cuh"
 #include "common/gemm/sm80/main_loop.cuh"
 #include "common/gemm/sm80/strided_loader.cuh"
+#include "common/virtual_block.cuh"
 
 namespace ck {
 
@@ -43,8 +44,9 @@ struct DenseParams {
 template <class T, class Out, class Bias, class Index, class Config, class Layouts, class Function,
           class Fused, int kClusterSlices>
 CK_KERNEL gemm_sm80(const T* a, const T* b, Out* d, const Bias* bias, const Out* residual,
-                    Out* slopes, const DenseParams& params, Compute<T> first, Compute<T> second) {
-  int batch = blockIdx.x;
+                    Out* slopes, const DenseParams& params, Compute<T> first, Compute<T> second,
+                    VirtualBlock vblock) {
+  int batch = vblock.index;
   const int slice = take_digit(batch, params.slices);
   const int in_group = take_digit(batch, params.group_tiles);
   const Index n = Index(take_digit(batch, params.n_tiles)) * Config::kN;

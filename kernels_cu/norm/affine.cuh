@@ -9,7 +9,8 @@ namespace ck {
 enum AffineKind {
   kPerPosition,  // Layer and RMS norm.
   kPerSlice,     // A slice is one channel of one image.
-  kPerRun        // A slice is a group of channels, each of them a run of pixels.
+  kPerRun,       // A slice is a group of channels, each of them a run of pixels.
+  kPerPack       // The same, where no pack has two channels.
 };
 
 // `group_channels` slices share their statistics where a slice is one channel.
@@ -24,7 +25,7 @@ template <class Param, int kKind> struct Affine {
   using Real = Compute<Param>;
   static constexpr bool kIsPerSlice = kKind == kPerSlice;
 
-  // The weight and the bias for kPerSlice, and the slice's first channel for kPerRun.
+  // The weight and the bias for kPerSlice, or else the slice's first channel.
   struct Constants {
     Real weight, bias;
     int64 channel;
@@ -41,7 +42,7 @@ template <class Param, int kKind> struct Affine {
 
   CK_DEVICE Constants load_constants(int64 slice) const {
     if (kKind == kPerPosition) return {0, 0, 0};
-    if (kKind == kPerRun) {
+    if (!kIsPerSlice) {
       return {0, 0, divide(slice * shape.group_channels.value, shape.channels).remainder};
     }
     const int64 channel = divide(slice, shape.channels).remainder;
@@ -66,8 +67,7 @@ template <class Param, int kKind> struct Affine {
         if (kKind == kPerPosition) return int64(position);
         return constants_of(i).channel + divide(position, shape.pixels).quotient;
       };
-      const bool is_in_one_run = Map::kPositionStep == 1 && shape.pixels.value % Map::kWidth == 0;
-      if (kKind == kPerRun ? is_in_one_run : Map::kPositionStep == 0) {
+      if constexpr (kKind == kPerPack || Map::kPositionStep == 0) {
         gather(pack, [first = index_of(0)](int) { return first; });
       } else {
         gather(pack, index_of);
@@ -77,7 +77,7 @@ template <class Param, int kKind> struct Affine {
 
  private:
   static CK_DEVICE Real at(const Param* values, int64 index, Real otherwise) {
-    return values ? widen(values[index]) : otherwise;
+    return values ? widen(load_read_only(values + index)) : otherwise;
   }
 
   template <int kCount, int kWidth, class IndexOf>
@@ -97,7 +97,7 @@ template <class Param, int kKind> struct Affine {
 #pragma unroll
     for (int first = 0; first < kWidth; first += kVector) {
       auto vector = RawPack<Param, kVector>::filled(narrow<Param>(otherwise));
-      if (values) vector.load(values + pack[0].position + first);
+      if (values) vector.fetch(values + pack[0].position + first);
 #pragma unroll
       for (int i = 0; i < kVector; ++i) pack[first + i].in[kValue] = widen(vector[i]);
     }

@@ -116,8 +116,8 @@ TEMPLATES = {
         "Index kLanes k3xTF32": [(SHORT, 1, True), (LONG, 8, False)]
     },
     ("common/gemm/split_k_reduce.cu", "split_k_reduce"): {
-        "T Out Bias Function": EPILOGUES,
-        "Index kLanes kVectorStore": [(SHORT, 1, True), (LONG, 16, False)],
+        "Term T Out Bias Function": [(e[1], *e) for e in EPILOGUES],
+        "Index kLanes kVectorStore": [(SHORT, 1, True), (LONG, 16, False), (SHORT, 128, True)],
         "Fused": [Fusions(False, False, False), Fusions(True, True, False)],
     },
     # test_registers.py compiles each of its tiles.

@@ -149,6 +149,7 @@ namespace ck {
 
 inline void prefetch_l2(const void*) {}
 template <class Value> Value load_streaming(const Value* address) { return *address; }
+template <class Value> Value load_read_only(const Value* address) { return *address; }
 template <class Value> void store_streaming(Value* address, Value value) { *address = value; }
 inline void red_add_release(int* counter, int amount) { *counter += amount; }
 inline int ld_acquire(const int* counter) { return *counter; }

@@ -125,6 +125,12 @@ void emulator::mbarrier_arrive_and_expect_tx(void* barrier, int bytes) {
   state.settle();
 }
 
+void emulator::mbarrier_complete_tx(void* barrier, int bytes) {
+  MBarrierState& state = *static_cast<MBarrierState*>(barrier);
+  state.bytes -= bytes;
+  state.settle();
+}
+
 bool emulator::has_completed(const void* barrier, unsigned phase) {
   return static_cast<const MBarrierState*>(barrier)->phase != phase;
 }
@@ -146,9 +152,7 @@ void emulator::tma_load(void* shared, const void* description, void* barrier, co
     }
     offsets ? next_window(first, map) : void(++first[map.axis]);
   }
-  MBarrierState& state = *static_cast<MBarrierState*>(barrier);
-  state.bytes -= 128 * map.height;
-  state.settle();
+  mbarrier_complete_tx(barrier, 128 * map.height);
 }
 
 void emulator::stmatrix(void* row, const unsigned* words, bool transposes) {

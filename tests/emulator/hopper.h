@@ -1,4 +1,5 @@
-// Host twins of the PTX in common/gemm/sm90/. TMA loads and wgmmas finish as soon as they start.
+// Host twins of the PTX in common/gemm/sm90/ and common/mbarrier.cuh.
+// TMA loads and wgmmas finish as soon as they start.
 #pragma once
 
 namespace emulator {
@@ -6,6 +7,7 @@ namespace emulator {
 // hopper.cpp
 void mbarrier_init(void* barrier, int arrivals);
 void mbarrier_arrive_and_expect_tx(void* barrier, int bytes);
+void mbarrier_complete_tx(void* barrier, int bytes);
 bool has_completed(const void* barrier, unsigned phase);
 void tma_load(void* shared, const void* map, void* barrier, const int* corner, const int* offsets);
 void stmatrix(void* row, const unsigned* words, bool transposes);
@@ -47,6 +49,17 @@ inline void mbarrier_arrive(void* barrier) { mbarrier_arrive_and_expect_tx(barri
 
 inline void mbarrier_wait(void* barrier, unsigned phase) {
   emulator::wait_until([&] { return emulator::has_completed(barrier, phase); }, __LINE__);
+}
+
+// A cluster's blocks take turns only at cluster barriers.
+inline void mbarrier_wait_in_cluster(void* barrier, unsigned phase) {
+  cluster_sync();
+  mbarrier_wait(barrier, phase);
+}
+
+inline void store_async(void* shared, unsigned word, void* barrier, int rank) {
+  *map_shared_rank(static_cast<unsigned*>(shared), rank) = word;
+  emulator::mbarrier_complete_tx(map_shared_rank(static_cast<char*>(barrier), rank), sizeof word);
 }
 
 template <class Map> void prefetch_tensor_map(const Map&) {}

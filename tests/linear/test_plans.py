@@ -9,7 +9,7 @@ import pytest
 import cupy_kernels as ck
 from cupy_kernels._blocks import divisor
 from cupy_kernels._blocks.gemm import few_rows, problem, sm90_heuristics
-from cupy_kernels._ops.linear.cuda import gradients, sm90
+from cupy_kernels._ops.linear.cuda import backward, sm90
 from cupy_kernels._runtime.device import device_of
 from tests.hardening.phantom import ndarray, planning
 from tests.linear.oracle import check_linear, check_matmul, layer, matrices
@@ -61,6 +61,12 @@ def test_the_epilogue_and_the_gradient_of_the_bias_are_fused(launches):
         assert kernels(launches) == "gemm_sm90"
         pullback(y, wrt=("bias", "residual"))
     assert set(kernels(launches[1:]).split()) == {"activation_gradient"}
+
+
+def test_the_three_gradients_of_few_rows_share_a_launch(launches):
+    shapes = (64, 1000), (64, 2048), (1000, 2048), (1000,)
+    assert planned(launches, ck.linear_backward, *shapes) == "gemm_sm80 split_k_reduce gemm_sm80"
+    assert len(launches) == 1
 
 
 @pytest.fixture
@@ -120,7 +126,7 @@ def hopper(device, monkeypatch):
     monkeypatch.setattr(sm90_heuristics, "choose", sm90_heuristics.choose.__wrapped__)
     monkeypatch.setattr(sm90_heuristics, "TILES", [sm90_heuristics.Sm90Tile(128, 64, 2)])
     monkeypatch.setattr(problem, "RASTER_TILES", 2)
-    monkeypatch.setattr(gradients, "MIN_SHARED_EXTENT", 8)
+    monkeypatch.setattr(backward, "MIN_SHARED_EXTENT", 8)
     return device
 
 

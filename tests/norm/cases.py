@@ -30,7 +30,7 @@ _SHARED = "T Param Map kMode kAffine Function kRandom kCentered"
 TEMPLATES = {
     ("norm/forward.cu", "norm"): {
         f"{_SHARED} kGiven": [
-            (*v, v[3] == ReduceMode.APPLY and v[0] == F16) for v in _variants(REDUCTIONS, 3)
+            (*v, v[3] == ReduceMode.APPLY and v[0] == F16) for v in _variants(REDUCTIONS, 4)
         ]
     },
     ("norm/backward.cu", "norm_backward"): {

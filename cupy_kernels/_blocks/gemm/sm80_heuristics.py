@@ -106,7 +106,7 @@ def configs_of(
             yield tile, config
 
 
-def _time(problem: GemmProblem, device: Device, plan: Sm80Plan) -> float:
+def time_of(problem: GemmProblem, device: Device, plan: Sm80Plan) -> float:
     """That of the busiest SM."""
     tile, config, slices = plan
     k_tiles = problem.mean_k_tiles(config, slices) * tile.k_bytes / 128
@@ -131,4 +131,4 @@ def choose(problem: GemmProblem, device: Device) -> Sm80Plan:
         )
         for slices in split_k.slice_counts(problem, config, device.sm_count)
     )
-    return min(plans, key=lambda plan: _time(problem, device, plan))
+    return min(plans, key=lambda plan: time_of(problem, device, plan))

@@ -23,6 +23,9 @@ PARTIAL_SUM_TIME = 1.3e-6
 THREADS = 128
 # See PackOrder.
 ROW_LANES = 4
+# For each SM: the most packs that get a block each, and else the most threads that share packs.
+BLOCK_PACKS_PER_SM = 8
+LANES_PER_SM = 4096
 
 
 def max_slices(operand_bytes: int, slice_bytes: int) -> int:
@@ -56,7 +59,9 @@ def empty_workspace(out: Matrices, slices: int) -> Matrices:
 
 def _lanes_per_pack(slices: int, packs: int, sm_count: int) -> int:
     """Lanes share a pack's slices while there are too few packs to fill the device."""
-    return next((n for n in (16, 4) if slices >= 2 * n and packs * n <= 4096 * sm_count), 1)
+    if slices >= 2 * THREADS and packs <= BLOCK_PACKS_PER_SM * sm_count:
+        return THREADS
+    return next((n for n in (16, 4) if slices >= 2 * n and packs * n <= LANES_PER_SM * sm_count), 1)
 
 
 def reduction(
@@ -78,6 +83,7 @@ def reduction(
         THREADS,
         **epilogue.template(dtype, dtype),
         Fused=replace(epilogue.fusions, bias_for_m=False),
+        Term=compute_dtype(dtype) if partials is None else partials.dtype,
         Index=order.index_type,
         kLanes=lanes,
         kVectorStore=out.has_packs(order.width),
@@ -90,7 +96,8 @@ def reduction(
         "slice_size": slice_size,
     }
     blocks = ceil_div(order.threads * lanes, THREADS)
-    return PendingLaunch(kernel, blocks, 0, (partials, out.array, *epilogue.arrays), values)
+    arrays = partials, out.array, *epilogue.arrays
+    return PendingLaunch(kernel, blocks, lanes // 32 * PACK_BYTES, arrays, values)
 
 
 def reduce(

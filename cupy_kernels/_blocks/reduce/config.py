@@ -14,6 +14,8 @@ from cupy_kernels._types import DType, compute_dtype
 WARP = 32
 # The block size of a RowMap that has at most a warp for each slice.
 THREADS = 128
+# Larger clusters of a persistent mode would not all be resident at once.
+MAX_PERSISTENT_SPLITS = 4
 
 # A new shape seldom changes more than one of the four divisors in ReduceParams.
 _divisor = lru_cache(maxsize=1024)(Divisor.of)
@@ -143,16 +145,23 @@ class Partition(NamedTuple):
         band = self.row_packs * thread_map.width // self.problem.shape.run
         return (self.row_packs + band) * (self.threads // self.row_packs) + band * (1 + splits)
 
+    def _exchange_states(self) -> int:
+        """Those of a ClusterExchange, beside its two mbarriers."""
+        thread_map = self.thread_map
+        slices = thread_map.lanes * thread_map.width if isinstance(thread_map, ColumnMap) else 1
+        return 2 * MAX_PERSISTENT_SPLITS * slices
+
     def shared_bytes(self, mode: ReduceMode, splits: int) -> int:
         if mode is ReduceMode.APPLY:
             return 0
-        problem, is_cluster = self.problem, mode in CLUSTER_MODES
+        problem, is_cluster = self.problem, mode is ReduceMode.IN_CLUSTER
         state_bytes = problem.traits.state_reals * compute_dtype(problem.dtype).itemsize
         size = self._scratch_states(splits, is_cluster) * state_bytes
         if mode in PERSISTENT_MODES:
             stages = 3 if problem.dtype.itemsize == 2 else 2
             packs = stages * self.thread_map.items * self.threads
-            return 2 * size + packs * problem.pack_bytes(self.thread_map.width)
+            size = 2 * size + (self._exchange_states() * state_bytes + 16) * (splits > 1)
+            return size + packs * problem.pack_bytes(self.thread_map.width)
         if is_cluster or mode is ReduceMode.IN_SHARED:
             # The first tile stays in registers.
             packs = (ceil_div(self.tiles, splits) - 1) * self.thread_map.items * self.threads
@@ -174,7 +183,7 @@ class Partition(NamedTuple):
             tiles,
             splits if tiles == 1 else self.tiles - (tiles - 1) * splits,
             lookahead,
-            self._scratch_states(splits, mode in CLUSTER_MODES),
+            self._scratch_states(splits, mode is ReduceMode.IN_CLUSTER),
         )
         shared_bytes = self.shared_bytes(mode, splits)
         return ReduceConfig(self.thread_map, mode, self.threads, shared_bytes, params)

@@ -7,6 +7,7 @@ from math import ceil, gcd, prod
 
 from cupy_kernels._blocks.divisor import ceil_div, ceil_power_of_two, floor_power_of_two
 from cupy_kernels._blocks.reduce.config import (
+    MAX_PERSISTENT_SPLITS,
     THREADS,
     ColumnMap,
     Partition,
@@ -40,10 +41,9 @@ LINE_BYTES = 128
 SECTOR_BYTES = 32
 # For the persistent modes. The sums of a thread's elements take its 128 registers, by item size.
 PERSISTENT_ELEMENTS = {2: 24, 4: 16, 8: 8}
+PERSISTENT_THREADS = 256, 512
 PERSISTENT_SM_THREADS = 512
 MAX_PERSISTENT_ITEMS = 8
-# Larger clusters would not all be resident at once.
-MAX_PERSISTENT_SPLITS = 4
 # For one block. A longer chain of additions would lose accuracy.
 MAX_PERSISTENT_GROUPS = 512
 # The rest is for the mode L2_RESIDENT. Sizes are multiples of the L2 cache's size.
@@ -117,7 +117,11 @@ def _split(
         # lower where the states take many registers beside the loads.
         is_heavy = thread_map.width > 1 and traits.state_reals > 2 * traits.inputs
         blocks = (2 if is_heavy else 4) * device.sm_count
-    splits = max(min(blocks // partition.groups, tiles // 4), ceil_div(tiles, MAX_TILES_PER_SPLIT))
+    splits = min(blocks // partition.groups, tiles // 4)
+    if splits > 1:
+        # With two launches in any case, a small array should at least reach every SM.
+        splits = max(splits, min(tiles, device.sm_count // partition.groups))
+    splits = max(splits, ceil_div(tiles, MAX_TILES_PER_SPLIT))
     states = splits * problem.shape.run if is_columns else splits
     if states == 1 and not traits.coefficient_reals:
         return [partition.config(ReduceMode.SINGLE_PASS)]
@@ -248,7 +252,7 @@ def _persistent_rows(problem: ReduceProblem) -> Iterator[Partition]:
     packs = problem.shape.run // width
     most = min(PERSISTENT_ELEMENTS[problem.dtype.itemsize] // width, MAX_PERSISTENT_ITEMS)
     lanes = _min_lanes(packs, width * problem.dtype.itemsize)
-    for limit in WIDE_THREADS, 2 * WIDE_THREADS:
+    for limit in PERSISTENT_THREADS:
         threads = min(max(ceil_power_of_two(ceil_div(packs, most)), lanes), limit)
         splits = ceil_power_of_two(ceil_div(packs, most * threads))
         yield by_rows(problem, width, _items(packs, threads * splits), threads)

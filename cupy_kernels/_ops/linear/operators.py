@@ -1,7 +1,7 @@
 """The operators behind `linear` and `matmul`."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.gemm.epilogue import Epilogue
@@ -41,18 +41,6 @@ class MatmulGradients(NamedTuple):
 
 def _with_rank(array: Array | None, rank: int) -> Array:
     return array if array is None else array[(None,) * (rank - array.ndim)]
-
-
-def _product_gradients(
-    backend: Any, tf32: bool, dy: Array, a: Array, b: Array, da: Array, db: Array
-) -> None:
-    """Of y = a @ b, where all have one rank."""
-    if da is not None and db is not None:
-        dy = backend.for_both_gradients(dy)
-    if da is not None and da.size:
-        backend.multiply(Product(tf32, conjugates_b=True), dy, b.swapaxes(-1, -2), Epilogue(), da)
-    if db is not None and db.size:
-        backend.multiply(Product(tf32, conjugates_a=True), a.swapaxes(-1, -2), dy, Epilogue(), db)
 
 
 class Linear(FusedLayer):
@@ -128,11 +116,9 @@ class Linear(FusedLayer):
         else:
             dz = self.empty_result() if dresidual is None else dresidual
             self.through_activation(dy, dz)
-        if dbias is not None and dbias.size:
-            self.backend.bias_gradient(dz, dbias)
         dz, x, dx, dw = map(self._matrices, (dz, self.call["x"], dx, dw))
         transposed_dw = None if dw is None else dw.swapaxes(-1, -2)
-        _product_gradients(self.backend, self.tf32, dz, x, self._transposed_w(), dx, transposed_dw)
+        self.backend.gradients(self.tf32, dz, x, self._transposed_w(), dx, transposed_dw, dbias)
 
     def chunk_axes(self) -> Mapping[str, Axes]:
         rank = self.call["x"].ndim
@@ -185,7 +171,7 @@ class Matmul(Operator):
     def backward(self, dy: Array, da: Array, db: Array) -> None:
         a, da = map(self._like_a, (self.call["a"], da))
         b, db = map(self._like_b, (self.call["b"], db))
-        _product_gradients(self.backend, self.tf32, self._like_y(dy), a, b, da, db)
+        self.backend.gradients(self.tf32, self._like_y(dy), a, b, da, db)
 
     def chunk_axes(self) -> Mapping[str, Axes]:
         """The rows of `a`, and the batch axes along which it is not broadcast."""

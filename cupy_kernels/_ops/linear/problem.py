@@ -1,6 +1,9 @@
 """A batch of matrix products."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
+
+from cupy_kernels._types import Array
 
 
 class Product(NamedTuple):
@@ -13,3 +16,13 @@ class Product(NamedTuple):
     tf32: bool
     conjugates_a: bool = False
     conjugates_b: bool = False
+
+
+def gradient_products(
+    tf32: bool, dy: Array, a: Array, b: Array, da: Array | None, db: Array | None
+) -> Iterator[tuple[Product, Array, Array, Array]]:
+    """For each wanted gradient of y = a @ b: the product, its operands and its result."""
+    if da is not None and da.size:
+        yield Product(tf32, conjugates_b=True), dy, b.swapaxes(-1, -2), da
+    if db is not None and db.size:
+        yield Product(tf32, conjugates_a=True), a.swapaxes(-1, -2), dy, db

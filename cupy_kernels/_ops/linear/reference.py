@@ -6,7 +6,7 @@ import numpy as np
 
 from cupy_kernels._blocks.activations.reference import activate
 from cupy_kernels._blocks.gemm.epilogue import Epilogue
-from cupy_kernels._ops.linear.problem import Product
+from cupy_kernels._ops.linear.problem import Product, gradient_products
 from cupy_kernels._types import Array, wide_dtype
 
 
@@ -37,10 +37,11 @@ def multiply(problem: Product, a: Array, b: Array, epilogue: Epilogue, out: Arra
         activate(epilogue.activation, sums, None, out)
 
 
-def for_both_gradients(dy: Array) -> Array:
-    return dy
-
-
-def bias_gradient(dz: Array, dbias: Array) -> None:
-    # NumPy sums pairwise only along a contiguous axis.
-    dbias[...] = np.ascontiguousarray(_wide(dz).reshape(-1, len(dbias)).T).sum(1)
+def gradients(
+    tf32: bool, dy: Array, a: Array, b: Array, da: Array, db: Array, dbias: Array = None
+) -> None:
+    for problem, left, right, out in gradient_products(tf32, dy, a, b, da, db):
+        multiply(problem, left, right, Epilogue(), out)
+    if dbias is not None and dbias.size:
+        # NumPy sums pairwise only along a contiguous axis.
+        dbias[...] = np.ascontiguousarray(_wide(dy).reshape(-1, len(dbias)).T).sum(1)

@@ -39,6 +39,7 @@ struct ColumnMap {
     return kHasRuns ? divide(column, params.run).quotient : column;
   }
 
+  CK_DEVICE int index_in_slice() const { return thread_row; }
   CK_DEVICE int sharer() const { return lane; }
 
   CK_DEVICE Index row_index(Index tile, int item) const {

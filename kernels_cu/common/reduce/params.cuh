@@ -10,6 +10,7 @@
 //   access(tile, item)        where one of this thread's packs lies
 //   position(tile, item, i)   the index of that pack's element i within its slice
 //   kPositionStep             1 if a pack has consecutive positions, 0 if only one, and else -1
+//   index_in_slice()          which this is of the block's threads with the same slices
 //   sharer()                  which this is of the block's kSharers threads with the same positions
 //   slice(s)                  the slice of this thread's State s, of kSlices
 //   all_reduce(states, scratch, publish)

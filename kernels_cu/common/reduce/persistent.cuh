@@ -1,11 +1,12 @@
 // The modes kPersistent and kPersistentCluster, which also sum across slices, by position.
 //
 // A block or a cluster strides over the groups, and a thread has one fragment of each. So a thread
-// always meets the same positions, and keeps their sums in registers. Those leave room
-// for few warps, so a ring of cp.async stages keeps the next groups' loads in flight.
+// always meets the same positions, and keeps their sums in registers. Those leave room for few
+// warps, so a ring of cp.async stages keeps the next groups' loads in flight.
 //
 // `partials` receives (sum, block or cluster, position), with the positions padded to 16 bytes.
 #pragma once
+#include "common/reduce/cluster_exchange.cuh"
 #include "common/reduce/thread_work.cuh"
 
 namespace ck {
@@ -15,6 +16,7 @@ template <class Map, bool kCluster, class Operation, class Arrays> class Persist
   using Io = typename Work::Io;
   using State = typename Operation::State;
   using Real = typename Io::Real;
+  using Exchange = ClusterExchange<Map, State>;
   static_assert(Map::kPositionStep == 0 || Map::kPositionStep == 1);
   static constexpr int kWidth = Map::kWidth, kItems = Map::kItems, kSlices = Map::kSlices;
   static constexpr int kPackPositions = Map::kPositionStep ? kWidth : 1;
@@ -32,9 +34,12 @@ template <class Map, bool kCluster, class Operation, class Arrays> class Persist
 #pragma unroll
     for (int s = 0; s < kStages; ++s) prefetch(blockIdx.x + s * step, blocks, s);
     auto constants = load_constants(blockIdx.x);
+    // Taking turns with two scratch areas saves a barrier.
+    State* scratch = static_cast<State*>(Io::end_of_slots(1 + kStages));
+    auto& exchange = *reinterpret_cast<Exchange*>(scratch + 2 * params_.scratch_states);
+    if constexpr (kCluster) exchange.init();
 #pragma unroll 1
     for (int block = blockIdx.x, turn = 0; block < blocks; block += step, ++turn) {
-      if constexpr (kCluster) cluster_arrive();
       const Map map = map_of(block);
       const Io io = io_of(map);
       Work work{operation_, arrays_, io, 1};
@@ -47,10 +52,9 @@ template <class Map, bool kCluster, class Operation, class Arrays> class Persist
       add_position_terms(work, fragment);
       prefetch(block + kStages * step, blocks, turn % kStages);
 
-      // Taking turns with two scratch areas saves a barrier.
-      State* scratch = static_cast<State*>(Io::end_of_slots(1 + kStages));
-      map.template all_reduce<kCluster>(work.states, scratch + turn % 2 * params_.scratch_states,
-                                        [](int64, State) {});
+      map.template all_reduce<false>(work.states, scratch + turn % 2 * params_.scratch_states,
+                                     [](int64, State) {});
+      if constexpr (kCluster) exchange.all_reduce(map, work.states, turn);
 #pragma unroll
       for (int s = 0; s < kSlices; ++s) {
         work.coefficients[s] = operation_.finalize(work.constants[s], work.states[s]);

@@ -35,6 +35,7 @@ struct RowMap {
   }
 
   CK_DEVICE Index slice(int) const { return strip; }
+  CK_DEVICE int index_in_slice() const { return lane_in_slice; }
   CK_DEVICE int sharer() const { return threadIdx.x / kThreadsPerSlice; }
 
   // Runs are longer than packs, so the array's last pack is in the last slice.

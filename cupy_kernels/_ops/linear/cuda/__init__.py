@@ -2,11 +2,7 @@
 `sm90` or `sm80` runs that.
 """
 
-from cupy_kernels._ops.linear.cuda.gradients import (
-    activation_gradient,
-    bias_gradient,
-    for_both_gradients,
-)
+from cupy_kernels._ops.linear.cuda.backward import activation_gradient, gradients
 from cupy_kernels._ops.linear.cuda.products import multiply
 
-__all__ = ["activation_gradient", "bias_gradient", "for_both_gradients", "multiply"]
+__all__ = ["activation_gradient", "gradients", "multiply"]

@@ -1,7 +1,6 @@
 """Planning and launching kernels_cu/linear/gemm_sm80.cu."""
 
 from dataclasses import dataclass
-from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from cupy_kernels._blocks.gemm.sm80_heuristics import Sm80Plan
 from cupy_kernels._blocks.layout import LayoutShape, LayoutStrides
 from cupy_kernels._ops.linear.cuda.gemm import Gemm, as_stored, is_k_major, packed
 from cupy_kernels._runtime.extent import PACK_BYTES
-from cupy_kernels._runtime.fusion import launch
+from cupy_kernels._runtime.fusion import PendingLaunch, launch
 from cupy_kernels._runtime.kernel import MAX_BLOCKS, Kernel
 from cupy_kernels._runtime.signature import Instance
 from cupy_kernels._types import compute_dtype
@@ -53,9 +52,9 @@ class DenseParams(NamedTuple):
     m_groups: Divisor
 
 
-def _launch(
-    plan: Sm80Plan, majors: list[bool], cluster: int, gemm: Gemm, d_slice_stride: int
-) -> None:
+def _pending(
+    plan: Sm80Plan, majors: list[bool], cluster: int, gemm: Gemm, d_slice_stride: int = 0
+) -> PendingLaunch:
     (m, n, k), config, (a, b, d, epilogue, *_) = gemm.sizes, plan.config, gemm
     m_tiles, n_tiles = ceil_div(m, config.m), ceil_div(n, config.n)
     group = raster_group(m_tiles, n_tiles)
@@ -71,7 +70,7 @@ def _launch(
             *map(Divisor.of, grid),
         ]
     )
-    Kernel(
+    kernel = Kernel(
         "linear/gemm_sm80.cu",
         "gemm_sm80",
         config.threads,
@@ -83,9 +82,9 @@ def _launch(
         Config=config,
         Layouts=DenseLayouts(majors[0], majors[1], d_m_major, width),
         kClusterSlices=cluster,
-    ).bind(
-        gemm.device, blocks, config.threads, config.shared_bytes, params=params, **epilogue.values
-    )(a.array, b.array, d.array, *epilogue.arrays)
+    )
+    arrays, values = (a.array, b.array, d.array, *epilogue.arrays), {"params": params}
+    return PendingLaunch(kernel, blocks, config.shared_bytes, arrays, values | epilogue.values)
 
 
 def _with_packed_operands(gemm: Gemm, majors: list[bool]) -> Gemm:
@@ -100,14 +99,26 @@ def _with_packed_operands(gemm: Gemm, majors: list[bool]) -> Gemm:
     return gemm._replace(a=operands[0], b=operands[1])
 
 
-def run(gemm: Gemm) -> None:
+def _planned(gemm: Gemm) -> tuple[Gemm, list[bool], Sm80Plan]:
     m, n, _ = gemm.sizes
     if n < m and n <= few_rows.MAX_ROWS:
         gemm = gemm.transposed
-    majors = [is_k_major(gemm.a), is_k_major(gemm.b)]
-    gemm, problem = _with_packed_operands(gemm, majors), gemm.problem(*majors)
+    problem = gemm.problem(*(majors := [is_k_major(gemm.a), is_k_major(gemm.b)]))
     plan = few_rows.choose(problem, gemm.device) or sm80_heuristics.choose(problem, gemm.device)
-    if gemm.device.has_clusters and plan.slices in few_rows.CLUSTER_SLICES:
-        _launch(plan, majors, plan.slices, gemm, 0)
-    else:
-        gemm.run_in_slices(partial(_launch, plan, majors, 1), plan.slices)
+    return gemm, majors, plan
+
+
+def time_of(gemm: Gemm) -> float:
+    """An estimate in microseconds, without any copies."""
+    gemm, majors, plan = _planned(gemm)
+    return sm80_heuristics.time_of(gemm.problem(*majors), gemm.device, plan)
+
+
+def start(gemm: Gemm) -> list[PendingLaunch]:
+    """Runs it, but where it takes only one launch, leaves that to the caller."""
+    gemm, majors, plan = _planned(gemm)
+    gemm, device = _with_packed_operands(gemm, majors), gemm.device
+    if plan.slices == 1 or (device.has_clusters and plan.slices in few_rows.CLUSTER_SLICES):
+        return [_pending(plan, majors, plan.slices, gemm)]
+    gemm.run_in_slices(lambda *d: launch(device, _pending(plan, majors, 1, *d)), plan.slices)
+    return []

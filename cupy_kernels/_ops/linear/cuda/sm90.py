@@ -19,6 +19,7 @@ from cupy_kernels._blocks.gemm.sm90 import (
 )
 from cupy_kernels._blocks.gemm.sm90_heuristics import Sm90Plan
 from cupy_kernels._blocks.layout import LayoutShape, LayoutStrides
+from cupy_kernels._ops.linear.cuda import sm80
 from cupy_kernels._ops.linear.cuda.gemm import Gemm, as_stored, distinct, is_k_major, packed
 from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._runtime.fusion import launch
@@ -35,27 +36,12 @@ class Thresholds(NamedTuple):
 
 TENSOR_OP_THRESHOLDS = Thresholds(65, 96, 2**20)
 TF32X3_THRESHOLDS = Thresholds(24, 96, 2**21)
-# With less of K, TMA would fill most of a k-tile with zeros.
+# With less of K, TMA would fill most of each K-major row with zeros, which is slow.
 MIN_K_BYTES = 80
 # Microseconds for each byte that a packing copy reads or writes, on an H100.
 COPY_TIME = 4e-7
 # An M-major D is written in shorter runs.
 M_MAJOR_COST = 1.03
-
-
-def is_faster(gemm: Gemm) -> bool:
-    (m, n, k), device = gemm.sizes, gemm.device
-    least = TF32X3_THRESHOLDS if gemm.is_3xtf32 else TENSOR_OP_THRESHOLDS
-    tiles = gemm.d.batch * ceil_div(m, 32) * ceil_div(n, 32)
-    return (
-        gemm.dtype.itemsize <= 4
-        and min(m, n) >= least.shorter
-        and max(m, n) >= least.longer
-        and k * gemm.dtype.itemsize >= MIN_K_BYTES
-        and gemm.d.batch * m * n * k >= least.macs_per_sm * device.sm_count
-        and max(gemm.d.batch * (max(m, n) + 512), k, tiles) <= MOST_SHORT_INDEX
-        and device.has_wgmma
-    )
 
 
 def has_tensor_map(stored: Matrices) -> bool:
@@ -127,9 +113,34 @@ def _launch(plan: Sm90Plan, majors: tuple[bool, bool], gemm: Gemm, d_slice_strid
     sm90.launch(config, a, b, output, params, gemm.epilogue)
 
 
+def _best(gemm: Gemm) -> _Choice:
+    return min(map(_Choice.of, (gemm, gemm.transposed)), key=lambda choice: choice.time)
+
+
+def _can_implement(gemm: Gemm) -> bool:
+    (m, n, k), batch = gemm.sizes, gemm.d.batch
+    indices = batch * (max(m, n) + 512), k, batch * ceil_div(m, 32) * ceil_div(n, 32)
+    return gemm.dtype.itemsize <= 4 and max(indices) <= MOST_SHORT_INDEX and gemm.device.has_wgmma
+
+
+def is_faster(gemm: Gemm) -> bool:
+    m, n, k = gemm.sizes
+    least = TF32X3_THRESHOLDS if gemm.is_3xtf32 else TENSOR_OP_THRESHOLDS
+    macs = gemm.d.batch * m * n * round_up(k, sm90.tile_k(gemm.dtype))
+    has_short_rows = k * gemm.dtype.itemsize < MIN_K_BYTES and any(map(is_k_major, gemm[:2]))
+    return (
+        min(m, n) >= least.shorter
+        and max(m, n) >= least.longer
+        and macs >= least.macs_per_sm * gemm.device.sm_count
+        and not has_short_rows
+        and _can_implement(gemm)
+        # Splitting B pays only if enough rows of A use it.
+        and not (gemm.is_3xtf32 and _best(gemm).time > sm80.time_of(gemm))
+    )
+
+
 def run(gemm: Gemm) -> None:
-    choices = map(_Choice.of, (gemm, gemm.transposed))
-    gemm, majors, copies, plan, _ = min(choices, key=lambda choice: choice.time)
+    gemm, majors, copies, plan, _ = _best(gemm)
     operands, launches = list(gemm[:2]), []
     for i, is_split in enumerate((False, gemm.is_3xtf32)):
         if copies[i]:

@@ -17,6 +17,7 @@ from cupy_kernels._ops.norm.cuda import kernels
 from cupy_kernels._ops.norm.cuda.kernels import AffineKind, ChannelShape, NormKernels, SumsShape
 from cupy_kernels._ops.norm.problem import Affine, Norm
 from cupy_kernels._runtime.device import device_of
+from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._runtime.fusion import PendingLaunch, launch
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._types import Array, compute_dtype
@@ -79,7 +80,9 @@ def normalize(problem: Norm, x: Array, affine: Affine, y: Array | None, saves: b
             work.forward(kernels.FORWARD, images.by_group, x, None, statistics)
             work.forward(kernels.FORWARD_APPLY, images.by_channel, x, result, statistics)
         else:
-            work = work._replace(kind=AffineKind.PER_RUN) if images.group_channels > 1 else work
+            if images.group_channels > 1:
+                has_packs = images.pixels * x.itemsize % PACK_BYTES == 0
+                work = work._replace(kind=AffineKind.PER_PACK if has_packs else AffineKind.PER_RUN)
             work.forward(kernels.FORWARD, images.by_group, x, result, statistics)
     return statistics
 

@@ -28,6 +28,7 @@ class AffineKind(IntEnum):
     PER_POSITION = 0
     PER_SLICE = 1
     PER_RUN = 2
+    PER_PACK = 3
 
 
 class ChannelShape(NamedTuple):

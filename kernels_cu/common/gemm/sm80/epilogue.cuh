@@ -84,8 +84,8 @@ template <class Config, class Index, bool kMMajor, int kWidth> class Sm80Epilogu
             column.store(offset(!kMMajor, row), total<kSlices>(row, col).values, residual);
           });
     }
-    // A block's shared memory must outlive the others' reads.
-    if constexpr (kSlices > 1) cluster_sync();
+    // A block's shared memory must outlive the others' reads. Their stores need not have landed.
+    if constexpr (kSlices > 1) cluster_arrive(), cluster_wait();
   }
 
  private:

@@ -116,9 +116,8 @@ template <class Config, class Op, class Index, bool kMMajor, int kWidth> class S
     }
   }
 
-  // Whether this thread's pack of subtile s lies inside D, and its offset there.
-  CK_DEVICE bool locate(int pack, const Tile& tile, int s, Index& offset) const {
-    const int row = row_of(pack), col = col_of_packs();
+  // Whether a staged element of subtile s lies inside D, and its offset there.
+  CK_DEVICE bool locate(int row, int col, const Tile& tile, int s, Index& offset) const {
     const int m = s / kSubtilesN * 64 + (kMMajor ? col : row);
     const int n = s % kSubtilesN * kSubtileN + (kMMajor ? row : col);
     offset = m_offsets_[m] + n * tile.n_stride;
@@ -128,7 +127,8 @@ template <class Config, class Op, class Index, bool kMMajor, int kWidth> class S
   CK_DEVICE void load_subtile(Packs& packs, const Out* source, const Tile& tile, int s) const {
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
-      if (Index offset; locate(i, tile, s, offset)) packs[i].load(source + offset);
+      Index offset;
+      if (locate(row_of(i), col_of_packs(), tile, s, offset)) packs[i].load(source + offset);
     }
   }
 
@@ -173,9 +173,14 @@ template <class Config, class Op, class Index, bool kMMajor, int kWidth> class S
     warpgroup_sync();
 #pragma unroll 8
     for (int i = 0; i < kPacks; ++i) {
-      const auto pack =
-          load_vector<Words<kWidth * sizeof(Out)>>(&staged_[row_of(i)][col_of_packs()]);
-      if (Index offset; locate(i, tile, s, offset)) store_vector(dest + offset, pack);
+      const int row = row_of(i);
+      int col = col_of_packs();
+      if constexpr (kWidth == 1 && sizeof(Out) == 2 && !kMMajor) {
+        // Rotating an unaligned row keeps two warps from sharing a sector.
+        col = (col - uint64(dest + m_offsets_[s / kSubtilesN * 64 + row]) / 2 % 16) % kCols;
+      }
+      const auto pack = load_vector<Words<kWidth * sizeof(Out)>>(&staged_[row][col]);
+      if (Index offset; locate(row, col, tile, s, offset)) store_vector(dest + offset, pack);
     }
     warpgroup_sync();
   }

@@ -1,4 +1,4 @@
-// Inline PTX for sm_90a: warpgroups, mbarriers and TMA.
+// Inline PTX for sm_90a: warpgroups and TMA.
 // tests/emulator/hopper.h holds a host twin of each function.
 #pragma once
 #include "common/types.cuh"
@@ -51,29 +51,6 @@ template <bool kTranspose> CK_DEVICE void stmatrix(void* row, const unsigned (&w
   } else {
     CK_STMATRIX("");
   }
-}
-
-// MBarrier in pipeline.cuh wraps these four.
-CK_DEVICE void mbarrier_init(void* mbarrier, int arrivals) {
-  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1; fence.proxy.async.shared::cta;"
-               :: "r"(shared_address(mbarrier)), "r"(arrivals) : "memory");
-}
-
-CK_DEVICE void mbarrier_arrive(void* mbarrier) {
-  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];"
-               :: "r"(shared_address(mbarrier)) : "memory");
-}
-
-CK_DEVICE void mbarrier_arrive_and_expect_tx(void* mbarrier, int bytes) {
-  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
-               :: "r"(shared_address(mbarrier)), "r"(bytes) : "memory");
-}
-
-CK_DEVICE void mbarrier_wait(void* mbarrier, unsigned phase) {
-  asm volatile("{ .reg .pred ended;\n"
-               "again: mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1;\n"
-               "@!ended bra again; }"
-               :: "r"(shared_address(mbarrier)), "r"(phase) : "memory");
 }
 
 CK_DEVICE void prefetch_tensor_map(const TensorMap& map) {

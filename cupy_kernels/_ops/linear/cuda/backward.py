@@ -1,18 +1,24 @@
-"""What a dense layer's backward pass does to dy before its two products."""
+"""The backward pass of a product, with those of a bias and an activation."""
+
+from contextlib import ExitStack
 
 from cupy_kernels._blocks import dense
-from cupy_kernels._blocks.gemm import packing
+from cupy_kernels._blocks.gemm import packing, split_k
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._blocks.gemm.matrices import Matrices
 from cupy_kernels._blocks.reduce import ReduceKernel, ReduceTraits, arrange, sum_over
+from cupy_kernels._ops.linear.cuda import products
+from cupy_kernels._ops.linear.problem import gradient_products
 from cupy_kernels._runtime import memory, recording
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.extent import PACK_BYTES
-from cupy_kernels._runtime.fusion import launch
+from cupy_kernels._runtime.fusion import PendingLaunch, launch
 from cupy_kernels._runtime.tensor_maps import ROW_BYTES
 from cupy_kernels._types import Array
 
 # A dy of this many rows and columns goes to the sm90 GEMM.
 MIN_SHARED_EXTENT = 256
+MAX_SLICED_ROWS = 1024
 
 
 def activation_gradient(
@@ -28,15 +34,20 @@ def activation_gradient(
         kernel.run(shape, [dense.read(dy), dense.read(slopes)], [result], mask, sums)
 
 
-def bias_gradient(dz: Array, dbias: Array) -> None:
+def _start_bias_gradient(dz: Array, dbias: Array) -> list[PendingLaunch]:
+    """To the split-K reduction, a few rows are slices. It can share the products' launch."""
+    rows, out = Matrices.of_rows(dz, len(dbias)), Matrices.of_rows(dbias, len(dbias))
     if dz.size == 0:
         memory.fill(dbias, 0)
-        return
-    with dense.written(dbias) as sums:
-        sum_over(dz, range(dz.ndim - 1), dense.order_of(dz), sums)
+    elif rows.rows <= MAX_SLICED_ROWS and dz.flags.c_contiguous and rows.has_packs(rows.pack):
+        workspace = out._replace(array=dz.reshape(rows.shape[2:]))
+        return [split_k.reduction(workspace, out, Epilogue())]
+    else:
+        sum_over(dz, range(dz.ndim - 1), dense.order_of(dz), dbias)
+    return []
 
 
-def for_both_gradients(dy: Array) -> Array:
+def _for_both_products(dy: Array) -> Array:
     """With aligned rows, where each product would otherwise make such a copy for TMA."""
     device, cols = device_of(dy), dy.shape[-1]
     is_ragged = dy.dtype.kind != "c" and dy.itemsize <= 4 and cols * dy.itemsize % PACK_BYTES
@@ -46,3 +57,17 @@ def for_both_gradients(dy: Array) -> Array:
     copy, pending = packing.packed(Matrices.of_rows(dy, cols), dy.dtype, ROW_BYTES)
     launch(device, pending)
     return copy.array.reshape(*dy.shape[:-1], copy.cols)[..., :cols]
+
+
+def gradients(
+    tf32: bool, dy: Array, a: Array, b: Array, da: Array, db: Array, dbias: Array = None
+) -> None:
+    with ExitStack() as stack:
+        works = []
+        if dbias is not None and dbias.size:
+            works += _start_bias_gradient(dy, stack.enter_context(dense.written(dbias)))
+        if da is not None and db is not None:
+            dy = _for_both_products(dy)
+        for problem, left, right, out in gradient_products(tf32, dy, a, b, da, db):
+            works += products.start(stack, problem, left, right, Epilogue(), out)
+        products.launch_together(device_of(dy), works)
