@@ -218,17 +218,16 @@ CK_ACTIVATION(Mish) {
   }
 };
 
-// Past 40 the tail is 0, even in double.
 CK_ACTIVATION(Gelu) {
   CK_DEVICE Real value(Real x) const {
-    const Real size = fmin(fabs(x), Real(40));
-    return fma(-size, M::normal_tail(size), max_or_nan(x, Real(0)));
+    const Real size = fmin(fabs(x), Real(M::kTailEnd));
+    return fma(-size, M::normal_tail(size), at_least(x, 0));
   }
   // The two terms cancel near -0.75, which the half types' formula is too coarse for.
   CK_DEVICE Real slope(Real x) const { return slope_with<Math<Real>>(x); }
   // With M, this shares most of its work with `value`.
   template <class Precision> CK_DEVICE Real slope_with(Real x) const {
-    const Real size = fmin(fabs(x), Real(40)), tail = Precision::normal_tail(size);
+    const Real size = fmin(fabs(x), Real(M::kTailEnd)), tail = Precision::normal_tail(size);
     const Real below = fma(size * Real(-0.3989422804014327), M::bell(size), tail);
     return step(x, x < 0, below, 1 - below);
   }

@@ -129,13 +129,15 @@ template <class T> struct Math {
     }
   }
 
-  // The standard normal survival function, 1 - Phi(x). Requires x >= 0.
+  // The standard normal survival function, 1 - Phi(x). Requires 0 <= x <= kTailEnd, where it is 0.
+  static constexpr Real kTailEnd = kDouble ? 40 : 15;
   static CK_DEVICE Real normal_tail(Real x) {
     if constexpr (kDouble) {
       return 0.5 * erfc(x * 0.7071067811865476);
     } else if constexpr (kHalf) {
-      const Real t = reciprocal(polynomial(x, 1, 0.375));
-      return bell(x) * t * polynomial(t, 0.14906102, 0.15773396, 0.0835641, 0.2002816, -0.09064279);
+      // Fitting the logarithm saves a reciprocal. Past 5.6, where float16 ends, it is good to 5e-4.
+      return fast_exp2(polynomial(x, -1, -1.1505654, -0.46016303, -0.05255834, 0.007995326,
+                                  -0.0008455547, 5.739089e-5, -2.2196432e-6, 3.6913505e-8));
     } else {
       const Real t = reciprocal(polynomial(x, 1, 0.375));
       return bell(x) * t *

@@ -67,10 +67,12 @@ template <class Param, int kKind> struct Affine {
         if (kKind == kPerPosition) return int64(position);
         return constants_of(i).channel + divide(position, shape.pixels).quotient;
       };
-      if constexpr (kKind == kPerPack || Map::kPositionStep == 0) {
-        gather(pack, [first = index_of(0)](int) { return first; });
-      } else {
-        gather(pack, index_of);
+      constexpr bool kIsUniform = kKind == kPerPack || Map::kPositionStep == 0;
+#pragma unroll
+      for (int i = 0; i < Map::kWidth; ++i) {
+        const bool repeats = kIsUniform && i > 0;
+        pack[i].in[kCount - 2] = repeats ? pack[0].in[kCount - 2] : at(weight, index_of(i), 1);
+        pack[i].in[kCount - 1] = repeats ? pack[0].in[kCount - 1] : at(bias, index_of(i), 0);
       }
     }
   }
@@ -78,15 +80,6 @@ template <class Param, int kKind> struct Affine {
  private:
   static CK_DEVICE Real at(const Param* values, int64 index, Real otherwise) {
     return values ? widen(load_read_only(values + index)) : otherwise;
-  }
-
-  template <int kCount, int kWidth, class IndexOf>
-  CK_DEVICE void gather(Element<Real, kCount> (&pack)[kWidth], IndexOf index_of) const {
-#pragma unroll
-    for (int i = 0; i < kWidth; ++i) {
-      pack[i].in[kCount - 2] = at(weight, index_of(i), 1);
-      pack[i].in[kCount - 1] = at(bias, index_of(i), 0);
-    }
   }
 
   // Beside eight half elements, float32 parameters take two vectors.

@@ -74,6 +74,7 @@ def sliced(monkeypatch):
     """As many slices as K allows, even on the emulator's few SMs."""
     monkeypatch.setattr(few_rows, "choose", few_rows.choose.__wrapped__)
     monkeypatch.setattr(few_rows, "BLOCKS_PER_SM", 64)
+    monkeypatch.setattr(few_rows, "MAX_SMALL_MACS", 0)
 
 
 @pytest.mark.parametrize(

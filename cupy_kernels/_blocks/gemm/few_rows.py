@@ -1,4 +1,4 @@
-"""Plans of the sm80 GEMM for up to 64 rows, which are bound by memory or by latency.
+"""Plans of the sm80 GEMM for up to 64 rows or little work, which are bound by memory or latency.
 
 The tile just covers the rows, and split-K keeps enough loads of B in flight.
 """
@@ -14,10 +14,11 @@ from cupy_kernels._blocks.gemm.split_k import MAX_SLICE_K
 from cupy_kernels._runtime.device import Device
 
 MAX_ROWS = 64
-# From the smallest on. The first two are for batches of small matrices.
+# For batches of matrices that fit the stages of one tile.
+WHOLE_MATRIX_TILES = [Sm80Tile(32, 32, 16, 16, 2, 64, 8), Sm80Tile(32, 32, 16, 16, 2, 128, 8)]
+# Up to so many multiply-adds for each SM, more warps and fewer slices beat more reuse.
+SMALL_TILE, MAX_SMALL_MACS = Sm80Tile(32, 32, 16, 16, 4, 128, 6), 2**21
 TILES = [
-    Sm80Tile(32, 32, 16, 16, 2, 64, 8),
-    Sm80Tile(32, 32, 16, 16, 2, 128, 8),
     Sm80Tile(16, 64, 16, 16, 4, 128, 4),
     Sm80Tile(32, 64, 32, 16, 4, 128, 4),
     Sm80Tile(64, 64, 32, 32, 4, 128, 3),
@@ -29,9 +30,14 @@ BLOCKS_PER_SM = 2
 MIN_K_TILES, MAX_CLUSTER_K_TILES = 2, 16
 
 
-def _covers(config: Sm80Config, m: int, n: int, k: int) -> bool:
-    is_small = config.n < MAX_ROWS
-    return m <= config.m and (not is_small or (n <= config.n and k <= config.k * config.stages))
+def _tiles(problem: GemmProblem, device: Device) -> list[Sm80Tile]:
+    """In order of preference."""
+    ((m, k),), n, sm_count = problem.subproblems, problem.n, device.sm_count
+    k_bytes, results = k * problem.dtype.itemsize, problem.batch * m * n
+    whole = [t for t in WHOLE_MATRIX_TILES if max(m, n) <= t.m and k_bytes <= t.k_bytes * t.stages]
+    is_small = results <= BLOCKS_PER_SM * sm_count * SMALL_TILE.m * SMALL_TILE.n
+    is_small = is_small and m > TILES[0].m and results * k <= MAX_SMALL_MACS * sm_count
+    return whole + [SMALL_TILE] * is_small + [tile for tile in TILES if m <= tile.m]
 
 
 def _slices(problem: GemmProblem, config: Sm80Config, device: Device) -> int:
@@ -47,9 +53,8 @@ def _slices(problem: GemmProblem, config: Sm80Config, device: Device) -> int:
 
 @lru_cache(maxsize=1024)
 def choose(problem: GemmProblem, device: Device) -> Sm80Plan | None:
-    """None if there are more rows, or no tensor cores."""
-    ((m, k),) = problem.subproblems
-    for tile, config in configs_of(problem, device, TILES):
-        if config.math is not MathMode.SIMT and _covers(config, m, problem.n, k):
+    """None for any other problem, and without tensor cores."""
+    for tile, config in configs_of(problem, device, _tiles(problem, device)):
+        if config.math is not MathMode.SIMT:
             return Sm80Plan(tile, config, _slices(problem, config, device))
     return None

@@ -19,11 +19,10 @@ from cupy_kernels._blocks.reduce.config import (
 )
 from cupy_kernels._blocks.reduce.problem import SUM_ONLY, ReduceProblem, ReduceShape
 from cupy_kernels._runtime.device import Device
+from cupy_kernels._types import compute_dtype
 
 WIDE_THREADS = 256
 BAND_THREADS = (256, 320, 416)
-# What a thread loads before it computes. Any more would cost registers, and so occupancy.
-FRAGMENT_BYTES = 64
 # Masks take registers too.
 RAGGED_ELEMENTS = 16
 # Packs in a fragment. Each count is a kernel to compile, so there are few.
@@ -39,10 +38,9 @@ MAX_TILES_PER_SPLIT = 64
 MIN_COLUMN_LENGTH = 16
 LINE_BYTES = 128
 SECTOR_BYTES = 32
-# For the persistent modes. The sums of a thread's elements take its 128 registers, by item size.
-PERSISTENT_ELEMENTS = {2: 24, 4: 16, 8: 8}
-PERSISTENT_THREADS = 256, 512
-PERSISTENT_SM_THREADS = 512
+# For the persistent modes. A thread has 128 registers, and each of its sums takes so many bytes.
+PERSISTENT_THREADS = 512
+POSITION_BYTES = 64
 MAX_PERSISTENT_ITEMS = 8
 # For one block. A longer chain of additions would lose accuracy.
 MAX_PERSISTENT_GROUPS = 512
@@ -50,7 +48,7 @@ MAX_PERSISTENT_GROUPS = 512
 # The second read of a smaller array mostly hits the cache in any case.
 MIN_L2_MULTIPLE = 1.5
 # Columns take longer to combine, and so need more groups of lookahead.
-MAX_ROW_GROUP, MAX_COLUMN_GROUP = 1 / 4, 1 / 12
+MAX_ROW_GROUP, MAX_COLUMN_GROUP = 1 / 3, 1 / 12
 # The reduce pass leads by this much, or by a group and a margin. Less stalls, and more misses.
 LOOKAHEAD, LOOKAHEAD_MARGIN = 2 / 9, 1 / 16
 # With less, the data of the resident blocks alone would fill the cache.
@@ -60,7 +58,7 @@ MIN_L2_BYTES_PER_SM = 2**18
 def _max_items(problem: ReduceProblem, width: int) -> int:
     # An element that is loaded on its own takes a whole register.
     item_bytes = max(problem.pack_bytes(width), 4 * problem.traits.inputs)
-    return min(max(FRAGMENT_BYTES // item_bytes, 1), ITEM_COUNTS[-1])
+    return min(max(problem.traits.fragment_bytes // item_bytes, 1), ITEM_COUNTS[-1])
 
 
 def _items(packs: int, threads: int) -> int:
@@ -250,21 +248,21 @@ def _bands(problem: ReduceProblem, device: Device) -> list[ReduceConfig]:
 def _persistent_rows(problem: ReduceProblem) -> Iterator[Partition]:
     width = gcd(problem.shape.run, problem.max_width)
     packs = problem.shape.run // width
-    most = min(PERSISTENT_ELEMENTS[problem.dtype.itemsize] // width, MAX_PERSISTENT_ITEMS)
+    positions = POSITION_BYTES // compute_dtype(problem.dtype).itemsize
+    most = min(positions // width, MAX_PERSISTENT_ITEMS)
     lanes = _min_lanes(packs, width * problem.dtype.itemsize)
-    for limit in PERSISTENT_THREADS:
-        threads = min(max(ceil_power_of_two(ceil_div(packs, most)), lanes), limit)
-        splits = ceil_power_of_two(ceil_div(packs, most * threads))
-        yield by_rows(problem, width, _items(packs, threads * splits), threads)
+    threads = min(max(ceil_power_of_two(ceil_div(packs, most)), lanes), PERSISTENT_THREADS)
+    splits = ceil_power_of_two(ceil_div(packs, most * threads))
+    yield by_rows(problem, width, _items(packs, threads * splits), threads)
 
 
 def _persistent_columns(problem: ReduceProblem) -> Iterator[Partition]:
     _, rows, middle, _ = problem.shape
     width = gcd(middle, problem.max_width, 4)
-    most = min(2 * _max_items(problem, width), MAX_PERSISTENT_ITEMS)
+    most = min(2 * POSITION_BYTES // problem.pack_bytes(width), MAX_PERSISTENT_ITEMS)
     for line_bytes in LINE_BYTES, LINE_BYTES // 2:
         lanes = line_bytes // (width * problem.dtype.itemsize)
-        thread_rows = min(ceil_power_of_two(ceil_div(rows, most)), 2 * WIDE_THREADS // lanes)
+        thread_rows = min(ceil_power_of_two(ceil_div(rows, most)), PERSISTENT_THREADS // lanes)
         splits = ceil_power_of_two(ceil_div(rows, most * thread_rows))
         items = _items(rows, thread_rows * splits)
         yield by_columns(problem, width, items, max(lanes, THREADS // thread_rows), thread_rows)
@@ -279,8 +277,10 @@ def _persistent(problem: ReduceProblem, device: Device) -> list[ReduceConfig]:
         config = partition.config(mode, splits)
         most_splits = MAX_PERSISTENT_SPLITS if device.has_clusters else 1
         if splits <= most_splits and config.shared_bytes <= device.shared_bytes:
-            most = PERSISTENT_SM_THREADS // config.threads
+            most = PERSISTENT_THREADS // config.threads
             blocks = device.occupancy(config.threads, config.shared_bytes, most) * device.sm_count
+            # A cluster must lie within a GPC, so clusters of more than a TPC leave some SMs unused.
+            blocks = max(blocks * 7 // 8, splits) if splits > 2 else blocks
             waves = ceil_div(partition.groups * splits, blocks * MAX_PERSISTENT_GROUPS)
             return [config._replace(workers=min(waves * (blocks // splits), partition.groups))]
     return []

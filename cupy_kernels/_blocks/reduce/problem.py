@@ -32,6 +32,8 @@ class ReduceTraits(NamedTuple):
     state_reals: int
     coefficient_reals: int
     position_reals: int = 0
+    # What a thread loads before it computes. More costs registers, and so occupancy.
+    fragment_bytes: int = 64
 
 
 SUM_ONLY = ReduceTraits(inputs=1, state_reals=1, coefficient_reals=0)

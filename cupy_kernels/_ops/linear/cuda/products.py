@@ -15,7 +15,7 @@ from cupy_kernels._runtime.fusion import PendingLaunch, launch
 from cupy_kernels._types import Array
 
 # For each SM. Up to so many blocks, independent kernels share one launch.
-MAX_FUSED_BLOCKS = 16
+MAX_FUSED_BLOCKS = 64
 
 
 def start(

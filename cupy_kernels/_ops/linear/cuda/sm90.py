@@ -34,7 +34,7 @@ class Thresholds(NamedTuple):
     macs_per_sm: int
 
 
-TENSOR_OP_THRESHOLDS = Thresholds(65, 96, 2**20)
+TENSOR_OP_THRESHOLDS = Thresholds(65, 96, 2**21)
 TF32X3_THRESHOLDS = Thresholds(24, 96, 2**21)
 # With less of K, TMA would fill most of each K-major row with zeros, which is slow.
 MIN_K_BYTES = 80

@@ -20,7 +20,7 @@ from cupy_kernels._types import FLOAT32, Array, DType, compute_dtype
 FORWARD = ReduceTraits(inputs=1, state_reals=3, coefficient_reals=2)
 FORWARD_APPLY = ReduceTraits(inputs=1, state_reals=0, coefficient_reals=0)
 BACKWARD = ReduceTraits(inputs=2, state_reals=2, coefficient_reals=2)
-BACKWARD_SUMS = BACKWARD._replace(coefficient_reals=0)
+BACKWARD_SUMS = BACKWARD._replace(coefficient_reals=0, fragment_bytes=128)
 BACKWARD_APPLY = BACKWARD_SUMS._replace(state_reals=0)
 
 
