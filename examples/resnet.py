@@ -36,7 +36,6 @@ def resnet18(layers: Mapping[str, tuple[Array, Array]], x: Array) -> Array:
         shortcut = layers.get(f"{block}.downsample.0")
         stride = 2 if shortcut else 1
         y = ck.conv(x, *layers[f"{block}.conv1"], stride=stride, padding=1, activation="relu")
-        y = ck.conv(y, *layers[f"{block}.conv2"], padding=1)
-        ck.add_tensor(y, ck.conv(x, *shortcut, stride=stride) if shortcut else x)
-        x = ck.relu(y, out=y)
+        x = ck.conv(x, *shortcut, stride=stride) if shortcut else x
+        x = ck.conv(y, *layers[f"{block}.conv2"], padding=1, activation="relu", residual=x)
     return ck.conv(ck.adaptive_avg_pool(x, 1), *layers["fc"]).reshape(len(x), -1)
