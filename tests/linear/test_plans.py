@@ -9,7 +9,7 @@ import pytest
 import cupy_kernels as ck
 from cupy_kernels._blocks import divisor
 from cupy_kernels._blocks.gemm import few_rows, problem, sm90_heuristics
-from cupy_kernels._ops.linear.cuda import backward, sm90
+from cupy_kernels._ops.linear.cuda import sm90
 from cupy_kernels._runtime.device import device_of
 from tests.hardening.phantom import ndarray, planning
 from tests.linear.oracle import check_linear, check_matmul, layer, matrices
@@ -52,6 +52,9 @@ def test_an_odd_vocabulary_needs_no_copy_forwards_and_one_backwards(launches):
     x, w = (16384, 768), (50257, 768)
     assert planned(launches, ck.linear, x, w) == "gemm_sm90"
     assert planned(launches, ck.linear_backward, (16384, 50257), x, w).count("pack_operand") == 1
+    launches.clear()
+    on_ampere = planned(launches, ck.linear_backward, (16384, 50257), x, w, arch=80)
+    assert on_ampere.count("pack_operand") == 1
 
 
 def test_the_epilogue_and_the_gradient_of_the_bias_are_fused(launches):
@@ -112,6 +115,13 @@ def test_several_tiles_in_raster_order(device, monkeypatch, layouts):
     )
 
 
+@pytest.mark.parametrize(
+    ("a", "b"), [((2, 9, 8), (2, 8, 131)), ((9, 8), (2, 8, 131)), ((8,), (8, 131))]
+)
+def test_a_ragged_dy_is_padded_once_for_both_gradients(device, a, b):
+    check_matmul(device, *matrices(np.random.default_rng(0), a, b, F16))
+
+
 def test_64_bit_indices(device, launches, monkeypatch):
     monkeypatch.setattr(divisor, "MOST_SHORT_INDEX", 0)
     check_matmul(device, *matrices(np.random.default_rng(0), (2, 9, 16), (2, 16, 24), F16))
@@ -127,7 +137,6 @@ def hopper(device, monkeypatch):
     monkeypatch.setattr(sm90_heuristics, "choose", sm90_heuristics.choose.__wrapped__)
     monkeypatch.setattr(sm90_heuristics, "TILES", [sm90_heuristics.Sm90Tile(128, 64, 2)])
     monkeypatch.setattr(problem, "RASTER_TILES", 2)
-    monkeypatch.setattr(backward, "MIN_SHARED_EXTENT", 8)
     return device
 
 

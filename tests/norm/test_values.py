@@ -78,6 +78,17 @@ def test_axes_that_alternate(backend):
     run(backend, ck.layer_norm, SHAPE, F32, axis=(3, 0, 1))
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((), None), ((3,), ()), ((2, 3), None)])
+def test_all_axes_or_none(backend, shape, axis):
+    x = np.arange(1, 1 + prod(shape), dtype=F32).reshape(shape)
+    weight = np.full(shape if axis is None else (), 2, F32)
+    y, pullback = ck.vjp(ck.rms_norm, *backend.put_all(x, weight), axis=axis, eps=0)
+    x_hat = x / np.sqrt(np.mean(x**2, axis))
+    np.testing.assert_allclose(backend.get(y), 2 * x_hat, 1e-6)
+    dweight = backend.call(pullback, np.ones_like(x))[1]
+    np.testing.assert_allclose(dweight, x_hat if axis is None else x_hat.sum(), 1e-6)
+
+
 def test_a_random_activation(backend):
     run(backend, ck.group_norm, SHAPE, F32, LAST, groups=3, activation=RRELU)
 

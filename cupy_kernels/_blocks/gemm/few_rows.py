@@ -18,6 +18,8 @@ MAX_ROWS = 64
 WHOLE_MATRIX_TILES = [Sm80Tile(32, 32, 16, 16, 2, 64, 8), Sm80Tile(32, 32, 16, 16, 2, 128, 8)]
 # Up to so many multiply-adds for each SM, more warps and fewer slices beat more reuse.
 SMALL_TILE, MAX_SMALL_MACS = Sm80Tile(32, 32, 16, 16, 4, 128, 6), 2**21
+# For as little work in a half type, with one k-tile, as in the weight gradient of few rows.
+SHALLOW_TILE = Sm80Tile(64, 64, 32, 32, 2, 128, 4)
 TILES = [
     Sm80Tile(16, 64, 16, 16, 4, 128, 4),
     Sm80Tile(32, 64, 32, 16, 4, 128, 4),
@@ -35,9 +37,12 @@ def _tiles(problem: GemmProblem, device: Device) -> list[Sm80Tile]:
     ((m, k),), n, sm_count = problem.subproblems, problem.n, device.sm_count
     k_bytes, results = k * problem.dtype.itemsize, problem.batch * m * n
     whole = [t for t in WHOLE_MATRIX_TILES if max(m, n) <= t.m and k_bytes <= t.k_bytes * t.stages]
+    covering = [tile for tile in TILES if m <= tile.m]
+    if m <= TILES[0].m or results * k > MAX_SMALL_MACS * sm_count:
+        return whole + covering
     is_small = results <= BLOCKS_PER_SM * sm_count * SMALL_TILE.m * SMALL_TILE.n
-    is_small = is_small and m > TILES[0].m and results * k <= MAX_SMALL_MACS * sm_count
-    return whole + [SMALL_TILE] * is_small + [tile for tile in TILES if m <= tile.m]
+    is_shallow = problem.dtype.itemsize == 2 and k_bytes <= SHALLOW_TILE.k_bytes
+    return whole + [SMALL_TILE] * is_small + covering + [SHALLOW_TILE] * is_shallow
 
 
 def _slices(problem: GemmProblem, config: Sm80Config, device: Device) -> int:

@@ -60,6 +60,11 @@ class Matrices(NamedTuple):
         return Matrices(self.array, *((a, b, col, row) for a, b, row, col in self[1:]))
 
     @property
+    def rounded_up(self) -> "Matrices":
+        """With its rows extended to whole packs."""
+        return self._replace(shape=(*self.shape[:3], round_up(self.cols, self.pack)))
+
+    @property
     def batch_strides(self) -> BatchStrides:
         return BatchStrides(Divisor.of(self.shape[1]), *self.strides[:2])
 

@@ -10,12 +10,13 @@ class Product(NamedTuple):
     """out = a @ b, for arrays of one rank whose batch axes broadcast.
 
     Where `out` has a length of 1 and the operands do not, their products are summed. So a gradient
-    is a product too.
+    is a product too. `padded` is an operand whose rows are followed by zeros, up to whole packs.
     """
 
     tf32: bool
     conjugates_a: bool = False
     conjugates_b: bool = False
+    padded: Array | None = None
 
 
 def gradient_products(

@@ -16,8 +16,9 @@ from cupy_kernels._runtime.fusion import PendingLaunch, launch
 from cupy_kernels._runtime.tensor_maps import ROW_BYTES
 from cupy_kernels._types import Array
 
-# A dy of this many rows and columns goes to the sm90 GEMM.
-MIN_SHARED_EXTENT = 256
+# Shorter rows would grow too much, when padded to the width of a TMA box.
+MIN_PADDED_COLUMNS = 128
+# For the sum of a bias in one launch.
 MAX_SLICED_ROWS = 1024
 
 
@@ -47,15 +48,14 @@ def _start_bias_gradient(dz: Array, dbias: Array) -> list[PendingLaunch]:
     return []
 
 
-def _for_both_products(dy: Array) -> Array:
-    """With aligned rows, where each product would otherwise make such a copy for TMA."""
-    device, cols = device_of(dy), dy.shape[-1]
-    is_ragged = dy.dtype.kind != "c" and dy.itemsize <= 4 and cols * dy.itemsize % PACK_BYTES
-    is_large = cols >= MIN_SHARED_EXTENT and dy.size >= MIN_SHARED_EXTENT * cols
-    if not (is_ragged and is_large and dy.flags.c_contiguous and device.has_wgmma):
-        return dy
+def _padded(dy: Array) -> Array | None:
+    """A copy with aligned rows, where each of the two products would otherwise make one."""
+    cols = dy.shape[-1]
+    is_ragged = dy.dtype.kind != "c" and cols * dy.itemsize % PACK_BYTES
+    if not (is_ragged and dy.size and cols >= MIN_PADDED_COLUMNS and dy.flags.c_contiguous):
+        return None
     copy, pending = packing.packed(Matrices.of_rows(dy, cols), dy.dtype, ROW_BYTES)
-    launch(device, pending)
+    launch(device_of(dy), pending)
     return copy.array.reshape(*dy.shape[:-1], copy.cols)[..., :cols]
 
 
@@ -66,8 +66,9 @@ def gradients(
         works = []
         if dbias is not None and dbias.size:
             works += _start_bias_gradient(dy, stack.enter_context(dense.written(dbias)))
-        if da is not None and db is not None:
-            dy = _for_both_products(dy)
+        padded = None if da is None or db is None else _padded(dy)
+        dy = dy if padded is None else padded
         for problem, left, right, out in gradient_products(tf32, dy, a, b, da, db):
+            problem = problem._replace(padded=padded)
             works += products.start(stack, problem, left, right, Epilogue(), out)
         products.launch_together(device_of(dy), works)

@@ -11,7 +11,7 @@ from cupy_kernels._blocks.gemm.matrices import Matrices
 from cupy_kernels._blocks.gemm.problem import GemmProblem
 from cupy_kernels._runtime.device import Device, device_of
 from cupy_kernels._runtime.fusion import PendingLaunch
-from cupy_kernels._types import DType, compute_dtype
+from cupy_kernels._types import Array, DType, compute_dtype
 
 
 def is_k_major(operand: Matrices) -> bool:
@@ -42,7 +42,10 @@ def packed(
 
 
 class Gemm(NamedTuple):
-    """A is M x K, B is N x K and D is M x N. An operand that is not of `dtype` is rounded to it."""
+    """A is M x K, B is N x K and D is M x N. An operand that is not of `dtype` is rounded to it.
+
+    `padded` is as in `Product`.
+    """
 
     a: Matrices
     b: Matrices
@@ -50,6 +53,7 @@ class Gemm(NamedTuple):
     epilogue: Epilogue
     dtype: DType
     tf32: bool
+    padded: Array | None
 
     @property
     def transposed(self) -> "Gemm":
@@ -68,6 +72,11 @@ class Gemm(NamedTuple):
     @property
     def is_3xtf32(self) -> bool:
         return math_mode_for(self.dtype, self.tf32, self.device) is MathMode.TF32X3
+
+    def has_whole_packs(self, stored: Matrices) -> bool:
+        """Whether cp.async can load an operand's rows as they are."""
+        is_padded = self.padded is not None and stored.array.data.ptr == self.padded.data.ptr
+        return (stored.rounded_up if is_padded else stored).has_packs(stored.pack)
 
     def store_layout(self, *widths: int) -> tuple[bool, int]:
         """Whether D is M-major, and the first of these store widths that it allows, or else 1."""

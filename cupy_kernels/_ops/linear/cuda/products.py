@@ -35,7 +35,7 @@ def start(
         split_k.reduce(None, rows, epilogue)
         return []
     left, right, d = stack.enter_context(batches.as_matrices(a, b, out))
-    gemm = Gemm(left, right, d, epilogue, a.dtype, problem.tf32)
+    gemm = Gemm(left, right, d, epilogue, a.dtype, problem.tf32, problem.padded)
     if gemm.d.transposed.is_row_major:
         gemm = gemm.transposed
     if not sm90.is_faster(gemm):

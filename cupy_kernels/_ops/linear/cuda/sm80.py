@@ -90,7 +90,7 @@ def _pending(
 def _with_packed_operands(gemm: Gemm, majors: list[bool]) -> Gemm:
     operands, copies = [], []
     for operand, k_major in zip(gemm[:2], majors, strict=True):
-        is_loadable = as_stored(operand, k_major).has_packs(operand.pack)
+        is_loadable = gemm.has_whole_packs(as_stored(operand, k_major))
         if operand.array.dtype != gemm.dtype or not is_loadable:
             operand, pending = packed(operand, k_major, gemm.dtype, PACK_BYTES)
             copies.append(pending)

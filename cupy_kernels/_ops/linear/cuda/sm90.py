@@ -46,9 +46,8 @@ M_MAJOR_COST = 1.03
 
 def has_tensor_map(stored: Matrices) -> bool:
     """Rows may end inside a pack, since TMA zero-fills what is out of bounds."""
-    padded = stored._replace(shape=(*stored.shape[:3], round_up(stored.cols, stored.pack)))
     is_forward = min(stored.strides) >= 0 and (stored.strides[2] > 0 or stored.rows == 1)
-    return is_forward and padded.has_packs(stored.pack)
+    return is_forward and stored.rounded_up.has_packs(stored.pack)
 
 
 class _Choice(NamedTuple):

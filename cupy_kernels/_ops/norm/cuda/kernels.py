@@ -85,7 +85,7 @@ class NormKernels(NamedTuple):
         dtype: DType = next((array for array in self.affine if array is not None), x).dtype
         return dtype
 
-    def _kernel(self, name: str, traits: ReduceTraits, x: Array, **more: Any) -> ReduceKernel:
+    def _template(self, x: Array, **more: Any) -> tuple[tuple[str, Any], ...]:
         activation = self.problem.activation
         template: dict[str, Any] = {
             "Param": self.parameter_dtype(x),
@@ -94,8 +94,7 @@ class NormKernels(NamedTuple):
             "kRandom": activation.seed is not None,
             "kCentered": self.problem.is_centered,
         }
-        file = "norm/forward.cu" if name == "norm" else "norm/backward.cu"
-        return ReduceKernel(file, name, traits, tuple((template | more).items()))
+        return tuple((template | more).items())
 
     def _arguments(self, statistics: Array | None) -> tuple[tuple[Array, ...], dict[str, Any]]:
         activation = self.problem.activation
@@ -109,7 +108,8 @@ class NormKernels(NamedTuple):
     ) -> None:
         pointers, values = self._arguments(statistics)
         values |= {"eps": self.problem.eps, "root_of_unit": count_unit(self.length) ** 0.5}
-        kernel = self._kernel("norm", traits, x, kGiven=traits == FORWARD_APPLY)
+        template = self._template(x, kGiven=traits == FORWARD_APPLY)
+        kernel = ReduceKernel("norm/forward.cu", "norm", traits, template)
         kernel.run(slices, [x], [y], *pointers, **values)
 
     def backward(
@@ -123,5 +123,6 @@ class NormKernels(NamedTuple):
     ) -> Array | None:
         """`arrays` are x, dy and dx. Returns the partial sums by position, if `traits` has any."""
         (pointers, values), (x, dy, dx) = self._arguments(statistics), arrays
-        kernel, shape = self._kernel("norm_backward", traits, x), SumsShape.of(sums)
-        return kernel.run(slices, [x, dy], [dx], *pointers, sums, means, sums_shape=shape, **values)
+        kernel = ReduceKernel("norm/backward.cu", "norm_backward", traits, self._template(x))
+        values["sums_shape"] = SumsShape.of(sums)
+        return kernel.run(slices, [x, dy], [dx], *pointers, sums, means, **values)

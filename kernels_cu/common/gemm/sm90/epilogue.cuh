@@ -17,7 +17,8 @@ template <class Index> struct OutputTile {
 };
 
 // It lives in shared memory. _blocks/gemm/sm90.py knows the size.
-template <class Config, class Op, class Index, bool kMMajor, int kWidth> class Sm90Epilogue {
+template <class Config, class Accumulators, class Op, class Index, bool kMMajor, int kWidth>
+class Sm90Epilogue {
   using Out = typename Op::Out;
   using Tile = OutputTile<Index>;
   static constexpr int kM = 64 * Config::kMmasM, kN = Config::kN;
@@ -31,6 +32,10 @@ template <class Config, class Op, class Index, bool kMMajor, int kWidth> class S
   static constexpr int kPairs = kSubtileN / 4, kPacks = kSubtileN / 2 / kWidth;
   using Pairs = Pack<Out, 2>[kPairs];
   using Packs = RawPack<Out, kWidth>[kPacks];
+  // Warps that store their own rows need no barrier, so one's activation overlaps another's stores.
+  // In float32 the main loop loses more than that when they drift apart.
+  static constexpr bool kIsByWarp = !kMMajor && sizeof(Out) == 2;
+  static constexpr int kStoreThreads = kIsByWarp ? 32 : 128, kPacksPerRow = kCols / kWidth;
   static constexpr int kBiases = Op::kBiasForM ? kM : kN;
 
  public:
@@ -39,10 +44,10 @@ template <class Config, class Op, class Index, bool kMMajor, int kWidth> class S
   // Call this before the main loop, which hides its loads. `op` is at the tile's first column.
   CK_DEVICE BiasShare prepare(const Op& op, const Tile& tile, const LayoutShape& m_shape,
                               const LayoutStrides& m_strides) {
-    if (thread() < kM) {
-      const Index offset = LayoutCoord<4, Index>(tile.m + thread(), m_shape).offset(m_strides);
-      m_offsets_[thread()] = offset;
-      if (Op::kResidual && thread() < tile.m_left) prefetch_row(op.residual + offset, tile);
+    if (const int m = lane() / 16 * 64 + warp() * 16 + lane() % 16; m < kM) {
+      const Index offset = LayoutCoord<4, Index>(tile.m + m, m_shape).offset(m_strides);
+      m_offsets_[m] = offset;
+      if (Op::kResidual && m < tile.m_left) prefetch_row(op.residual + offset, m, tile);
     }
     const int first = Op::kBiasForM ? tile.m : tile.n;
     const int left = min(Op::kBiasForM ? tile.m_left : tile.n_left, int(kBiases));
@@ -55,12 +60,11 @@ template <class Config, class Op, class Index, bool kMMajor, int kWidth> class S
     return share;
   }
 
-  template <class Accumulators>
   CK_DEVICE void store(Accumulators& accumulators, const Op& op, const Tile& tile, BiasShare bias) {
     if (op.bias) add_bias(accumulators, bias);
     Packs residual = {};
     if constexpr (Op::kResidual) {
-      warpgroup_sync();
+      sync();
       load_subtile(residual, op.residual, tile, 0);
     }
 #pragma unroll
@@ -69,8 +73,8 @@ template <class Config, class Op, class Index, bool kMMajor, int kWidth> class S
       if constexpr (Op::kResidual) {
         stage_packs(residual);
         if (s + 1 < kSubtiles) load_subtile(residual, op.residual, tile, s + 1);
-        warpgroup_sync();
-        add_staged<Accumulators>(sums);
+        sync();
+        add_staged(sums);
       }
       Pairs values, slopes;
 #pragma unroll
@@ -78,27 +82,36 @@ template <class Config, class Op, class Index, bool kMMajor, int kWidth> class S
         values[i / 2].values[i % 2] = op.value(sums[i]);
         if constexpr (Op::kSlopes) slopes[i / 2].values[i % 2] = op.slope(sums[i]);
       }
-      store_subtile<Accumulators>(values, op.d, tile, s);
-      if constexpr (Op::kSlopes) store_subtile<Accumulators>(slopes, op.slopes, tile, s);
+      store_subtile(values, op.d, tile, s);
+      if constexpr (Op::kSlopes) store_subtile(slopes, op.slopes, tile, s);
     }
   }
 
  private:
   static CK_DEVICE int thread() { return threadIdx.x % 128; }
+  static CK_DEVICE int warp() { return thread() / 32; }
+  static CK_DEVICE int lane() { return threadIdx.x % 32; }
+  static CK_DEVICE void sync() { kIsByWarp ? __syncwarp() : warpgroup_sync(); }
   static CK_DEVICE int n_of(int pair) { return pair / 2 * 8 + 2 * lane_in_quad(); }
-  static CK_DEVICE int col_of_packs() { return thread() % (kCols / kWidth) * kWidth; }
-  static CK_DEVICE int row_of(int pack) { return (thread() + 128 * pack) / (kCols / kWidth); }
+  static CK_DEVICE unsigned place_of(int pack) {
+    return threadIdx.x % kStoreThreads + kStoreThreads * pack;
+  }
+  static CK_DEVICE int col_of(int pack) { return place_of(pack) % kPacksPerRow * kWidth; }
+  static CK_DEVICE int row_of(int pack) {
+    return place_of(pack) / kPacksPerRow + (kIsByWarp ? 16 * warp() : 0);
+  }
 
   // Between them, the threads touch each cache line of the tile about once.
-  static CK_DEVICE void prefetch_row(const Out* row, const Tile& tile) {
+  static CK_DEVICE void prefetch_row(const Out* row, int m, const Tile& tile) {
     constexpr int kLine = 128 / sizeof(Out);
 #pragma unroll 1
-    for (int n = kMMajor ? thread() % kLine : 0; n < min(tile.n_left, int(kN)); n += kLine) {
+    for (int n = kMMajor ? m % kLine : 0; n < min(tile.n_left, int(kN)); n += kLine) {
       prefetch_l2(row + n * tile.n_stride);
     }
   }
 
-  template <class Accumulators> CK_DEVICE void add_bias(Accumulators& accumulators, BiasShare own) {
+  CK_DEVICE void add_bias(Accumulators& accumulators, BiasShare own) {
+    if constexpr (kIsByWarp) warpgroup_sync();
 #pragma unroll
     for (int i = 0; 128 * i < kBiases; ++i) {
       if (128 * i + thread() < kBiases) biases_[128 * i + thread()] = own.values[i];
@@ -128,17 +141,17 @@ template <class Config, class Op, class Index, bool kMMajor, int kWidth> class S
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
       Index offset;
-      if (locate(row_of(i), col_of_packs(), tile, s, offset)) packs[i].load(source + offset);
+      if (locate(row_of(i), col_of(i), tile, s, offset)) packs[i].load(source + offset);
     }
   }
 
   CK_DEVICE void stage_packs(const Packs& packs) {
 #pragma unroll
-    for (int i = 0; i < kPacks; ++i) packs[i].store(&staged_[row_of(i)][col_of_packs()]);
+    for (int i = 0; i < kPacks; ++i) packs[i].store(&staged_[row_of(i)][col_of(i)]);
   }
 
   // A thread reads only the places that it stages its results in, so no barrier need follow.
-  template <class Accumulators> CK_DEVICE void add_staged(float* sums) const {
+  CK_DEVICE void add_staged(float* sums) const {
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {
       const int m = Accumulators::m_of(i % 2), n = n_of(i);
@@ -149,15 +162,14 @@ template <class Config, class Op, class Index, bool kMMajor, int kWidth> class S
     }
   }
 
-  template <class Accumulators> CK_DEVICE void stage_pairs(const Pairs& pairs) {
+  CK_DEVICE void stage_pairs(const Pairs& pairs) {
 #pragma unroll
     for (int i = 0; i < kPairs; i += sizeof(Out) == 2 ? 4 : 1) {
       if constexpr (sizeof(Out) == 2) {
-        const int lane = threadIdx.x % 32;
-        const int m = thread() / 32 * 16 + lane / 8 % 2 * 8, n = 4 * i + lane / 16 * 8;
+        const int m = warp() * 16 + lane() / 8 % 2 * 8, n = 4 * i + lane() / 16 * 8, r = lane() % 8;
         unsigned words[4];
         memcpy(words, pairs + i, sizeof words);
-        stmatrix<kMMajor>(kMMajor ? &staged_[n + lane % 8][m] : &staged_[m + lane % 8][n], words);
+        stmatrix<kMMajor>(kMMajor ? &staged_[n + r][m] : &staged_[m + r][n], words);
       } else if constexpr (kMMajor) {
         staged_[n_of(i)][Accumulators::m_of(i % 2)] = pairs[i].values[0];
         staged_[n_of(i) + 1][Accumulators::m_of(i % 2)] = pairs[i].values[1];
@@ -167,22 +179,21 @@ template <class Config, class Op, class Index, bool kMMajor, int kWidth> class S
     }
   }
 
-  template <class Accumulators>
   CK_DEVICE void store_subtile(const Pairs& pairs, Out* dest, const Tile& tile, int s) {
-    stage_pairs<Accumulators>(pairs);
-    warpgroup_sync();
+    stage_pairs(pairs);
+    sync();
 #pragma unroll 8
     for (int i = 0; i < kPacks; ++i) {
       const int row = row_of(i);
-      int col = col_of_packs();
+      int col = col_of(i);
       if constexpr (kWidth == 1 && sizeof(Out) == 2 && !kMMajor) {
-        // Rotating an unaligned row keeps two warps from sharing a sector.
+        // Rotating an unaligned row keeps its two stores from sharing a sector.
         col = (col - uint64(dest + m_offsets_[s / kSubtilesN * 64 + row]) / 2 % 16) % kCols;
       }
       const auto pack = load_vector<Words<kWidth * sizeof(Out)>>(&staged_[row][col]);
       if (Index offset; locate(row, col, tile, s, offset)) store_vector(dest + offset, pack);
     }
-    warpgroup_sync();
+    sync();
   }
 
   alignas(16) Out staged_[kRows][kCols + kPadding];

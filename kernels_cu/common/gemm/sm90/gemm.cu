@@ -16,12 +16,14 @@ CK_KERNEL gemm_sm90(const TensorMaps<4>& a, const TensorMaps<2>& b, Out* d, cons
                     const Out* residual, Out* slopes, const Sm90Params& params, float first,
                     float second) {
   using Op = EpilogueOp<Fused, Out, Bias, Function>;
+  using Accumulators = WgmmaAccumulators<Config, TmaA::kKMajor, TmaB::kKMajor>;
+  using Epilogue = Sm90Epilogue<Config, Accumulators, Op, Index, kMMajorD, kStoreWidth>;
   using Stage = Sm90Stage<Config>;
   using ProducerA = Producer<Config, TmaA, true>;
   using ProducerB = Producer<Config, TmaB, false>;
   struct Shared {
     TmaPipeline<Stage, Config::kStages> pipeline;
-    Sm90Epilogue<Config, Op, Index, kMMajorD, kStoreWidth> epilogues[Config::kConsumers];
+    Epilogue epilogues[Config::kConsumers];
   };
   Shared& shared = *static_cast<Shared*>(aligned_shared_memory());
   if (threadIdx.x == 32) prefetch_tensor_map(a.maps[0]);
@@ -50,7 +52,7 @@ CK_KERNEL gemm_sm90(const TensorMaps<4>& a, const TensorMaps<2>& b, Out* d, cons
                      work.n * params.d_n_stride);
     };
     const auto biases = epilogue.prepare(op_at_tile(), tile, problem.m_shape, problem.d_m_strides);
-    WgmmaAccumulators<Config, TmaA::kKMajor, TmaB::kKMajor> accumulators(first_m);
+    Accumulators accumulators(first_m);
     consumer_main_loop(accumulators, state, work.k_tiles);
     epilogue.store(accumulators, op_at_tile(), tile, biases);
   });
