@@ -1,4 +1,4 @@
-// Host twins of the PTX in common/gemm/sm90/ and common/mbarrier.cuh.
+// Host twins of the PTX in common/gemm/sm90/, and of the mbarriers.
 // TMA loads and wgmmas finish as soon as they start.
 #pragma once
 
