@@ -71,6 +71,22 @@ def test_an_empty_batch(call, random):
     run_and_check(name, arguments | batched, random)
 
 
+@pytest.mark.parametrize(
+    ("name", "others", "kept"),
+    [
+        ("linear", [(5, 4)], [0, 1, 2]),
+        ("matmul", [(4, 1, 4, 5)], [0, 1, 2]),
+        ("layer_norm", [], [0, 1, 2]),
+        ("rms_norm", [], [0, 1, 2]),
+        ("glu", [], [0, 1, 2]),
+        ("instance_norm", [(4,)], [0, 1]),
+    ],
+)
+def test_dense_layers_and_norms_keep_their_chunks(name, others, kept):
+    y = ck.dask.apply(public(name), da.ones((4, 4, 4, 4), chunks=2), *map(np.ones, others))
+    assert [axis for axis, sizes in enumerate(y.chunks) if len(sizes) > 1] == kept
+
+
 def test_cupy_chunks(gpu):
     random = np.random.default_rng(0)
     for name, arguments in CALLS:

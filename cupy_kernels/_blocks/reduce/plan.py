@@ -245,7 +245,7 @@ def _bands(problem: ReduceProblem, device: Device) -> list[ReduceConfig]:
     return _on_chip(partition, device, problem.pack_bytes(runs * band * run), LARGE_BLOCK_BYTES)
 
 
-def _persistent_rows(problem: ReduceProblem) -> Iterator[Partition]:
+def _persistent_rows(problem: ReduceProblem) -> Partition:
     width = gcd(problem.shape.run, problem.max_width)
     packs = problem.shape.run // width
     positions = POSITION_BYTES // compute_dtype(problem.dtype).itemsize
@@ -253,13 +253,14 @@ def _persistent_rows(problem: ReduceProblem) -> Iterator[Partition]:
     lanes = _min_lanes(packs, width * problem.dtype.itemsize)
     threads = min(max(ceil_power_of_two(ceil_div(packs, most)), lanes), PERSISTENT_THREADS)
     splits = ceil_power_of_two(ceil_div(packs, most * threads))
-    yield by_rows(problem, width, _items(packs, threads * splits), threads)
+    return by_rows(problem, width, _items(packs, threads * splits), threads)
 
 
 def _persistent_columns(problem: ReduceProblem) -> Iterator[Partition]:
+    """A thread has a sum only for each of its rows, so its fragment can be twice the usual."""
     _, rows, middle, _ = problem.shape
     width = gcd(middle, problem.max_width, 4)
-    most = min(2 * POSITION_BYTES // problem.pack_bytes(width), MAX_PERSISTENT_ITEMS)
+    most = min(2 * _max_items(problem, width), MAX_PERSISTENT_ITEMS)
     for line_bytes in LINE_BYTES, LINE_BYTES // 2:
         lanes = line_bytes // (width * problem.dtype.itemsize)
         thread_rows = min(ceil_power_of_two(ceil_div(rows, most)), PERSISTENT_THREADS // lanes)
@@ -270,8 +271,8 @@ def _persistent_columns(problem: ReduceProblem) -> Iterator[Partition]:
 
 def _persistent(problem: ReduceProblem, device: Device) -> list[ReduceConfig]:
     """For plain rows or columns, if one fragment for each thread of a cluster covers them."""
-    partitions = _persistent_rows if problem.shape.runs == 1 else _persistent_columns
-    for partition in partitions(problem):
+    is_rows = problem.shape.runs == 1
+    for partition in [_persistent_rows(problem)] if is_rows else _persistent_columns(problem):
         splits = partition.tiles
         mode = ReduceMode.PERSISTENT if splits == 1 else ReduceMode.PERSISTENT_CLUSTER
         config = partition.config(mode, splits)
