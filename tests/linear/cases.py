@@ -55,10 +55,12 @@ USUAL = [
     linear((3, 50), 72, 136, F16, residual=True, activation="gelu"),
     linear((1,), 1040, 67, F32, activation="relu"),
     linear((300,), 520, 5, F64, residual=True, activation="silu"),
-    linear((2,), 20_000, 8, F32, residual=True, activation="tanh"),
+    # These sums are near 200, where the slope of tanh or sigmoid underflows in float32.
+    linear((2,), 20_000, 8, F32, residual=True, activation="softsign"),
     linear((9,), 33, 17, BF16, activation=FUSED_RANDOM),
     replace(linear((70,), 40, 24, BF16), float32=("w", "bias")),
     matmul((50, 32, 32), (50, 32, 32), BF16),
+    matmul((5, 1, 3001), (5, 3001, 1), F16),
     matmul((2, 1, 70, 19), (3, 19, 66), "complex64"),
 ]
 HOPPER = forced(

@@ -1,6 +1,7 @@
 """Each kernel and each way to split its work, and when it is chosen."""
 
 import re
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -11,6 +12,7 @@ from cupy_kernels._blocks import divisor
 from cupy_kernels._blocks.gemm import few_rows, problem, sm90_heuristics
 from cupy_kernels._ops.linear.cuda import sm90
 from cupy_kernels._runtime.device import device_of
+from tests.hardening.case import run, through_vjp
 from tests.hardening.phantom import ndarray, planning
 from tests.linear.oracle import check_linear, check_matmul, layer, matrices
 from tests.support.arrays import FLOATS
@@ -40,7 +42,9 @@ def planned(launches, function, *shapes, dtype=BF16, arch=90):
         ((4096, 32, 32), (4096, 32, 32), "gemm_sm80"),
         ((1, 4096), (4096, 4096), "gemm_sm80"),
         ((4096, 4096), (4096,), "gemm_sm80"),
-        ((2**22,), (2**22,), "gemm_sm80 split_k_reduce"),
+        ((2, 2**22), (2**22,), "gemm_sm80 split_k_reduce"),
+        ((4096, 1, 64), (4096, 64, 1), "dot"),
+        ((2**22, 1), (1,), "scale"),
         ((4096, 768), (768, 50257), "pack_operand gemm_sm90"),
     ],
 )
@@ -122,6 +126,20 @@ def test_a_ragged_dy_is_padded_once_for_both_gradients(device, a, b):
     check_matmul(device, *matrices(np.random.default_rng(0), a, b, F16))
 
 
+@pytest.mark.parametrize(
+    ("a", "b", "dtype", "layout"),
+    [
+        ((70_001,), (70_001,), BF16, PLAIN),
+        ((3, 2, 1, 37), (3, 2, 37, 1), F32, "stepped"),
+        ((4, 1, 9), (4, 9, 1), F64, "fortran"),
+    ],
+)
+def test_dot_products_and_their_gradients_need_no_gemm(device, launches, a, b, dtype, layout):
+    check_matmul(device, *matrices(np.random.default_rng(0), a, b, dtype, (layout,) * 3))
+    assert {"dot", "scale"} <= set(kernels(launches).split())
+    assert "gemm" not in kernels(launches)
+
+
 def test_64_bit_indices(device, launches, monkeypatch):
     monkeypatch.setattr(divisor, "MOST_SHORT_INDEX", 0)
     check_matmul(device, *matrices(np.random.default_rng(0), (2, 9, 16), (2, 16, 24), F16))
@@ -189,8 +207,11 @@ SIZES = [
 def test_layers_of_real_sizes(gpu, sizes, dtype):
     rows, inputs, outputs = sizes
     arrays, dy = layer(np.random.default_rng(0), (rows,), inputs, outputs, dtype)
-    y, _ = check_linear(gpu, arrays, dy, "gelu" if dtype != F16 else "relu")
-    assert_same(check_linear(gpu, arrays, dy, "gelu" if dtype != F16 else "relu")[0], y)
+    activation = "gelu" if dtype != F16 else "relu"
+    y, gradients = check_linear(gpu, arrays, dy, activation)
+    again = run(gpu, partial(through_vjp, ck.linear, activation=activation), arrays | {"dy": dy})
+    for got, expected in zip(again, (y, *gradients.values()), strict=True):
+        assert_same(got, expected)
 
 
 @pytest.mark.parametrize("dtype", [F16, F32, np.dtype("F")], ids=str)

@@ -6,7 +6,7 @@ from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.gemm import split_k
 from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._blocks.gemm.matrices import Matrices
-from cupy_kernels._ops.linear.cuda import batches, complex, sm80, sm90
+from cupy_kernels._ops.linear.cuda import batches, complex, sm80, sm90, vectors
 from cupy_kernels._ops.linear.cuda.gemm import Gemm
 from cupy_kernels._ops.linear.problem import Product
 from cupy_kernels._runtime import recording
@@ -33,6 +33,9 @@ def start(
     if a.size == 0:
         rows = Matrices.of_rows(stack.enter_context(dense.written(out)), out.shape[-1])
         split_k.reduce(None, rows, epilogue)
+        return []
+    if epilogue.is_plain and vectors.can_implement(a, b, out):
+        vectors.multiply(a, b, out)
         return []
     left, right, d = stack.enter_context(batches.as_matrices(a, b, out))
     gemm = Gemm(left, right, d, epilogue, a.dtype, problem.tf32, problem.padded)
