@@ -55,7 +55,7 @@ class Operator(ABC):
     # The named tuples for several results, and for several gradients.
     results_type: ClassVar[Any] = None
     gradients_type: ClassVar[Any] = None
-    # That for a call with a `residual`, which must be the last input.
+    # Replaces `gradients_type` in a call with a `residual`, which must be the last input.
     residual_gradients_type: ClassVar[Any] = None
     autocast: ClassVar[Autocast] = Autocast.KEEP
     takes_complex: ClassVar[bool] = False

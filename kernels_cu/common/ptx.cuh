@@ -289,6 +289,7 @@ CK_DEVICE void mbarrier_wait(void* mbarrier, unsigned phase) {
                :: "r"(shared_address(mbarrier)), "r"(phase) : "memory");
 }
 
+// The same instruction. The emulator needs its own, to let the other blocks run.
 CK_DEVICE void mbarrier_wait_in_cluster(void* mbarrier, unsigned phase) {
   mbarrier_wait(mbarrier, phase);
 }

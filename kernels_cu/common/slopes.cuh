@@ -4,7 +4,7 @@
 
 namespace ck {
 
-// Such a slope is one factor of a sum's terms, so its absolute error is all that counts.
+// A saved slope only scales the terms of a GEMM, so a small absolute error is good enough.
 template <class Function, class Real> CK_DEVICE Real rough_slope(const Function& f, Real z) {
   return f.slope(z);
 }

@@ -28,7 +28,7 @@ TILES = [
 # A cluster of so many blocks adds up its slices on chip, which saves the reduction's launch.
 CLUSTER_SLICES = 2, 4, 8
 BLOCKS_PER_SM = 2
-# In a slice. More than the most are worth a workspace, if that gives more slices than a cluster.
+# k-tiles in a slice. Longer slices than the maximum are split further, through a workspace.
 MIN_K_TILES, MAX_CLUSTER_K_TILES = 2, 16
 
 

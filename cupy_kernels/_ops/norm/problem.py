@@ -9,7 +9,7 @@ from cupy_kernels._types import Array, Shape
 class Norm(NamedTuple):
     """The parameters lie along `axes`. Those are also normalised, unless there are `groups`.
 
-    RMS norm is not `centered`.
+    RMS norm subtracts no mean, so its `is_centered` is False.
     """
 
     axes: Shape

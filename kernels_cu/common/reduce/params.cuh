@@ -34,7 +34,7 @@ struct ReduceParams {
   int tiles;        // In a split.
   int full_splits;  // A cluster's other blocks have one tile fewer.
   int lookahead;    // Blocks by which kL2Resident's first pass leads its second: at least `splits`.
-  int scratch_states;  // That one `all_reduce` takes.
+  int scratch_states;  // How many States of shared memory one `all_reduce` uses.
 };
 
 enum ReduceMode {

@@ -18,7 +18,7 @@ from cupy_kernels._types import Array
 
 # Shorter rows would grow too much, when padded to the width of a TMA box.
 MIN_PADDED_COLUMNS = 128
-# For the sum of a bias in one launch.
+# Up to so many rows, the split-K reduction sums dbias in one launch.
 MAX_SLICED_ROWS = 1024
 
 
