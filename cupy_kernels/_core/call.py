@@ -120,6 +120,11 @@ class Call:
     def __getitem__(self, name: str) -> Array:
         return self.arrays.get(name)
 
+    def matrix_operand(self, name: str) -> Array:
+        """Beside half data, float32 is rounded: here for NumPy, and on a GPU while it is packed."""
+        is_rounded = self.device is None and self.dtype.itemsize == 2
+        return self[name].astype(self.dtype, copy=False) if is_rounded else self[name]
+
     def give_result_for(self, name: str) -> None:
         """The first array is the result, which a gradient takes in the place of this input."""
         result = next(iter(self.arrays))

@@ -54,6 +54,11 @@ class FusedLayer(Operator):
     def epilogue(self) -> Epilogue:
         return Epilogue(self.call["bias"], self.activation, self.call["residual"])
 
+    @property
+    def is_identity_or_relu(self) -> bool:
+        """Their slopes follow from the result."""
+        return self.activation.formula in ("identity", "relu")
+
     def empty_result(self, dtype: DType | None = None) -> Array:
         like = self.results["y"].layout_of
         return self.call.empty(self.shapes["y"], like and self.call[like], dtype)
@@ -68,8 +73,7 @@ class FusedLayer(Operator):
         activation, is_saving = self.activation, self.call.is_pullback
         if y.size == 0:
             return None
-        is_simple = activation.formula in ("identity", "relu")
-        if activation.seed is not None or (is_saving and not is_simple):
+        if activation.seed is not None or (is_saving and not self.is_identity_or_relu):
             accumulators = self._accumulators()
             self.activations.activate(activation, accumulators, None, y, self.call["residual"])
             return {"accumulators": accumulators}
@@ -79,9 +83,13 @@ class FusedLayer(Operator):
         is_last = self.results["y"].layout_of is not None and dense.image_order(y)[-1] == 1
         return {"channels_last_mask" if is_last else "mask": self.activations.relu_mask(y, is_last)}
 
-    def through_activation(self, dy: Array, dz: Array) -> None:
-        """Writes the gradient of the activation's argument."""
-        saved, activation = self.call.saved, self.activation
+    def empty_dz(self, dresidual: Array | None) -> Array:
+        """For the gradient of the activation's argument, which is also the residual's."""
+        return self.empty_result() if dresidual is None else dresidual
+
+    def through_activation(self, dy: Array, dresidual: Array | None) -> Array:
+        """Returns dz."""
+        saved, activation, dz = self.call.saved, self.activation, self.empty_dz(dresidual)
         mask, last_mask = saved["mask"], saved["channels_last_mask"]
         if mask is not None or last_mask is not None:
             is_last = mask is None
@@ -92,3 +100,4 @@ class FusedLayer(Operator):
         else:
             sums = self._accumulators() if saved["accumulators"] is None else saved["accumulators"]
             self.activations.activate(activation, sums, dy, dz, self.call["residual"])
+        return dz

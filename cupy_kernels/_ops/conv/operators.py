@@ -37,14 +37,6 @@ class ConvResidualGradients(NamedTuple):
     dresidual: Array
 
 
-def _weights(call: Call, layer: Geometry) -> Array:
-    """The GPU rounds float32 weights to a half type as it packs them."""
-    w = call["w"]
-    if call.device is None and call.dtype.itemsize == 2:
-        w = w.astype(call.dtype, copy=False)
-    return layer.oriented(w)
-
-
 class _Layer(FusedLayer):
     inputs = {"x": _OPERAND, "w": _PARAMETER, "bias": _PARAMETER._replace(is_optional=True)}
     backends = reference, cuda
@@ -59,7 +51,7 @@ class _Layer(FusedLayer):
         call, layer, batched = self.call, self.layer, self.layer.batch.view
         if epilogue.residual is not None:
             epilogue = epilogue._replace(residual=batched(epilogue.residual))
-        w = _weights(call, layer)
+        w = layer.oriented(call.matrix_operand("w"))
         self.backend.convolve(layer.problem, batched(call["x"]), w, epilogue, batched(y))
 
     def backward(
@@ -67,15 +59,13 @@ class _Layer(FusedLayer):
     ) -> None:
         backend, layer = self.backend, self.layer
         if not self.activation.is_identity and dy.size:
-            dz = self.empty_result() if dresidual is None else dresidual
-            self.through_activation(dy, dz)
-            dy = dz
+            dy = self.through_activation(dy, dresidual)
         elif dresidual is not None:
             source = dy if dresidual.dtype == dy.dtype else as_pairs(dy)[..., 0]
             arrays.assign(as_pairs(dresidual), as_pairs(source))
         x, dy = map(layer.batch.view, (self.call["x"], dy))
         if dx is not None and dx.size:
-            w = _weights(self.call, layer)
+            w = layer.oriented(self.call.matrix_operand("w"))
             backend.convolve(layer.problem.adjoint, dy, w, Epilogue(), layer.batch.view(dx))
         if dw is not None and dw.size:
             backend.weight_gradient(layer.problem, dy, x, layer.oriented(dw))
@@ -129,7 +119,7 @@ class InputGradient(Operator):
 
     def forward(self, dx: Array) -> None:
         dy, dx = map(self.layer.batch.view, (self.call["dy"], dx))
-        w = _weights(self.call, self.layer)
+        w = self.layer.oriented(self.call.matrix_operand("w"))
         if dx.size:
             self.backend.convolve(self.layer.problem.adjoint, dy, w, Epilogue(), dx)
 

@@ -79,7 +79,7 @@ class Linear(FusedLayer):
         return _with_rank(array, self.rank)
 
     def _transposed_w(self) -> Array:
-        w = self.call["w"] if self.rounded_w is None else self.rounded_w
+        w = self.call.matrix_operand("w") if self.rounded_w is None else self.rounded_w
         return self._matrices(w.swapaxes(0, 1))
 
     def product(self, epilogue: Epilogue, y: Array) -> None:
@@ -97,8 +97,7 @@ class Linear(FusedLayer):
             return super().forward(y)
         if call["w"].dtype != call.dtype:
             self.rounded_w = dense.rounded(call["w"], call.dtype)
-        is_simple = self.activation.formula in ("identity", "relu")
-        saved = super().forward(y) if is_simple else self._with_slopes(y)
+        saved = super().forward(y) if self.is_identity_or_relu else self._with_slopes(y)
         return {**(saved or {}), "rounded_w": self.rounded_w}
 
     def backward(self, dy: Array, dx: Array, dw: Array, dbias: Array, dresidual: Array) -> None:
@@ -108,14 +107,13 @@ class Linear(FusedLayer):
             if dresidual is not None:
                 arrays.assign(dresidual, dy)
         elif self._is_fused:
-            dz = self.empty_result() if dresidual is None else dresidual
+            dz = self.empty_dz(dresidual)
             if saved["slopes"] is None and saved["mask"] is None:
                 saved = {**saved, **self._with_slopes(dz)}
             cuda.activation_gradient(dy, saved["slopes"], saved["mask"], dz, dbias)
             dbias = None
         else:
-            dz = self.empty_result() if dresidual is None else dresidual
-            self.through_activation(dy, dz)
+            dz = self.through_activation(dy, dresidual)
         dz, x, dx, dw = map(self._matrices, (dz, self.call["x"], dx, dw))
         transposed_dw = None if dw is None else dw.swapaxes(-1, -2)
         self.backend.gradients(self.tf32, dz, x, self._transposed_w(), dx, transposed_dw, dbias)

@@ -23,8 +23,6 @@ def _folded(matrices: Array, summed: list[int]) -> Array:
 
 
 def multiply(problem: Product, a: Array, b: Array, epilogue: Epilogue, out: Array) -> None:
-    if a.itemsize == 2:
-        b = b.astype(a.dtype, copy=False)
     a, b = _wide(a, problem.conjugates_a), _wide(b, problem.conjugates_b)
     summed = [axis for axis, size in enumerate(out.shape[:-2]) if size == 1 != a.shape[axis]]
     sums = _folded(a, summed) @ _folded(b.swapaxes(-1, -2), summed).swapaxes(-1, -2)

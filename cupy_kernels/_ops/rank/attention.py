@@ -38,14 +38,9 @@ class _RankAttention(TableOperator):
         self.shapes = {"y": (self.rows, outputs)}
         self.has_terms = self.rows * features * outputs > 0
 
-    def _param(self) -> Array:
-        """The GPU rounds it where it pads it."""
-        call = self.call
-        return call["param"] if call.device else call["param"].astype(call.dtype, copy=False)
-
     def forward(self, y: Array) -> Saved | None:
         call = self.call
-        inputs = call["x"], self.checked_table(), self._param()
+        inputs = call["x"], self.checked_table(), call.matrix_operand("param")
         if not self.has_terms:
             arrays.fill(y, 0)
             return None
@@ -53,8 +48,8 @@ class _RankAttention(TableOperator):
         return {"index": index}
 
     def backward(self, dy: Array, dx: Array | None, dparam: Array | None) -> None:
-        call = self.call
-        inputs = dy, call["x"], self.checked_table(), self._param(), call.saved["index"]
+        call, param = self.call, self.call.matrix_operand("param")
+        inputs = dy, call["x"], self.checked_table(), param, call.saved["index"]
         if self.has_terms:
             self.backend.rank_attention_backward(self.problem, *inputs, dx, dparam)
             return

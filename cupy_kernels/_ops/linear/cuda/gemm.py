@@ -1,6 +1,6 @@
 """A batch of dense GEMMs, as both the sm80 and the sm90 kernel see it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from cupy_kernels._blocks.gemm.math_mode import MathMode, math_mode_for
 from cupy_kernels._blocks.gemm.matrices import Matrices
 from cupy_kernels._blocks.gemm.problem import GemmProblem
 from cupy_kernels._runtime.device import Device, device_of
-from cupy_kernels._runtime.fusion import PendingLaunch
+from cupy_kernels._runtime.fusion import PendingLaunch, launch
 from cupy_kernels._types import Array, DType, compute_dtype
 
 
@@ -30,8 +30,8 @@ def distinct(matrices: Matrices) -> Matrices:
     return matrices._replace(shape=(next(batch), next(batch), *matrices.shape[2:]))
 
 
-def packed(
-    operand: Matrices, k_major: bool, dtype: DType, alignment: int, is_3xtf32: bool = False
+def _packed(
+    operand: Matrices, k_major: bool, dtype: DType, alignment: int, is_3xtf32: bool
 ) -> tuple[Matrices, PendingLaunch]:
     """A copy of the same shape, whose contiguous mode is followed by zeros."""
     source = distinct(as_stored(operand, k_major))
@@ -99,11 +99,23 @@ class Gemm(NamedTuple):
             max_slices=split_k.max_slices(operand_bytes, slice_bytes),
         )
 
-    def run_in_slices(self, launch: Callable[["Gemm", int], None], slices: int) -> None:
-        """Into D, or else into a split-K workspace. `launch` is given the stride of its slices."""
+    def with_packed(
+        self, majors: Sequence[bool], copies: Sequence[bool], alignment: int, splits_b: bool = False
+    ) -> "Gemm":
+        """Packs whichever of A and B `copies` says, in one launch. `splits_b` is for 3xTF32."""
+        operands, launches = [self.a, self.b], []
+        for i, splits in enumerate((False, splits_b)):
+            if copies[i]:
+                operands[i], work = _packed(operands[i], majors[i], self.dtype, alignment, splits)
+                launches.append(work)
+        launch(self.device, *launches)
+        return self._replace(a=operands[0], b=operands[1])
+
+    def run_in_slices(self, run: Callable[["Gemm", int], None], slices: int) -> None:
+        """Into D, or else into a split-K workspace. `run` is given the stride of its slices."""
         if slices == 1:
-            launch(self, 0)
+            run(self, 0)
             return
         workspace = split_k.empty_workspace(self.d, slices)
-        launch(self._replace(d=workspace, epilogue=Epilogue()), workspace.array.shape[1])
+        run(self._replace(d=workspace, epilogue=Epilogue()), workspace.array.shape[1])
         split_k.reduce(workspace, self.d, self.epilogue)

@@ -10,7 +10,7 @@ from cupy_kernels._blocks.gemm.matrices import BatchStrides, Matrices
 from cupy_kernels._blocks.gemm.problem import raster_group
 from cupy_kernels._blocks.gemm.sm80_heuristics import Sm80Plan
 from cupy_kernels._blocks.layout import LayoutShape, LayoutStrides
-from cupy_kernels._ops.linear.cuda.gemm import Gemm, as_stored, is_k_major, packed
+from cupy_kernels._ops.linear.cuda.gemm import Gemm, as_stored, is_k_major
 from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._runtime.fusion import PendingLaunch, launch
 from cupy_kernels._runtime.kernel import MAX_BLOCKS, Kernel
@@ -87,18 +87,6 @@ def _pending(
     return PendingLaunch(kernel, blocks, config.shared_bytes, arrays, values | epilogue.values)
 
 
-def _with_packed_operands(gemm: Gemm, majors: list[bool]) -> Gemm:
-    operands, copies = [], []
-    for operand, k_major in zip(gemm[:2], majors, strict=True):
-        is_loadable = gemm.has_whole_packs(as_stored(operand, k_major))
-        if operand.array.dtype != gemm.dtype or not is_loadable:
-            operand, pending = packed(operand, k_major, gemm.dtype, PACK_BYTES)
-            copies.append(pending)
-        operands.append(operand)
-    launch(gemm.device, *copies)
-    return gemm._replace(a=operands[0], b=operands[1])
-
-
 def _planned(gemm: Gemm) -> tuple[Gemm, list[bool], Sm80Plan]:
     m, n, _ = gemm.sizes
     if n < m and n <= few_rows.MAX_ROWS:
@@ -117,7 +105,11 @@ def time_of(gemm: Gemm) -> float:
 def start(gemm: Gemm) -> list[PendingLaunch]:
     """Runs it, but where it takes only one launch, leaves that to the caller."""
     gemm, majors, plan = _planned(gemm)
-    gemm, device = _with_packed_operands(gemm, majors), gemm.device
+    copies = [
+        operand.array.dtype != gemm.dtype or not gemm.has_whole_packs(as_stored(operand, k_major))
+        for operand, k_major in zip(gemm[:2], majors, strict=True)
+    ]
+    gemm, device = gemm.with_packed(majors, copies, PACK_BYTES), gemm.device
     if plan.slices == 1 or (device.has_clusters and plan.slices in few_rows.CLUSTER_SLICES):
         return [_pending(plan, majors, plan.slices, gemm)]
     gemm.run_in_slices(lambda *d: launch(device, _pending(plan, majors, 1, *d)), plan.slices)

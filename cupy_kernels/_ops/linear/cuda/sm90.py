@@ -20,9 +20,8 @@ from cupy_kernels._blocks.gemm.sm90 import (
 from cupy_kernels._blocks.gemm.sm90_heuristics import Sm90Plan
 from cupy_kernels._blocks.layout import LayoutShape, LayoutStrides
 from cupy_kernels._ops.linear.cuda import sm80
-from cupy_kernels._ops.linear.cuda.gemm import Gemm, as_stored, distinct, is_k_major, packed
+from cupy_kernels._ops.linear.cuda.gemm import Gemm, as_stored, distinct, is_k_major
 from cupy_kernels._runtime.extent import PACK_BYTES
-from cupy_kernels._runtime.fusion import launch
 from cupy_kernels._runtime.tensor_maps import ROW_BYTES, TensorMap
 
 
@@ -140,11 +139,5 @@ def is_faster(gemm: Gemm) -> bool:
 
 def run(gemm: Gemm) -> None:
     gemm, majors, copies, plan, _ = _best(gemm)
-    operands, launches = list(gemm[:2]), []
-    for i, is_split in enumerate((False, gemm.is_3xtf32)):
-        if copies[i]:
-            operands[i], pending = packed(operands[i], majors[i], gemm.dtype, ROW_BYTES, is_split)
-            launches.append(pending)
-    launch(gemm.device, *launches)
-    gemm = gemm._replace(a=operands[0], b=operands[1])
+    gemm = gemm.with_packed(majors, copies, ROW_BYTES, splits_b=gemm.is_3xtf32)
     gemm.run_in_slices(partial(_launch, plan, majors), plan.slices)
