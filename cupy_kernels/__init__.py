@@ -62,6 +62,7 @@ from cupy_kernels._ops.activations.smooth_rectifiers import (
     swish,
     swish_backward,
 )
+from cupy_kernels._ops.adam.api import adam_state, adam_step
 from cupy_kernels._ops.batch_norm.api import batch_norm, batch_norm_backward
 from cupy_kernels._ops.complex.api import (
     complex_exp,
@@ -79,7 +80,12 @@ from cupy_kernels._ops.conv.gradients import (
     conv_backward_input,
     conv_backward_weight,
 )
-from cupy_kernels._ops.cross_entropy.api import cross_entropy, cross_entropy_backward
+from cupy_kernels._ops.cross_entropy.api import (
+    binary_cross_entropy_with_logits,
+    binary_cross_entropy_with_logits_backward,
+    cross_entropy,
+    cross_entropy_backward,
+)
 from cupy_kernels._ops.dropout.api import (
     alpha_dropout,
     alpha_dropout_backward,
@@ -88,6 +94,7 @@ from cupy_kernels._ops.dropout.api import (
 )
 from cupy_kernels._ops.glu.api import glu, glu_backward
 from cupy_kernels._ops.grid_sample.api import grid_sample, grid_sample_backward
+from cupy_kernels._ops.indexing.api import gather, gather_backward, scatter, scatter_backward
 from cupy_kernels._ops.linear.api import linear, linear_backward, matmul, matmul_backward
 from cupy_kernels._ops.norm.api import (
     group_norm,
@@ -122,6 +129,8 @@ from cupy_kernels._ops.resize.api import resize, resize_backward
 from cupy_kernels._ops.softmax.api import (
     log_softmax,
     log_softmax_backward,
+    logsumexp,
+    logsumexp_backward,
     softmax,
     softmax_backward,
 )
@@ -131,6 +140,8 @@ __version__ = "0.10.0"
 __all__ = [
     "activation",
     "activation_backward",
+    "adam_state",
+    "adam_step",
     "adaptive_avg_pool",
     "adaptive_avg_pool_backward",
     "add_tensor",
@@ -140,6 +151,8 @@ __all__ = [
     "avg_pool_backward",
     "batch_norm",
     "batch_norm_backward",
+    "binary_cross_entropy_with_logits",
+    "binary_cross_entropy_with_logits_backward",
     "capture",
     "celu",
     "celu_backward",
@@ -164,6 +177,8 @@ __all__ = [
     "elu_backward",
     "exp_log_pow",
     "exp_log_pow_backward",
+    "gather",
+    "gather_backward",
     "gelu",
     "gelu_backward",
     "glu",
@@ -194,6 +209,8 @@ __all__ = [
     "logcosh_backward",
     "logsigmoid",
     "logsigmoid_backward",
+    "logsumexp",
+    "logsumexp_backward",
     "make_rank_offset",
     "matmul",
     "matmul_backward",
@@ -225,6 +242,8 @@ __all__ = [
     "rms_norm_backward",
     "rrelu",
     "rrelu_backward",
+    "scatter",
+    "scatter_backward",
     "selu",
     "selu_backward",
     "sigmoid",

@@ -36,6 +36,10 @@ class Input(NamedTuple):
 
 INDICES = Input(has_gradient=False, is_indices=True)
 UPSTREAM = Input(has_gradient=False)
+# The gradient of a loss, which may be wider than the logits.
+WIDE_UPSTREAM = Input(has_gradient=False, may_be_float32=True)
+# Indices, unless they are floats.
+LABELS = Input(has_gradient=False, is_indices=True, may_be_float32=True)
 
 
 def describe_place(device: Device | None) -> str:
@@ -92,7 +96,7 @@ class Call:
         inputs: Mapping[str, Input],
         dtype_names: tuple[str, ...],
     ) -> None:
-        self.function, self.values, self._inputs = function, values, inputs
+        self.function, self.values = function, values
         self.arrays: dict[str, Array] = {}
         names: list[str] = []
         literals: list[str] = []
@@ -103,6 +107,7 @@ class Call:
             else:
                 self.arrays[name] = host.as_array(function, name, value)
                 (literals if host.is_literal(value) else names).append(name)
+        self._inputs = inputs = {n: self._resolved(n, kind) for n, kind in inputs.items()}
         self._leader = (names or literals)[0]
         self.device: Device | None = arrays.place_of(self.arrays[self._leader])
         for name in names[1:]:
@@ -120,6 +125,12 @@ class Call:
     def __getitem__(self, name: str) -> Array:
         return self.arrays.get(name)
 
+    def _resolved(self, name: str, declared: Input) -> Input:
+        if declared is LABELS and (array := self[name]).dtype.kind in "fV":
+            # NumPy takes an empty list for floats.
+            return declared._replace(is_indices=not array.size and array.ndim == 1)
+        return declared
+
     def matrix_operand(self, name: str) -> Array:
         """Beside half data, float32 is rounded: here for NumPy, and on a GPU while it is packed."""
         is_rounded = self.device is None and self.dtype.itemsize == 2
@@ -133,11 +144,14 @@ class Call:
         self.is_at_output = True
 
     def keep_integers(self) -> None:
-        """For an operator that only moves its one input's elements, unless this is a gradient."""
+        """For an operator that only moves its first input's elements, unless this is a gradient."""
         (name, array), *others = self.arrays.items()
-        if not others:
-            array = np.asarray(self.values[name]) if host.is_literal(self.values[name]) else array
+        if all(self._inputs[other].is_indices for other, _ in others):
+            is_literal = host.is_literal(self.values[name])
+            array = np.asarray(self.values[name]) if is_literal else array
             if array.dtype.kind in "biu":
+                if is_literal and self.device is not None:
+                    array = memory.upload(self.function, self.device, array)
                 self.arrays[name], self.dtype = array, array.dtype
 
     def _reals_beside_complex(self, names: list[str]) -> list[str]:

@@ -79,6 +79,21 @@ def axes(function: str, name: str, value: Any, rank: int) -> tuple[int, ...]:
     return tuple(sorted(distinct))
 
 
+def axis(function: str, value: object, rank: int) -> int:
+    if not is_int(value):
+        raise TypeError(f"{function}: axis must be an int, not {value!r}")
+    return axes(function, "axis", value, rank)[0]
+
+
+def broadcasts(function: str, name: str, shape: Shape, whose: str, full: Shape) -> None:
+    pairs = zip(shape[::-1], full[::-1], strict=False)
+    if len(shape) > len(full) or any(size not in (1, whole) for size, whole in pairs):
+        raise ValueError(
+            f"{function}: {name} has shape {shape}, "
+            f"which does not broadcast to {whose} shape {full}"
+        )
+
+
 def rank(function: str, name: str, array: Array, axes: tuple[str, ...]) -> None:
     if array.ndim != len(axes):
         raise ValueError(

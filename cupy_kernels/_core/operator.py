@@ -59,7 +59,7 @@ class Operator(ABC):
     residual_gradients_type: ClassVar[Any] = None
     autocast: ClassVar[Autocast] = Autocast.KEEP
     takes_complex: ClassVar[bool] = False
-    # Whether `backward` takes a float32 `dy` without axes beside a half type.
+    # Whether `backward` takes a float32 `dy` beside a half type.
     takes_float32_dy: ClassVar[bool] = False
     # Whether the GPU has read a place in each input before it writes that place in a result.
     works_in_place: ClassVar[bool] = False
@@ -78,6 +78,11 @@ class Operator(ABC):
     @property
     def backend(self) -> Any:
         return self.backends[self.call.device is not None]
+
+    def form_of(self, result: str) -> tuple[DType, Array | None]:
+        """Its dtype, and an array whose layout it takes. Override this if the call decides."""
+        like, dtype = self.results[result]
+        return dtype or self.call.dtype, like and self.call[like]
 
     @classmethod
     def check_scalars(cls, check: ScalarChecks, arguments: Arguments) -> tuple[Any, ...]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from cupy_kernels._runtime import foreign, memory
 from cupy_kernels._runtime.device import is_device_array
+from cupy_kernels._types import name_of
 
 IMMUTABLE = frozenset({bool, int, float, complex, str, type(None)})
 
@@ -22,7 +23,8 @@ def picker(names: Sequence[str]) -> Callable[[Mapping[str, Any]], tuple[Any, ...
 def plain(function: str, option: Any) -> Any:
     """A deep copy, with numbers for NumPy's scalars and 0-d arrays, and lists for its other arrays.
 
-    Reading a GPU array waits for the stream. What is none of these is left for a check to refuse.
+    A dtype becomes its name. Reading a GPU array waits for the stream. What is none of these is
+    left for a check to refuse.
     """
     kind = type(option)
     if kind in IMMUTABLE:
@@ -33,6 +35,8 @@ def plain(function: str, option: Any) -> Any:
         value = option.tolist()
         # No Python type holds a long double, so NumPy leaves it as it is.
         return float(value) if isinstance(value, np.floating) else value
+    if isinstance(option, np.dtype) or (kind is type and issubclass(option, np.generic | float)):
+        return name_of(np.dtype(option))
     if isinstance(option, (tuple, list)):
         items = [item if type(item) in IMMUTABLE else plain(function, item) for item in option]
         return items if isinstance(option, list) else tuple(items)

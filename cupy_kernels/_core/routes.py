@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cupy_kernels._core import arrays, destinations, options
-from cupy_kernels._core.call import UPSTREAM, Call, as_upstream, check_size
+from cupy_kernels._core.call import UPSTREAM, WIDE_UPSTREAM, Call, as_upstream, check_size
 from cupy_kernels._core.destinations import Output
 from cupy_kernels._core.operator import Arguments, Operator
 from cupy_kernels._core.options import IMMUTABLE
@@ -49,7 +49,8 @@ class Route(ABC):
         if is_at_output:
             names = [next(iter(operator.results)), *list(operator.inputs)[1:]]
             self.inputs = dict(zip(names, operator.inputs.values(), strict=True))
-        self.inputs |= dict.fromkeys(self.upstream, UPSTREAM)
+        declared = WIDE_UPSTREAM if operator.takes_float32_dy else UPSTREAM
+        self.inputs |= dict.fromkeys(self.upstream, declared)
 
     def call(
         self, values: tuple[Any, ...], settings: tuple[Any, ...], scalars: Any, mark: object = None
@@ -177,8 +178,8 @@ class Forward(Route):
                     f"not {getattr(value, 'dtype', type(value).__name__)}"
                 )
         return {
-            name: Output(operator.shapes[name], dtype or call.dtype, like and call[like], out)
-            for (name, (like, dtype)), out in zip(operator.results.items(), outs, strict=True)
+            name: Output(operator.shapes[name], *operator.form_of(name), out)
+            for name, out in zip(operator.results, outs, strict=True)
         }
 
     def _run(

@@ -2,11 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from math import gcd, prod
+from typing import NamedTuple
 
 from cupy_kernels._types import Array, DType, Shape
 
 # The widest access of any kernel, and so all of an address's alignment that a plan may depend on.
 PACK_BYTES = 16
+
+
+class Form(NamedTuple):
+    """Stands in for an array where only its layout and dtype matter."""
+
+    shape: Shape
+    strides: tuple[int, ...]
+    dtype: DType
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
 
 
 def is_aligned(array: Array) -> bool:

@@ -111,6 +111,10 @@ def is_frozen(view: Array) -> bool:
     return id(view) in _frozen.get()
 
 
+def has_frozen() -> bool:
+    return bool(_frozen.get())
+
+
 def as_cupy(function: str, value: Any) -> Any:
     """A view of a foreign array, ready on the current stream. Anything else as it is."""
     return _Loan(function, value).view if is_foreign(value) else value
@@ -119,7 +123,12 @@ def as_cupy(function: str, value: Any) -> Any:
 @contextmanager
 def borrowed(function: str, values: Sequence[Any]) -> Iterator[list[Any]]:
     """`values`, with CuPy's views in the place of the foreign arrays among them."""
-    loans = {i: _Loan(function, value) for i, value in enumerate(values) if is_foreign(value)}
+    own = getattr(sys.modules.get("cupy"), "ndarray", None)
+    loans = {
+        i: _Loan(function, value)
+        for i, value in enumerate(values)
+        if type(value) is not own and is_foreign(value)
+    }
     frozen = (id(loan.view) for loan in loans.values() if not loan.is_writable)
     token = _frozen.set((*_frozen.get(), *frozen))
     try:

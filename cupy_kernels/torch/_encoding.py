@@ -39,6 +39,8 @@ def encode(function: str, arguments: Mapping[str, Any]) -> tuple[str, list[Tenso
             return int(value) if isinstance(value, torch.SymInt) else float(value)
         if isinstance(value, np.dtype | type):
             return np.dtype(value).name
+        if isinstance(value, torch.dtype):
+            return str(value).removeprefix("torch.")
         if isinstance(value, Mapping):
             return dict(value)
         raise TypeError(f"{function}: takes no {type(value).__name__}")

@@ -26,8 +26,6 @@ template <class Real> CK_DEVICE Real at_most(Real x, decltype(+x) high) {
   return x > high ? high : x;
 }
 
-CK_DEVICE double max_or_nan(double a, double b) { return a > b || a != a ? a : b; }
-
 template <class Real> CK_DEVICE Real clip(Real x, decltype(+x) low, decltype(+x) high) {
   return at_most(at_least(x, low), high);
 }

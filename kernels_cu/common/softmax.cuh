@@ -51,4 +51,12 @@ template <class Real> struct OnlineSoftmax {
   }
 };
 
+// What a backward pass needs of a slice. Adding the two would round away part of the second.
+template <class Real> struct LogSumExp {
+  Real maximum;
+  Real log_total;
+
+  CK_DEVICE Real probability(Real logit) const { return quick_exp((logit - maximum) - log_total); }
+};
+
 }  // namespace ck

@@ -78,6 +78,7 @@ CK_DEVICE double ieee_add(double a, double b) { return a + b; }
 CK_DEVICE double ieee_sub(double a, double b) { return a - b; }
 CK_DEVICE double ieee_mul(double a, double b) { return a * b; }
 CK_DEVICE double ieee_fma(double a, double b, double c) { return fma(a, b, c); }
+CK_DEVICE double max_or_nan(double a, double b) { return a > b || a != a ? a : b; }
 
 // Pointer arithmetic in bytes, where a scaled index would cost each access two more instructions.
 template <class T> CK_DEVICE T* advance_bytes(T* pointer, int64 bytes) {

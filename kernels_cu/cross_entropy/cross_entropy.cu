@@ -1,79 +1,105 @@
-// Cross-entropy of logits and class indices, as reduce-then-apply operations.
+// Cross-entropy of logits and class indices or probabilities, as reduce-then-apply operations.
 //
 // A slice is the logits of one label. The forward pass reads them once and saves their log-sum-exp,
 // from which the backward pass makes the gradient in one more read. No probability is ever written.
+//
+// Each class has a mass: its weight times its smoothed target probability. The loss is the sum of
+// mass * -log p over the classes, and its gradient is the total mass times p, less the class's own.
 #include "common/reduce/reduce_then_apply.cuh"
-#include "common/softmax.cuh"
+#include "cross_entropy/targets.cuh"
 
 namespace ck {
 
-// One is saved for each label. One more follows, whose first field counts the labels not ignored.
-template <class Real> struct LogSumExp {
-  Real maximum;
-  Real log_total;
+template <class Real> struct SavedSlice {
+  LogSumExp<Real> lse;
+  Real mass;
 };
 
-// The logits are (outer, classes, inner), and the labels (outer, inner).
-struct Classes {
-  int64 count;
-  int64 ignored;
-  Divisor inner;
+// `gap` sums mass * (maximum - logit). No term of it is negative, so large logits do not cancel.
+template <class Real> struct OnlineLoss : OnlineSoftmax<Real> {
+  Real mass = 0;
+  Real gap = 0;
+
+  template <class Partials> static CK_DEVICE OnlineLoss merge(const Partials& partials) {
+    const auto softmax = OnlineSoftmax<Real>::merge(partials);
+    return {softmax, partials.reduce(Plus{}, [](OnlineLoss partial) { return partial.mass; }),
+            partials.reduce(Plus{}, [&](OnlineLoss partial) {
+              return partial.gap + times(partial.mass, softmax.maximum - partial.maximum);
+            })};
+  }
 };
 
-// Sentinels for a label's offset, and for an ignored label's loss. No real one is negative.
-enum LabelStatus { kIgnored = -1, kOutOfRange = -2 };
+template <class Real, bool kIsSpread> struct LossState {
+  using Type = OnlineSoftmax<Real>;
+};
 
-// Where the logit of a slice's label lies, or a LabelStatus.
-template <class Label>
-CK_DEVICE int64 offset_of_label(const Label* labels, const Classes& classes, int64 slice) {
-  const int64 label = labels[slice];
-  if (label == classes.ignored && (label >= 0 || !kSame<Label, uint64>)) return kIgnored;
-  if (label < 0 || label >= classes.count) return kOutOfRange;
-  const Division<int64> at = divide(slice, classes.inner);
-  return (at.quotient * classes.count + label) * classes.inner.value + at.remainder;
-}
+template <class Real> struct LossState<Real, true> {
+  using Type = OnlineLoss<Real>;
+};
 
-template <class T, class Label, class Real = Compute<T>> struct Losses : ReduceOperation {
-  static constexpr bool kTakesLogits = true;
-  using State = OnlineSoftmax<Real>;
+template <class T, class Out, class Labels, class Real = Compute<T>>
+struct Losses : ReduceOperation {
+  static constexpr int kInputs = Labels::kInputs;
+  static constexpr bool kTakesLogits = true, kUsesPosition = Labels::kIsSpread;
+  using State = typename LossState<Real, Labels::kIsSpread>::Type;
+  using Unpacked = Element<Real, kInputs>;
 
   const T* logits;
-  const Label* labels;
-  const Classes& classes;
-  LogSumExp<Real>* saved;
-  T* losses;
-  Real* terms;
+  Labels labels;
+  SavedSlice<Real>* saved;
+  Out* losses;
+  Real* counts;
 
   template <int kCount>
-  CK_DEVICE void accumulate(State& state, Constants,
-                            const Element<Real> (&elements)[kCount]) const {
+  CK_DEVICE void accumulate(State& state, Constants, const Unpacked (&elements)[kCount]) const {
     Real values[kCount];
 #pragma unroll
     for (int i = 0; i < kCount; ++i) values[i] = elements[i].in[0];
+    const Real old_max = state.maximum;
     state.add(values);
+    if constexpr (Labels::kIsSpread) {
+      state.gap += times(state.mass, state.maximum - old_max) + sum_of(elements, [&](Unpacked e) {
+                     return times(labels.spread_mass(e), state.maximum - e.in[0]);
+                   });
+      state.mass += sum_of(elements, [&](Unpacked e) { return labels.spread_mass(e); });
+    }
   }
 
   CK_DEVICE void write_slice(int64 slice, State state) const {
-    const int64 at = offset_of_label(labels, classes, slice);
+    const auto label = labels.label(slice);
     const Real log_total = log(state.total);
-    const Real loss = at >= 0 ? (state.maximum - widen(logits[at])) + log_total : quiet_nan<Real>();
-    saved[slice] = {state.maximum, log_total};
-    if (losses) losses[slice] = narrow<T>(at == kIgnored ? 0 : loss);
-    if (terms) terms[slice] = at == kIgnored ? Real(kIgnored) : loss < 0 ? 0 : loss;
+    Real loss = 0, mass = label.mass;
+    if (label.offset >= 0) {
+      loss = times(mass, (state.maximum - widen(logits[label.offset])) + log_total);
+    }
+    if constexpr (Labels::kIsSpread) {
+      loss += state.gap + state.mass * log_total;
+      mass += state.mass;
+    }
+    if (label.offset == kOutOfRange) loss = mass = quiet_nan<Real>();
+    saved[slice] = {{state.maximum, log_total}, mass};
+    if (losses) losses[slice] = narrow<Out>(label.offset == kIgnored ? 0 : loss);
+    if (counts) counts[slice] = label.count;
   }
 };
 
-// It writes either `losses`, or `terms` for cross_entropy_total.
-template <class T, class Map, int kMode, class Label>
-CK_KERNEL cross_entropy(const T* x, Compute<T>* partials, Compute<T>* coefficients,
-                        const Label* labels, Compute<T>* saved, T* losses, Compute<T>* terms,
+// `counts`, unless it is null, gets each label's share in the divisor of a mean.
+template <class T, class Map, int kMode, class Out, class Label, int kTargets>
+CK_KERNEL cross_entropy(const T* x, const T* probabilities, Compute<T>* partials,
+                        Compute<T>* coefficients, const Label* labels, const Compute<T>* weights,
+                        Compute<T>* saved, Out* losses, Compute<T>* counts,
                         const ReduceParams& params, const Classes& classes) {
-  const auto lse = reinterpret_cast<LogSumExp<Compute<T>>*>(saved);
-  reduce_then_apply<Map, kMode>(Losses<T, Label>{{}, x, labels, classes, lse, losses, terms},
-                                params, ReduceArrays<T>{{x}, {}, partials, nullptr});
+  using Real = Compute<T>;
+  const auto slices = reinterpret_cast<SavedSlice<Real>*>(saved);
+  const Losses<T, Out, Targets<Real, Label, kTargets>> operation{
+      {}, x, {labels, weights, classes}, slices, losses, counts};
+  reduce_then_apply<Map, kMode>(operation, params,
+                                ReduceArrays<T, 2>{{x, probabilities}, {}, partials, nullptr});
 }
 
 template <class Real, class Out> struct TotalLoss : ReduceOperation {
+  static constexpr int kInputs = 2;
+
   struct State {
     Real loss = 0;
     Real count = 0;
@@ -90,9 +116,9 @@ template <class Real, class Out> struct TotalLoss : ReduceOperation {
 
   template <int kCount>
   CK_DEVICE void accumulate(State& state, Constants,
-                            const Element<Real> (&elements)[kCount]) const {
-    state.loss += sum_of(elements, [](Element<Real> e) { return e.in[0] < 0 ? 0 : e.in[0]; });
-    state.count += sum_of(elements, [](Element<Real> e) { return e.in[0] < 0 ? 0 : e.valid; });
+                            const Element<Real, 2> (&elements)[kCount]) const {
+    state.loss += sum_of(elements, [](Element<Real, 2> e) { return e.in[0]; });
+    state.count += sum_of(elements, [](Element<Real, 2> e) { return e.in[1]; });
   }
 
   CK_DEVICE void write_slice(int64, State state) const {
@@ -101,59 +127,64 @@ template <class Real, class Out> struct TotalLoss : ReduceOperation {
   }
 };
 
-// One slice, of all the terms. T is their type.
+// One slice, of all the labels' losses and counts. T is their type.
 template <class T, class Map, int kMode, class Out>
-CK_KERNEL cross_entropy_total(const T* x, T* partials, T* coefficients, Out* loss, T* count,
-                              const ReduceParams& params, int is_mean) {
+CK_KERNEL cross_entropy_total(const T* losses, const T* counts, T* partials, T* coefficients,
+                              Out* loss, T* count, const ReduceParams& params, int is_mean) {
   reduce_then_apply<Map, kMode>(TotalLoss<T, Out>{{}, loss, count, bool(is_mean)}, params,
-                                ReduceArrays<T>{{x}, {}, partials, nullptr});
+                                ReduceArrays<T, 2>{{losses, counts}, {}, partials, nullptr});
 }
 
-template <class T, class Label, class Index, class Real = Compute<T>>
+template <class T, class Labels, class Index, class Real = Compute<T>>
 struct LossGradient : ReduceOperation {
-  static constexpr bool kApplyUsesState = false;
+  static constexpr int kInputs = Labels::kInputs;
+  static constexpr bool kApplyUsesState = false, kUsesPosition = Labels::kIsSpread;
   using State = SumState<Real>;
 
   struct Constants {
-    LogSumExp<Real> lse;
+    SavedSlice<Real> saved;
     Real scale;
+    Real label_mass;
     Index label_offset;
   };
 
-  const Label* labels;
-  const Classes& classes;
-  const LogSumExp<Real>* saved;
+  Labels labels;
+  const SavedSlice<Real>* saved;
   const T* upstream;
-  const Real* loss_scale;
+  const Real* wide_upstream;
   const Real* count;
   int64 upstream_step;
 
   CK_DEVICE Constants load_constants(int64 slice) const {
-    const int64 at = offset_of_label(labels, classes, slice);
-    const Real dy = loss_scale ? *loss_scale : widen(upstream[slice * upstream_step]);
-    const Real scale = at == kOutOfRange ? quiet_nan<Real>() : count ? dy / *count : dy;
-    return {saved[slice], scale, Index(at)};
+    const auto label = labels.label(slice);
+    const int64 at = slice * upstream_step;
+    const Real dy = wide_upstream ? wide_upstream[at] : widen(upstream[at]);
+    return {saved[slice], count ? dy / *count : dy, label.mass, Index(label.offset)};
   }
 
-  CK_DEVICE Real apply(Constants slice, Coefficients, Element<Real> element) const {
-    const Real p = quick_exp((element.in[0] - slice.lse.maximum) - slice.lse.log_total);
-    const Real derivative = Index(element.offset) == slice.label_offset ? p - 1 : p;
-    return slice.label_offset == kIgnored ? 0 : derivative * slice.scale;
+  CK_DEVICE Real apply(Constants slice, Coefficients, Element<Real, kInputs> element) const {
+    const Real p = slice.saved.lse.probability(element.in[0]);
+    Real own = Index(element.offset) == slice.label_offset ? slice.label_mass : 0;
+    if constexpr (Labels::kIsSpread) own += labels.spread_mass(element);
+    return slice.label_offset == kIgnored ? 0 : fma(slice.saved.mass, p, -own) * slice.scale;
   }
 };
 
 // Runs only in the mode kApply. `count` is null unless the loss is a mean.
-// `loss_scale` replaces `upstream` where dy is one number that is wider than T.
-template <class T, class Map, int kMode, class Label>
-CK_KERNEL cross_entropy_backward(const T* x, T* out, Compute<T>* partials, Compute<T>* coefficients,
-                                 const Label* labels, const Compute<T>* saved, const T* upstream,
-                                 const Compute<T>* loss_scale, const Compute<T>* count,
-                                 const ReduceParams& params, const Classes& classes,
-                                 int64 upstream_step) {
-  const auto lse = reinterpret_cast<const LogSumExp<Compute<T>>*>(saved);
-  const LossGradient<T, Label, typename Map::Index> operation{
-      {}, labels, classes, lse, upstream, loss_scale, count, upstream_step};
-  reduce_then_apply<Map, kMode>(operation, params, ReduceArrays<T>{{x}, {out}, nullptr, nullptr});
+// `wide_upstream` replaces `upstream` where dy is wider than T.
+template <class T, class Map, int kMode, class Label, int kTargets>
+CK_KERNEL cross_entropy_backward(const T* x, const T* probabilities, T* out, Compute<T>* partials,
+                                 Compute<T>* coefficients, const Label* labels,
+                                 const Compute<T>* weights, const Compute<T>* saved,
+                                 const T* upstream, const Compute<T>* wide_upstream,
+                                 const Compute<T>* count, const ReduceParams& params,
+                                 const Classes& classes, int64 upstream_step) {
+  using Real = Compute<T>;
+  const auto slices = reinterpret_cast<const SavedSlice<Real>*>(saved);
+  const LossGradient<T, Targets<Real, Label, kTargets>, typename Map::Index> operation{
+      {}, {labels, weights, classes}, slices, upstream, wide_upstream, count, upstream_step};
+  reduce_then_apply<Map, kMode>(operation, params,
+                                ReduceArrays<T, 2>{{x, probabilities}, {out}, nullptr, nullptr});
 }
 
 }  // namespace ck

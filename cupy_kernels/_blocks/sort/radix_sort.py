@@ -49,6 +49,7 @@ class RadixSort:
     """Sorts 1 to 2^30 items. Both results are int32.
 
     `result` has room for 1 + items: how many have a valid key, and then those in order.
+    If it has two columns, each item's key is put beside it.
     `offsets` has room for 1 + key_count: where each key starts among them, and then their number.
 
     `run` does it all. To fuse the first pass with other kernels, give an `sm_share`, launch
@@ -116,7 +117,8 @@ class RadixSort:
 
     def _kernel(self, file: str, name: str, threads: int) -> Kernel:
         header, keys, data, _ = self._source
-        return Kernel(f"{header} common/sort/{file}", name, threads, Element=data.dtype, Keys=keys)
+        files, is_keyed = f"{header} common/sort/{file}", self._result.ndim == 2
+        return Kernel(files, name, threads, Element=data.dtype, Keys=keys, kKeyed=is_keyed)
 
     def _values(self, index: int) -> dict[str, object]:
         bits = self._plan.digit_bits

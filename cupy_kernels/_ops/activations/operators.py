@@ -7,7 +7,7 @@ from cupy_kernels._blocks.activations import cuda as cuda_activations
 from cupy_kernels._blocks.activations import reference as reference_activations
 from cupy_kernels._blocks.activations.problem import IDENTITY, NO_BLEND, Activation, Blend
 from cupy_kernels._blocks.passes import Pass
-from cupy_kernels._core import activations
+from cupy_kernels._core import activations, checks
 from cupy_kernels._core.call import Call, Input
 from cupy_kernels._core.chunks import Axes, except_along
 from cupy_kernels._core.operator import Arguments, Operator, Result
@@ -93,13 +93,8 @@ class AddTensor(Operator):
     out_name = "dest"
 
     def __init__(self, call: Call) -> None:
-        source, shape = call["src"].shape, call["dest"].shape
-        pairs = zip(source[::-1], shape[::-1], strict=False)
-        if len(source) > len(shape) or any(size not in (1, full) for size, full in pairs):
-            raise ValueError(
-                f"add_tensor: src has shape {source}, "
-                f"which does not broadcast to dest's shape {shape}"
-            )
+        shape = call["dest"].shape
+        checks.broadcasts(call.function, "src", call["src"].shape, "dest's", shape)
         call.dtype = call.dtype_of("dest")
         self.call, self.shapes, self.blend = call, {"y": shape}, Blend(*call.scalars)
         self.reads_out = self.blend.beta is not None

@@ -1,1 +1,1 @@
-"""Softmax and negative log-likelihood in one."""
+"""Losses of logits: softmax or sigmoid, and negative log-likelihood, in one."""

@@ -1,67 +1,141 @@
 """Cross-entropy on the GPU. `logits` must not be empty."""
 
+from enum import IntEnum
 from math import prod
 from typing import NamedTuple
 
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.divisor import Divisor
-from cupy_kernels._blocks.reduce import ReduceKernel, ReduceTraits, arrange
-from cupy_kernels._ops.cross_entropy.problem import CrossEntropy
+from cupy_kernels._blocks.elementwise import ElementwiseKernel
+from cupy_kernels._blocks.reduce import ReduceKernel, ReduceTraits, arrange, sum_over
+from cupy_kernels._ops.cross_entropy.problem import BinaryInputs, CrossEntropy, are_probabilities
 from cupy_kernels._runtime.device import device_of
-from cupy_kernels._types import Array, compute_dtype
+from cupy_kernels._runtime.signature import TemplateValue
+from cupy_kernels._types import INT32, Array, compute_dtype
 
-_FILE = "cross_entropy/cross_entropy.cu"
-REDUCE_ONLY = ReduceTraits(inputs=1, state_reals=2, coefficient_reals=0)
-APPLY_ONLY = ReduceTraits(inputs=1, state_reals=0, coefficient_reals=0)
+_FILE, _BINARY_FILE = "cross_entropy/cross_entropy.cu", "cross_entropy/binary.cu"
+
+
+class TargetKind(IntEnum):
+    INDICES = 0
+    SMOOTHED_INDICES = 1
+    PROBABILITIES = 2
 
 
 class Classes(NamedTuple):
     count: int  # type: ignore[assignment]
     ignored: int
     inner: Divisor
+    kept: float
+    spread: float
 
 
 def _run(
-    name: str,
     problem: CrossEntropy,
     arrays: tuple[Array, Array, Array | None],
     *pointers: Array | None,
+    template: tuple[tuple[str, TemplateValue], ...] = (),
     **values: int,
 ) -> None:
     """`arrays` are the logits, the labels and, in the backward pass, the gradient to write."""
-    logits, labels, out = arrays
-    labels = dense.read(labels)
+    (logits, labels, out), axis = arrays, problem.axis
+    order = list(range(logits.ndim))
+    if [a for a in dense.order_of(logits) if logits.shape[a] > 1][-1:] == [axis]:
+        order.append(order.pop(axis))
     # In both orders that this gives, the slices lie in C order, as the labels do.
-    order, shape = arrange(logits.shape, {1}, dense.image_order(logits))
-    inner = 1 if order[-1] == 1 else prod(logits.shape[2:])
-    classes = Classes(problem.classes, problem.ignore_index, Divisor.of(inner))
-    traits = REDUCE_ONLY if out is None else APPLY_ONLY
-    kernel = ReduceKernel(_FILE, name, traits, (("Label", labels.dtype),))
+    order, shape = arrange(logits.shape, {axis}, order)
+    inner = 1 if order[-1] == axis else prod(logits.shape[axis + 1 :])
+    smoothing = 1 - problem.smoothing, problem.smoothing / logits.shape[axis]
+    classes = Classes(problem.classes, problem.ignore_index, Divisor.of(inner), *smoothing)
+    if is_soft := are_probabilities(labels):
+        kind, probabilities, labels = TargetKind.PROBABILITIES, dense.read(labels, order), None
+    else:
+        kind, probabilities, labels = TargetKind(problem.smoothing > 0), None, dense.read(labels)
+    if (weight := problem.weight) is not None:
+        weight = dense.read(dense.converted(weight, compute_dtype(logits.dtype)))
+    state_reals = 0 if out is not None else 2 if kind is TargetKind.INDICES else 4
+    kernel = ReduceKernel(
+        _FILE,
+        "cross_entropy" if out is None else "cross_entropy_backward",
+        ReduceTraits(1 + is_soft, state_reals, coefficient_reals=0),
+        (*template, ("Label", INT32 if is_soft else labels.dtype), ("kTargets", int(kind))),
+    )
     with dense.written(out, order) as result:
-        inputs, outputs = [dense.read(logits, order)], [] if out is None else [result]
-        kernel.run(shape, inputs, outputs, labels, *pointers, classes=classes, **values)
+        inputs = [dense.read(logits, order), probabilities]
+        outputs = [] if out is None else [result]
+        kernel.run(shape, inputs, outputs, labels, weight, *pointers, classes=classes, **values)
+
+
+def _beside(labels: Array, logits: Array) -> Array:
+    """The kernel reads one type, and float32 probabilities must not be rounded."""
+    return dense.converted(logits, labels.dtype) if are_probabilities(labels) else logits
 
 
 def loss(problem: CrossEntropy, logits: Array, labels: Array, out: Array | None) -> Array:
-    """Returns what the gradient needs."""
+    """Returns what the gradient needs: a SavedSlice for each label, and then a mean's divisor."""
     device, real = device_of(logits), compute_dtype(logits.dtype)
-    saved = device.empty((labels.size + 1, 2), real)
+    count, arrays = (
+        logits.size // logits.shape[problem.axis],
+        (_beside(labels, logits), labels, None),
+    )
+    saved = device.empty((count + 1, 3), real)
     if problem.reduction == "none":
         with dense.written(out) as losses:
-            _run("cross_entropy", problem, (logits, labels, None), saved, losses, None)
+            dtype = logits.dtype if out is None else out.dtype
+            _run(problem, arrays, saved, losses, None, template=(("Out", dtype),))
         return saved
-    terms = device.empty((labels.size,), real)
-    _run("cross_entropy", problem, (logits, labels, None), saved, None, terms)
-    total = ReduceKernel(_FILE, "cross_entropy_total", REDUCE_ONLY, (("Out", logits.dtype),))
-    shape, is_mean = arrange(terms.shape, {0}, [0])[1], int(problem.reduction == "mean")
-    total.run(shape, [terms], [], out, saved[-1], is_mean=is_mean)
+    terms = [device.empty((count,), real) for _ in range(2)]
+    _run(problem, arrays, saved, *terms, template=(("Out", real),))
+    traits, dtype = ReduceTraits(2, 2, coefficient_reals=0), real if out is None else out.dtype
+    total = ReduceKernel(_FILE, "cross_entropy_total", traits, (("Out", dtype),))
+    shape, is_mean = arrange((count,), {0}, [0])[1], int(problem.reduction == "mean")
+    total.run(shape, terms, [], out, saved[-1], is_mean=is_mean)
     return saved
 
 
 def gradient(
     problem: CrossEntropy, dy: Array, logits: Array, labels: Array, saved: Array, out: Array
 ) -> None:
-    upstream = (dense.read(dy), None) if dy.dtype == logits.dtype else (None, dy)
+    logits, result = _beside(labels, logits), out
+    if logits.dtype != out.dtype:
+        result = dense.empty(out, out.shape, logits.dtype, dense.order_of(logits))
+        dy = dense.converted(dy, logits.dtype)
+    upstream = (dense.read(dy), None) if dy.dtype == logits.dtype else (None, dense.read(dy))
     pointers = saved, *upstream, saved[-1] if problem.reduction == "mean" else None
     step = int(problem.reduction == "none")
-    _run("cross_entropy_backward", problem, (logits, labels, out), *pointers, upstream_step=step)
+    _run(problem, (logits, labels, result), *pointers, upstream_step=step)
+    if result is not out:
+        dense.copy(result, out)
+
+
+def _map_binary(inputs: BinaryInputs, dy: Array | None, out: Array, scale: float = 1) -> None:
+    operands = out, *inputs, dy
+    dtypes = (inputs.logits.dtype if array is None else array.dtype for array in operands)
+    template = (
+        *zip(("Out", "T", "Target", "Weight", "PosWeight", "Upstream"), dtypes, strict=True),
+        ("kGradient", dy is not None),
+        ("kWeight", inputs.weight is not None),
+        ("kPosWeight", inputs.pos_weight is not None),
+    )
+    ElementwiseKernel(_BINARY_FILE, "binary_cross_entropy", template).run(operands, scale=scale)
+
+
+def binary_loss(inputs: BinaryInputs, divisor: int | None, out: Array) -> None:
+    """Each element's loss, or with a `divisor` their sum divided by it."""
+    logits, target, weight, pos_weight = inputs
+    axes, order = range(logits.ndim), dense.order_of(logits)
+    if divisor is None:
+        _map_binary(inputs, None, out)
+    elif weight is None and pos_weight is None and target.dtype == logits.dtype:
+        traits, template = ReduceTraits(2, 1, coefficient_reals=0), (("Out", out.dtype),)
+        kernel = ReduceKernel(_BINARY_FILE, "binary_cross_entropy_total", traits, template)
+        arrays = [dense.read(logits, order), dense.read(target, order)]
+        kernel.run(arrange(logits.shape, axes, order)[1], arrays, [], out, divisor=divisor)
+    else:
+        losses = dense.empty(logits, logits.shape, compute_dtype(logits.dtype), order)
+        _map_binary(inputs, None, losses)
+        sum_over(losses, axes, order, out, divisor)
+
+
+def binary_gradient(inputs: BinaryInputs, divisor: int, dy: Array, out: Array) -> None:
+    _map_binary(inputs, dy, out, 1 / divisor)

@@ -21,9 +21,7 @@ class _Glu(Operator):
 
     def __init__(self, call: Call, axis: object) -> None:
         shape = call["x"].shape
-        if not checks.is_int(axis):
-            raise TypeError(f"{call.function}: axis must be an int, not {axis!r}")
-        (self.axis,) = checks.axes(call.function, "axis", axis, len(shape))
+        self.axis = checks.axis(call.function, axis, len(shape))
         if shape[self.axis] % 2:
             raise ValueError(
                 f"{call.function}: x has shape {shape}, "

@@ -25,3 +25,16 @@ def softmax(problem: Softmax, stage: Pass, x: Array, dy: Array | None, out: Arra
     else:
         dy = dy.astype(np.float64)
         out[...] = dy - np.exp(y) * total(dy) if problem.is_log else y * (dy - total(y * dy))
+
+
+def logsumexp(axes: tuple[int, ...], x: Array, y: Array | None, *, saves: bool) -> None:
+    """`y` keeps the axes."""
+    if y is not None:
+        peak = (x := x.astype(np.float64)).max(axes, keepdims=True)
+        logs = np.log(np.exp(x - peak).sum(axes, keepdims=True))
+        y[...] = np.where(np.isfinite(peak), peak + logs, peak)
+
+
+def logsumexp_gradient(axes: tuple[int, ...], dy: Array, x: Array, saved: None, dx: Array) -> None:
+    softmax(Softmax(axes, False), Pass.VALUE, x, None, probabilities := np.empty(x.shape))
+    dx[...] = np.where(dy == 0, 0, probabilities * dy.astype(np.float64))

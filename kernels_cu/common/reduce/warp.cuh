@@ -21,6 +21,10 @@ struct Maximum {
   template <class Real> CK_DEVICE Real operator()(Real a, Real b) const { return fmax(a, b); }
 };
 
+struct MaximumOrNan {
+  template <class Real> CK_DEVICE Real operator()(Real a, Real b) const { return max_or_nan(a, b); }
+};
+
 // Combines one thread's values as a tree, which is both more exact and quicker than a chain.
 template <int kCount, class Real, class Combine>
 CK_DEVICE Real reduce_tree(const Real* values, Combine combine) {

@@ -1,10 +1,11 @@
 // The sort's input and output. It sorts item numbers, and asks a key source for their keys, so
-// keys can be computed on the fly and are never stored.
+// keys can be computed on the fly and need not be stored.
 //
 // A key source is an aggregate of {const Element* data, KeyLayout layout}, with
 // `OptionalKey operator()(int item) const`.
 #pragma once
 #include "common/divisor.cuh"
+#include "common/pack.cuh"
 
 namespace ck {
 
@@ -45,6 +46,21 @@ struct ItemList {
   CK_DEVICE int size() const { return words[0]; }
   CK_DEVICE int operator[](int i) const { return words[1 + i]; }
   CK_DEVICE const int* from(int i) const { return words + 1 + i; }
+};
+
+struct KeyedItem {
+  int item;
+  int key;
+};
+
+// The same with each item's key beside it. That saves a long sort its random reads of the source.
+struct KeyedList {
+  const int* words;
+
+  CK_DEVICE int size() const { return words[0]; }
+  CK_DEVICE KeyedItem operator[](int i) const {
+    return load_vector<KeyedItem>(words + 2 + 2 * int64(i));
+  }
 };
 
 }  // namespace ck

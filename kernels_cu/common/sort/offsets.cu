@@ -1,21 +1,21 @@
-// offsets[key] = where that key's segment starts in a sorted ItemList, for keys up to and including
+// offsets[key] = where that key's segment starts in a sorted list, for keys up to and including
 // key_count. One thread per key, by binary search. A one-pass sort gets these from its scan.
 #include "common/sort/keys.cuh"
 #include "common/virtual_block.cuh"
 
 namespace ck {
 
-template <class Element, class Keys>
+template <class Element, class Keys, bool kKeyed>
 CK_KERNEL segment_offsets(const Element* data, const int* sorted, int* offsets, KeyLayout layout,
                           VirtualBlock vblock) {
   const Keys keys{data, layout};
   const ItemList list{sorted};
+  if (global_thread(vblock) > layout.key_count) return;
   const int key = global_thread(vblock);
-  if (key > layout.key_count) return;
   int low = 0;
   for (int high = list.size(); low < high;) {
     const int middle = low + (high - low) / 2;
-    if (keys(list[middle]).value < key) {
+    if ((kKeyed ? KeyedList{sorted}[middle].key : keys(list[middle]).value) < key) {
       low = middle + 1;
     } else {
       high = middle;

@@ -1,7 +1,7 @@
 // One pass of a stable LSD radix sort, as two kernels: a histogram of each block's partition of the
 // items, and a scatter. Each block of the scatter scans the histograms for itself, which saves a
 // launch, unless they are so many that scan.cu has done so. `source` is the previous pass's
-// ItemList, or null for all the items in order.
+// list, or null for all the items in order. Lists are KeyedLists with kKeyed, or else ItemLists.
 #include "common/loops.cuh"
 #include "common/pack.cuh"
 #include "common/reduce/warp.cuh"
@@ -25,12 +25,12 @@ struct RadixDigit {
 
 // A dropped item is in bin -1.
 struct BinnedItem {
-  int item;
+  KeyedItem entry;
   int bin;
 };
 
 // One block's contiguous share of the items.
-template <class Keys> struct RadixPartition {
+template <class Keys, bool kKeyed> struct RadixPartition {
   Keys keys;
   const int* source;
   RadixDigit digit;
@@ -47,16 +47,22 @@ template <class Keys> struct RadixPartition {
   }
 
   CK_DEVICE BinnedItem operator()(int i) const {
+    if (kKeyed && source) {
+      const KeyedItem entry = KeyedList{source}[first + i];
+      return {entry, bin_of(entry.key)};
+    }
     const int item = source ? ItemList{source}[first + i] : first + i;
     const OptionalKey key = keys(item);
-    return {item, key.is_valid ? key.value >> digit.shift & (digit.bins - 1) : -1};
+    return {{item, key.value}, key.is_valid ? bin_of(key.value) : -1};
   }
+
+  CK_DEVICE int bin_of(int key) const { return key >> digit.shift & (digit.bins - 1); }
 };
 
-template <class Element, class Keys>
+template <class Element, class Keys, bool kKeyed>
 CK_KERNEL radix_histogram(const Element* data, const int* source, int* histograms, KeyLayout layout,
                           RadixDigit digit, VirtualBlock vblock) {
-  const RadixPartition<Keys> partition({data, layout}, source, digit, vblock);
+  const RadixPartition<Keys, kKeyed> partition({data, layout}, source, digit, vblock);
   int* histogram = static_cast<int*>(dynamic_shared_memory());
 #pragma unroll 1
   for (int b = threadIdx.x; b < digit.bins; b += blockDim.x) histogram[b] = 0;
@@ -123,13 +129,24 @@ CK_DEVICE void scan_histograms(const int* histograms, RadixDigit digit, VirtualB
   __syncthreads();
 }
 
-// Writes the ItemList `sorted`, and the first `offset_count` bin offsets to `offsets`.
-template <class Element, class Keys>
+// The lanes of the warp that have this one's bin. A ballot for each bit is quicker than match.any,
+// whose time grows with the number of different values.
+CK_DEVICE unsigned lanes_in_bin(int bin, int bins) {
+  unsigned same = __ballot_sync(~0u, bin >= 0);
+  for (int bit = 1; bit < bins; bit *= 2) {
+    const unsigned set = __ballot_sync(~0u, bin & bit);
+    same &= bin & bit ? set : ~set;
+  }
+  return same;
+}
+
+// Writes the list `sorted`, and the first `offset_count` bin offsets to `offsets`.
+template <class Element, class Keys, bool kKeyed>
 CK_KERNEL radix_scatter(const Element* data, const int* source, const int* histograms, int* sorted,
                         int* offsets, KeyLayout layout, RadixDigit digit, int offset_count,
                         VirtualBlock vblock) {
-  constexpr int kItems = 4;
-  const RadixPartition<Keys> partition({data, layout}, source, digit, vblock);
+  constexpr int kItems = kKeyed ? 8 : 4;
+  const RadixPartition<Keys, kKeyed> partition({data, layout}, source, digit, vblock);
   const int bins = digit.bins, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   int* block_offsets = static_cast<int*>(dynamic_shared_memory());
   int* bin_offsets = block_offsets + bins;
@@ -158,7 +175,7 @@ CK_KERNEL radix_scatter(const Element* data, const int* source, const int* histo
 #pragma unroll
     for (int n = 0; n < kItems; ++n) {
       const int bin = items[n].bin;
-      const unsigned same = __match_any_sync(~0u, bin);
+      const unsigned same = lanes_in_bin(bin, bins);
       __syncwarp();
       ranks[n] = bin < 0 ? 0 : own_bins[bin] + __popc(same & ((1u << lane) - 1));
       __syncwarp();
@@ -177,7 +194,13 @@ CK_KERNEL radix_scatter(const Element* data, const int* source, const int* histo
     __syncthreads();
 #pragma unroll
     for (int n = 0; n < kItems; ++n) {
-      if (items[n].bin >= 0) sorted[1 + own_bins[items[n].bin] + ranks[n]] = items[n].item;
+      if (items[n].bin < 0) continue;
+      const int64 place = 1 + own_bins[items[n].bin] + ranks[n];
+      if constexpr (kKeyed) {
+        store_vector(sorted + 2 * place, items[n].entry);
+      } else {
+        sorted[place] = items[n].entry.item;
+      }
     }
     __syncwarp();
   }

@@ -1,0 +1,25 @@
+"""One step of AdamW."""
+
+from typing import NamedTuple
+
+from cupy_kernels._types import Array
+
+
+class AdamOptions(NamedTuple):
+    """`lr` may be a 0-d GPU array. `max_grad_norm` is infinite if nothing is clipped."""
+
+    lr: float | Array
+    beta1: float
+    beta2: float
+    eps: float
+    weight_decay: float
+    max_grad_norm: float
+
+
+class Tensor(NamedTuple):
+    """Four arrays of one shape, which is not empty."""
+
+    param: Array
+    grad: Array
+    exp_avg: Array
+    exp_avg_sq: Array

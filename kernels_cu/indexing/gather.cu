@@ -1,0 +1,63 @@
+// y[outer, item, :] = x[outer, indices[item], :], or 0 for an index out of range.
+//
+// With kReduce other than kSum, this is the gradient of that scatter: x is its dy, and `saved` is
+// what it wrote. y is dense. Requires aligned vectors that divide a row.
+#include "indexing/indices.cuh"
+
+namespace ck {
+
+// Sizes and the strides of x count vectors.
+struct GatherLayout {
+  int64 size;
+  Divisor row_vectors;
+  Divisor items;
+  int64 rows;
+  int64 outer_stride;
+  int64 row_stride;
+  int64 vector_stride;
+};
+
+// A thread takes kUnroll vectors of y, a block's width apart.
+template <class T, class Entry, class Index, int kReduce, int kWidth, int kUnroll>
+CK_KERNEL gather(const T* x, const Entry* indices, const int* saved, T* y,
+                 const GatherLayout& layout) {
+  using Vector = Pack<T, kWidth>;
+  const Index first = Index(blockIdx.x) * blockDim.x * kUnroll + threadIdx.x;
+  Index items[kUnroll];
+  int64 rows[kUnroll], sources[kUnroll];
+#pragma unroll
+  for (int k = 0; k < kUnroll; ++k) {
+    Index rest = min(Index(first + k * blockDim.x), Index(layout.size - 1));
+    const Index vector = take_digit(rest, layout.row_vectors);
+    items[k] = take_digit(rest, layout.items);
+    rows[k] = row_named(indices[items[k]], layout.rows);
+    sources[k] =
+        rest * layout.outer_stride + rows[k] * layout.row_stride + vector * layout.vector_stride;
+  }
+  RawPack<T, kWidth> loaded[kUnroll] = {};
+#pragma unroll
+  for (int k = 0; k < kUnroll; ++k) {
+    if (rows[k] >= 0) loaded[k].fetch(x + sources[k] * kWidth);
+  }
+#pragma unroll
+  for (int k = 0; k < kUnroll; ++k) {
+    Vector vector;
+    memcpy(&vector, loaded[k].words, sizeof vector);
+    if constexpr (kReduce != kSum) {
+#pragma unroll
+      for (int i = 0; i < kWidth && rows[k] >= 0; ++i) {
+        T& value = vector.values[i];
+        if (kReduce == kMean) {
+          value = narrow<T>(widen(value) / (saved[rows[k] + 1] - saved[rows[k]]));
+        } else if (saved[sources[k] * kWidth + i] != items[k]) {
+          value = {};
+        }
+      }
+    }
+    // Streaming stores leave the L2 cache to x, whose rows may be read many times.
+    const Index at = first + k * blockDim.x;
+    if (at < layout.size) store_vector<true>(y + at * kWidth, vector);
+  }
+}
+
+}  // namespace ck

@@ -1,0 +1,45 @@
+// What scatter keeps of the elements that it has combined so far. A default one is the identity.
+#pragma once
+#include "indexing/indices.cuh"
+
+namespace ck {
+
+template <class Real, int kReduce, bool = kReduce == kMax || kReduce == kMin> struct Partial {
+  Real sum = 0;
+
+  static CK_DEVICE Partial of(Real x, int) { return {x}; }
+  CK_DEVICE void merge(Partial other) { sum += other.sum; }
+  CK_DEVICE Real result(int count) const { return kReduce == kMean && count ? sum / count : sum; }
+};
+
+// NaN beats every number, and the earlier item wins a tie, so the order of merging has no effect.
+// A minimum is the maximum of the negated elements.
+template <class Real, int kReduce> struct Partial<Real, kReduce, true> {
+  Real maximum = -infinity<Real>();
+  int winner = 0x7fffffff;
+
+  static CK_DEVICE Partial of(Real x, int item) { return {kReduce == kMax ? x : -x, item}; }
+
+  CK_DEVICE void merge(Partial other) {
+    const bool is_nan = maximum != maximum, is_other_nan = other.maximum != other.maximum;
+    const bool is_tie = other.maximum == maximum || (is_nan && is_other_nan);
+    if (is_tie ? other.winner < winner : other.maximum > maximum || is_other_nan) *this = other;
+  }
+
+  CK_DEVICE Real result(int count) const {
+    return count == 0 ? 0 : kReduce == kMax ? maximum : -maximum;
+  }
+};
+
+// One for each element of a vector.
+template <class Scalar, int kWidth>
+struct alignas(sizeof(Scalar) * kWidth < 16 ? sizeof(Scalar) * kWidth : 16) PartialVector {
+  Scalar elements[kWidth];
+
+  CK_DEVICE void merge(const PartialVector& other) {
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) elements[i].merge(other.elements[i]);
+  }
+};
+
+}  // namespace ck

@@ -1,0 +1,140 @@
+// y[outer, row, :] = the reduction of x[outer, item, :] over the items whose index names that row.
+//
+// The items come sorted by row, so each row has one segment of the list, and its threads gather
+// that: no atomics, and a fixed order. A segment tree keeps a hot row from stalling them. A node of
+// level 1 covers kFanOut consecutive items of the list, and one of level l + 1 as many nodes of
+// level l. Only nodes that lie within one segment are computed. A row then reads fewer than
+// 2 * kFanOut entries of each level.
+//
+// x and y are dense. Requires aligned vectors that divide a row.
+#include "common/loops.cuh"
+#include "common/virtual_block.cuh"
+#include "indexing/partials.cuh"
+
+namespace ck {
+
+constexpr int kFanOutBits = 5, kFanOut = 1 << kFanOutBits;
+
+// `nodes` is the number in all levels. The tree is (outer, nodes, row_vectors), from level 1 up.
+struct ScatterLayout {
+  int64 outer;
+  Divisor row_vectors;
+  int items;
+  int nodes;
+};
+
+// One thread's column of vectors, in x and in the tree.
+template <class T, int kReduce, int kWidth> struct TreeColumn {
+  using Scalar = Partial<Compute<T>, kReduce>;
+  using Vector = PartialVector<Scalar, kWidth>;
+
+  KeyedList list;
+  const T* x;
+  Vector* tree;
+  int64 pitch;
+  int items;
+
+  CK_DEVICE TreeColumn(const T* x, const int* sorted, const void* tree, const ScatterLayout& layout,
+                       int64 outer, int64 vector)
+      : list{sorted},
+        x(x + (outer * layout.items * layout.row_vectors.value + vector) * kWidth),
+        tree((Vector*)tree + outer * layout.nodes * layout.row_vectors.value + vector),
+        pitch(layout.row_vectors.value),
+        items(layout.items) {}
+
+  CK_DEVICE Vector& node(int level, int index) const {
+    for (int below = 1; below < level; ++below) index += items >> below * kFanOutBits;
+    return tree[index * pitch];
+  }
+
+  // Each batch is reduced on its own first, which shortens the chain of roundings.
+  CK_DEVICE void add_items(Vector& total, int begin, int end) const {
+    constexpr int kBatch = 8;
+#pragma unroll 1
+    for (; begin < end; begin += kBatch) {
+      int numbers[kBatch];
+      RawPack<T, kWidth> rows[kBatch];
+#pragma unroll
+      for (int n = 0; n < kBatch; ++n) numbers[n] = list[min(begin + n, end - 1)].item;
+#pragma unroll
+      for (int n = 0; n < kBatch; ++n) {
+        if (begin + n < end) rows[n].stream(x + numbers[n] * pitch * kWidth);
+      }
+      Vector batch;
+#pragma unroll
+      for (int n = 0; n < kBatch && begin + n < end; ++n) {
+#pragma unroll
+        for (int i = 0; i < kWidth; ++i) {
+          batch.elements[i].merge(Scalar::of(widen(rows[n][i]), numbers[n]));
+        }
+      }
+      total.merge(batch);
+    }
+  }
+
+  // Level 0 is the list itself.
+  CK_DEVICE void add(Vector& total, int level, int begin, int end) const {
+    if (level == 0) return add_items(total, begin, end);
+    const Vector* nodes = &node(level, 0);
+    Vector part;
+    unrolled_for<128 / (sizeof(Vector) < 16 ? 16 : sizeof(Vector))>(
+        begin, end, 1, [&](int i) { return nodes[i * pitch]; },
+        [&](int, const Vector& entry) { part.merge(entry); });
+    total.merge(part);
+  }
+};
+
+// One thread for each vector of each of the level's `count` nodes.
+template <class T, class Index, int kReduce, int kWidth>
+CK_KERNEL scatter_tree_level(const T* x, const int* sorted, void* tree, const ScatterLayout& layout,
+                             const Divisor& count, int level, VirtualBlock vblock) {
+  Index outer = global_thread(vblock);
+  const Index vector = take_digit(outer, layout.row_vectors);
+  const int index = take_digit(outer, count);
+  const KeyedList list{sorted};
+  const int first = index << level * kFanOutBits, last = first + (1 << level * kFanOutBits) - 1;
+  if (outer >= layout.outer || last >= list.size() || list[first].key != list[last].key) return;
+  const TreeColumn<T, kReduce, kWidth> column(x, sorted, tree, layout, outer, vector);
+  typename TreeColumn<T, kReduce, kWidth>::Vector total;
+  column.add(total, level - 1, index * kFanOut, (index + 1) * kFanOut);
+  column.node(level, index) = total;
+}
+
+// One thread for each vector of y. `winners`, unless it is null, gets each extreme's item.
+template <class T, class Index, int kReduce, int kWidth>
+CK_KERNEL scatter_rows(const T* x, const int* sorted, const int* offsets, const void* tree, T* y,
+                       int* winners, const ScatterLayout& layout, const Divisor& rows, int levels,
+                       VirtualBlock vblock) {
+  const Index at = global_thread(vblock);
+  Index outer = at;
+  const Index vector = take_digit(outer, layout.row_vectors), row = take_digit(outer, rows);
+  if (outer >= layout.outer) return;
+  const TreeColumn<T, kReduce, kWidth> column(x, sorted, tree, layout, outer, vector);
+  typename TreeColumn<T, kReduce, kWidth>::Vector total;
+  int begin = offsets[row], end = offsets[row + 1];
+  const int count = end - begin;
+#pragma unroll 1
+  for (int level = 0; begin < end; ++level) {
+    // The nodes of the next level that lie within the segment leave a head and a tail to this one.
+    const int next_begin = ceil_div(begin, kFanOut), next_end = end / kFanOut;
+    const bool is_top = level == levels || next_begin >= next_end;
+#pragma unroll 1
+    for (int side = 0; side < 2 - is_top; ++side) {
+      column.add(total, level, side ? next_end * kFanOut : begin,
+                 side || is_top ? end : next_begin * kFanOut);
+    }
+    begin = next_begin;
+    end = is_top ? next_begin : next_end;
+  }
+  Pack<T, kWidth> result;
+#pragma unroll
+  for (int i = 0; i < kWidth; ++i) {
+    result.values[i] = narrow<T>(total.elements[i].result(count));
+    if constexpr (kReduce == kMax || kReduce == kMin) {
+      if (winners) winners[int64(at) * kWidth + i] = total.elements[i].winner;
+    }
+  }
+  store_vector(y + int64(at) * kWidth, result);
+}
+
+}  // namespace ck
