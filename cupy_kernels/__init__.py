@@ -4,9 +4,16 @@ from cupy_kernels import cudnn as cudnn
 from cupy_kernels import dask as dask
 from cupy_kernels import ndimage as ndimage
 from cupy_kernels import torch as torch
+from cupy_kernels._autodiff.api import (
+    checkpoint,
+    custom_vjp,
+    grad,
+    stop_gradient,
+    value_and_grad,
+    vjp,
+)
 from cupy_kernels._core.graph import capture
 from cupy_kernels._core.precompile import precompile
-from cupy_kernels._core.vjp import vjp
 from cupy_kernels._ops.activations.by_mode import activation, activation_backward, add_tensor
 from cupy_kernels._ops.activations.piecewise import (
     hardsigmoid,
@@ -156,6 +163,7 @@ __all__ = [
     "capture",
     "celu",
     "celu_backward",
+    "checkpoint",
     "complex_exp",
     "complex_exp_backward",
     "complex_log",
@@ -171,6 +179,7 @@ __all__ = [
     "conv_transpose_backward",
     "cross_entropy",
     "cross_entropy_backward",
+    "custom_vjp",
     "dropout",
     "dropout_backward",
     "elu",
@@ -183,6 +192,7 @@ __all__ = [
     "gelu_backward",
     "glu",
     "glu_backward",
+    "grad",
     "grid_sample",
     "grid_sample_backward",
     "group_norm",
@@ -258,6 +268,7 @@ __all__ = [
     "softshrink_backward",
     "softsign",
     "softsign_backward",
+    "stop_gradient",
     "swish",
     "swish_backward",
     "tanh",
@@ -266,5 +277,6 @@ __all__ = [
     "tanhshrink_backward",
     "trelu",
     "trelu_backward",
+    "value_and_grad",
     "vjp",
 ]

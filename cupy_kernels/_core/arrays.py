@@ -1,12 +1,13 @@
 """What the core does to arrays, for NumPy and CuPy alike. A GPU array's device must be current."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.pairs import as_pairs
-from cupy_kernels._runtime import extent, memory
+from cupy_kernels._runtime import extent, foreign, memory, replay
 from cupy_kernels._runtime.device import Device, device_of, is_device_array
 from cupy_kernels._types import Array, DType, Shape
 
@@ -57,6 +58,22 @@ def fill(dest: Array, value: float) -> None:
 def copy(array: Array) -> Array:
     assign(result := empty(place_of(array), array.shape, array.dtype, array), array)
     return result
+
+
+def _copies(arrays: Sequence[Array], _: object) -> list[Array]:
+    return [copy(arrays[0])]
+
+
+def snapshot(value: Any) -> Any:
+    """A copy of any library's array, on its own device. Anything else as it is."""
+    if is_device_array(value):
+        return replay.replayed(_copies, (), (value,))[0]
+    if isinstance(value, np.ndarray):
+        return value.copy("K")
+    if not foreign.is_foreign(value):
+        return value
+    with foreign.borrowed("grad", [value]) as (view,):
+        return snapshot(view)
 
 
 def converted(array: Array, dtype: DType) -> Array:

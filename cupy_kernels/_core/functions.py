@@ -12,20 +12,25 @@ def resize_backward(dy, x, size, *, out=None):
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from cupy_kernels._core.arrays import placeholder
+from cupy_kernels._core.arrays import placeholder, snapshot
 from cupy_kernels._core.operator import Arguments, Operator
 from cupy_kernels._core.options import picker
 from cupy_kernels._core.routes import Backward, Forward, Route
+from cupy_kernels._core.traced import RULES, Traced
 from cupy_kernels._types import name_of
 
 Wrt: TypeAlias = str | Iterable[str] | None
 _Picker: TypeAlias = Callable[[Arguments], tuple[Any, ...]]
 _Public = TypeVar("_Public", bound=Callable[..., Any])
+
+# Set while a checkpointed function runs again. Operators then update copies of their state.
+is_repeating = ContextVar("is_repeating", default=False)
 
 
 class Function(ABC):
@@ -88,6 +93,7 @@ class ForwardFunction(Function):
         super().__init__(f, operator)
         self.forward, self.output_names = self, list(operator.results)
         self.gradient: GradientFunction | None = None
+        self.may_update = operator.updates is not Operator.updates
         taken = {*operator.inputs, *operator.scalars, operator.out_name}
         self.option_names = tuple(name for name in self.signature.parameters if name not in taken)
         self.options_of = picker(self.option_names)
@@ -101,6 +107,12 @@ class ForwardFunction(Function):
 
     def request(self, arguments: Arguments) -> tuple[Route, tuple[Any, ...], tuple[Any, ...]]:
         values = self.arrays_of(arguments)
+        if self.may_update and is_repeating.get():
+            names, updated = [*self.operator.inputs, None], self.operator.updates(arguments)
+            values = tuple(
+                snapshot(value) if name in updated else value
+                for name, value in zip(names, values, strict=True)
+            )
         if self.operator.results_type is not None:
             count, out = len(self.operator.results), values[-1]
             if out is not None and not (isinstance(out, tuple) and len(out) == count):
@@ -188,6 +200,8 @@ def run(f: Callable[..., Any], arguments: Arguments) -> Any:
     """The body of every public function."""
     function = FUNCTIONS[f]
     route, values, settings = function.request(arguments)
+    if Traced in map(type, values):
+        return RULES[run](function, arguments)
     return function.returned(route.call(values, settings, arguments)[0], values)
 
 

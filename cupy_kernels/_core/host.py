@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from cupy_kernels._core.traced import Traced, refusal
 from cupy_kernels._types import Array, DType
 
 _LITERALS = (list, tuple, int, float, complex)
@@ -29,6 +30,8 @@ def _holds_a_mask(items: Any) -> bool:
 def as_array(function: str, name: str, value: object) -> Array:
     """In the machine's byte order."""
     expected = f"{function}: {name} must be a CuPy array, a NumPy array or a list"
+    if type(value) is Traced:
+        raise refusal(f"{function}'s {name}")
     # Converting anything else could copy from a GPU, or drop a mask, without a word.
     if not isinstance(value, (np.ndarray, np.generic, *_LITERALS)) or hasattr(value, "mask"):
         is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)

@@ -24,10 +24,21 @@ source = ContextVar("source", default=Source())  # noqa: B039
 _seeds = Random()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_seeds.seed)
+_generator = ContextVar("generator", default=_seeds)
 
 
 def fresh_seed() -> int:
-    return _seeds.getrandbits(64)
+    return _generator.get().getrandbits(64)
+
+
+@contextmanager
+def repeatable(seed: int) -> Iterator[None]:
+    """Within this, fresh seeds follow from this one."""
+    token = _generator.set(Random(seed))
+    try:
+        yield
+    finally:
+        _generator.reset(token)
 
 
 @contextmanager

@@ -21,6 +21,16 @@ def mapped(f: Callable[[Any], Any], tree: Tree) -> Tree:
     return None if tree is None else f(tree)
 
 
+def copied(tree: Tree) -> Tree:
+    """New branches, with the same leaves."""
+    return mapped(lambda leaf: leaf, tree)
+
+
+def skeleton(tree: Tree) -> Tree:
+    """Its structure, which keeps no leaf alive."""
+    return mapped(lambda _: 0, tree)
+
+
 def leaves(tree: Tree) -> list[Any]:
     return matched("", tree, tree)
 

@@ -1,10 +1,11 @@
-"""`vjp`, and the pullback that it returns."""
+"""The pullback of one operator."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
-from cupy_kernels._core.functions import GradientFunction, Wrt, differentiable
+from cupy_kernels._core.functions import ForwardFunction, GradientFunction, Wrt
+from cupy_kernels._core.operator import Arguments
 from cupy_kernels._types import Array
 
 
@@ -54,41 +55,10 @@ class Pullback:
         return {name: array for name, array in zip(names, found, strict=True) if name in wrt}
 
 
-def vjp(f: Callable[..., Array], /, *args: Any, **kwargs: Any) -> tuple[Array, Pullback]:
-    """Run an operator, and keep what makes its backward pass cheap.
-
-    Parameters
-    ----------
-    f : callable
-        A function of this package that has a ``_backward``, such as `psa`.
-    *args, **kwargs
-        Its arguments.
-
-    Returns
-    -------
-    y : array
-        ``f(*args, **kwargs)``.
-    pullback : callable
-        ``pullback(dy)`` or ``pullback(dy, wrt=...)`` returns what ``f_backward`` would, any
-        number of times. Where that is one array, it takes ``out=`` too. For a result
-        without axes, `dy` may be a number.
-
-    Notes
-    -----
-    Leave the input arrays unchanged until the last pullback. `y` may be changed or dropped at once.
-    The pullback has its own copies of the options, of scalars and seeds, and of running statistics.
-    An input that the call itself overwrites, through ``out=``, is copied first.
-
-    Examples
-    --------
-    >>> import numpy as np, cupy_kernels as ck
-    >>> x, attention = np.array([[[[1.0, 3.0]]]]), np.zeros((1, 3, 1, 2))
-    >>> y, pullback = ck.vjp(ck.psa, x, attention)
-    >>> pullback(np.ones_like(y), wrt="x")
-    PsaGradients(dx=array([[[[1., 1.]]]]), dattention=None)
-    """
-    function, gradient = differentiable("vjp", f)
-    arguments, route = function.bind(args, kwargs), function.saving_route
+def with_pullback(function: ForwardFunction, arguments: Arguments) -> tuple[Array, Pullback]:
+    """Runs an operator that has a gradient, and keeps what makes its backward pass cheap."""
+    gradient, route = function.gradient, function.saving_route
+    assert gradient is not None
     _, values, options = function.request(arguments)
     options = route.plain(options)
     outputs, scalars = route.call(values, options, arguments)

@@ -1,6 +1,7 @@
-"""Circular convolutions through cuFFT, by way of `cupy.fft` and its cache of plans."""
+"""Transforms and circular convolutions through cuFFT, with `cupy.fft` and its plan cache."""
 
 from collections.abc import Callable
+from typing import Any
 
 from cupy_kernels._runtime import keep_alive
 from cupy_kernels._runtime.device import Device
@@ -10,6 +11,19 @@ from cupy_kernels._types import Array, DType, Shape
 def spectrum_shape(lengths: Shape, dtype: DType) -> Shape:
     """A real signal's spectrum is symmetric, so only half of it is kept."""
     return lengths if dtype.kind == "c" else (*lengths[:-1], lengths[-1] // 2 + 1)
+
+
+def _keep_plans(fft: Any, array: Array) -> None:
+    if keep_alive.keepers:
+        # A graph uses the plans' tables, and the cache may evict them.
+        keep_alive.note([array, *(node.plan for _, node in fft.config.get_plan_cache())])
+
+
+def transform(device: Device, name: str, x: Array, *options: object) -> Array:
+    """A function of `cupy.fft`."""
+    result = device.run(lambda: getattr(device.cupy.fft, name)(x, *options))
+    _keep_plans(device.cupy.fft, x)
+    return result
 
 
 def convolve(
@@ -31,6 +45,4 @@ def convolve(
     multiply(*spectra, product)
     del spectra
     out[...] = inverse(product, a.shape[3:], axes, norm="forward")[kept].reshape(out.shape)
-    if keep_alive.keepers:
-        # A graph uses the plans' tables, and the cache may evict them.
-        keep_alive.note([out, *(node.plan for _, node in fft.config.get_plan_cache())])
+    _keep_plans(fft, out)

@@ -5,10 +5,11 @@ The first call is recorded, and later ones repeat its steps on their own arrays 
 """
 
 import marshal
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 from itertools import combinations, count
 from operator import attrgetter, itemgetter
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from cupy_kernels._runtime import keep_alive
 from cupy_kernels._runtime.device import device_of, is_device_array
@@ -161,6 +162,31 @@ def call(
     for slot, action, pick in steps:
         values[slot] = action(pick(values))
     return replay.pick_outputs(values)
+
+
+class _Function(NamedTuple):
+    f: Callable[..., list[Array]]
+    options: tuple[Hashable, ...]
+
+    def plain(self, options: tuple[Any, ...]) -> tuple[Any, ...]:
+        return options
+
+    def execute(self, arrays: Sequence[Any], _: object, scalars: Sequence[Any]) -> list[Any]:
+        return device_of(arrays[0]).run(partial(self.f, *self.options, arrays, scalars))
+
+
+_NO_SCALARS = Scalars(())
+
+
+def replayed(
+    f: Callable[..., list[Array]],
+    options: tuple[Hashable, ...],
+    arrays: tuple[Array, ...],
+    numbers: tuple[float, ...] = (),
+) -> Any:
+    """`f(*options, arrays, numbers)` on the arrays' device, for work that is no operator."""
+    scalars = Scalars(numbers) if numbers else _NO_SCALARS
+    return call(_Function(f, options), arrays, (), scalars, None)
 
 
 def _first_call(

@@ -13,7 +13,7 @@ from torch.autograd import forward_ad
 
 from cupy_kernels._core import functions, random
 from cupy_kernels._core.functions import ForwardFunction, GradientFunction, differentiable
-from cupy_kernels._core.vjp import Pullback, vjp
+from cupy_kernels._core.vjp import Pullback, with_pullback
 from cupy_kernels._types import Array
 from cupy_kernels.torch import _fake
 from cupy_kernels.torch._encoding import decode
@@ -45,7 +45,7 @@ def refuse_forward_mode(tensors: Sequence[Tensor]) -> None:
 def _run_forward(name: str, arguments: str, saves: bool, arrays: Sequence[Array]) -> list[Array]:
     function, named = functions_of(name)[0], decode(arguments, arrays)
     if saves:
-        y, pullback = vjp(function.f, **named)
+        y, pullback = with_pullback(function, named)
     else:
         y, pullback = function.f(**named), None
     return [*(y if isinstance(y, tuple) else [y]), *(pullback.saved if pullback else ())]

@@ -24,6 +24,7 @@ CK_DEVICE float widen(Half x) { return half_bits_to_float(x.bits); }
 CK_DEVICE float widen(BFloat16 x) { return __uint_as_float(unsigned(x.bits) << 16); }
 CK_DEVICE float widen(float x) { return x; }
 CK_DEVICE double widen(double x) { return x; }
+CK_DEVICE bool widen(bool x) { return x; }
 
 // The type that arithmetic on T is done in.
 template <class T> using Compute = decltype(widen(T{}));

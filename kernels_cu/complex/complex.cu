@@ -1,7 +1,7 @@
 // A complex function or its gradient: out = f(x), or dy * conj(f'(x)).
 // Arrays hold pairs of real numbers. common/elementwise/map.cuh says how threads map to them.
+#include "common/complex_functions.cuh"
 #include "common/elementwise/map.cuh"
-#include "complex/functions.cuh"
 
 namespace ck {
 

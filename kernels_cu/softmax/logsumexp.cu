@@ -65,11 +65,13 @@ template <class T, class Real = Compute<T>> struct ScaledSoftmax : ReduceOperati
 };
 
 // Runs only in the mode kApply.
-template <class T, class Map, int kMode>
+template <class T, class Map, int kMode, class Upstream>
 CK_KERNEL logsumexp_backward(const T* x, T* dx, Compute<T>* partials, Compute<T>* coefficients,
-                             const Compute<T>* saved, const T* dy, const ReduceParams& params) {
-  const ScaledSoftmax<T> operation{{}, reinterpret_cast<const LogSumExp<Compute<T>>*>(saved), dy};
-  reduce_then_apply<Map, kMode>(operation, params, ReduceArrays<T>{{x}, {dx}, nullptr, nullptr});
+                             const Compute<T>* saved, const Upstream* dy,
+                             const ReduceParams& params) {
+  const auto slices = reinterpret_cast<const LogSumExp<Compute<T>>*>(saved);
+  reduce_then_apply<Map, kMode>(ScaledSoftmax<Upstream>{{}, slices, dy}, params,
+                                ReduceArrays<T>{{x}, {dx}, nullptr, nullptr});
 }
 
 }  // namespace ck

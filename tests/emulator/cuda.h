@@ -89,13 +89,6 @@ template <class T> T __shfl_xor_sync(unsigned, T value, int distance, int line =
   return value;
 }
 
-inline unsigned __match_any_sync(unsigned, unsigned value, int line = __builtin_LINE()) {
-  const unsigned long long* values = emulator::exchange_in_warp(value, line);
-  unsigned same = 0;
-  for (int lane = 0; lane < 32; ++lane) same |= unsigned(values[lane] == value) << lane;
-  return same;
-}
-
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline int __clz(int bits) { return bits ? __builtin_clz(bits) : 32; }
@@ -164,6 +157,8 @@ inline int ld_acquire(const int* counter) { return *counter; }
 
 EMULATOR_MATH(atan2)
 EMULATOR_MATH(copysign)
+EMULATOR_MATH(cos)
+EMULATOR_MATH(cosh)
 EMULATOR_MATH(erfc)
 EMULATOR_MATH(exp)
 EMULATOR_MATH(exp2)
@@ -172,13 +167,17 @@ EMULATOR_MATH(fabs)
 EMULATOR_MATH(fma)
 EMULATOR_MATH(fmax)
 EMULATOR_MATH(fmin)
+EMULATOR_MATH(hypot)
 EMULATOR_MATH(ilogb)
 EMULATOR_MATH(ldexp)
 EMULATOR_MATH(log)
 EMULATOR_MATH(log1p)
 EMULATOR_MATH(log2)
+EMULATOR_MATH(pow)
 EMULATOR_MATH(rint)
+EMULATOR_MATH(sin)
 EMULATOR_MATH(sincos)
+EMULATOR_MATH(sinh)
 EMULATOR_MATH(sqrt)
 
 template <class Real> Real rsqrt(Real x) { return 1 / sqrt(x); }

@@ -5,7 +5,7 @@ Everything here is a pure function of shapes, strides and alignments.
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from math import prod
+from math import gcd, prod
 from operator import neg
 from typing import NamedTuple
 
@@ -115,6 +115,15 @@ def _contiguous(
     return bits
 
 
+def _has_aligned_rows(
+    runs: list[_Run], start: int, operand: Operand, index: int, parts: int, width: int
+) -> bool:
+    """Whether the fastest axis is whole aligned vectors, as in a slice of a wider array."""
+    steps = [run.strides[index] for run in runs]
+    is_dense = operand.imag_offset == 1 and steps[0] == parts and runs[0].size % width == 0
+    return is_dense and gcd(operand.misalignment + start, *steps[1:]) % (parts * width) == 0
+
+
 def pieces(
     shape: Shape, operands: Sequence[Operand], outputs: int, parts: int, widest: int
 ) -> Iterator[Piece]:
@@ -124,10 +133,14 @@ def pieces(
     """
     unit_axis = IterationAxis(_ONE, (0,) * len(operands))
     imag_offsets = tuple([operand.imag_offset for operand in operands])
-    everything, written = 2 ** len(operands) - 1, 2**outputs - 1
+    everything = 2 ** len(operands) - 1
     for runs, starts in _split(*_in_output_order(shape, operands)):
         width, bits = widest, _contiguous(runs, starts, operands, parts, widest)
-        has_vectors = bits & written == written and runs and runs[0].size >= width
+        is_long = runs and runs[0].size >= width
+        has_vectors = is_long and all(
+            bits >> i & 1 or _has_aligned_rows(runs, starts[i], operands[i], i, parts, width)
+            for i in range(outputs)
+        )
         if bits != everything and not has_vectors:
             width, bits = 1, _contiguous(runs, starts, operands, parts, 1)
         axes = [IterationAxis(Divisor.of(run.size), run.strides) for run in runs]

@@ -38,7 +38,8 @@ def _check_array(label: str, array: Any, first: Array) -> None:
         raise TypeError(f"{label} must be a CuPy or NumPy array, not {type(array).__name__}")
     if (place := arrays.place_of(array)) is not (usual := arrays.place_of(first)):
         raise (ValueError if place and usual else TypeError)(
-            f"{label} is {describe_place(place)}, but the first parameter is {describe_place(usual)}"
+            f"{label} is {describe_place(place)}, "
+            f"but the first parameter is {describe_place(usual)}"
         )
 
 

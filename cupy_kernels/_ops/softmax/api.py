@@ -53,6 +53,7 @@ class _LogSumExp(Operator):
     saves = ("statistics",)
     backends = reference, cuda
     autocast = Autocast.FLOAT32
+    takes_float32_dy = True
 
     def __init__(self, call: Call, axis: Axis, keepdims: bool) -> None:
         shape = call["x"].shape

@@ -13,7 +13,6 @@ TRAITS = {
     Pass.GRADIENT_AT_OUTPUT: ReduceTraits(inputs=2, state_reals=1, coefficient_reals=1),
 }
 _LOGSUMEXP = ReduceKernel("softmax/logsumexp.cu", "logsumexp", ReduceTraits(1, 3, 0))
-_SCALED_SOFTMAX = ReduceKernel("softmax/logsumexp.cu", "logsumexp_backward", ReduceTraits(1, 0, 0))
 
 
 def softmax(problem: Softmax, stage: Pass, x: Array, dy: Array | None, out: Array) -> None:
@@ -36,5 +35,7 @@ def logsumexp(axes: tuple[int, ...], x: Array, y: Array | None, *, saves: bool) 
 
 def logsumexp_gradient(axes: tuple[int, ...], dy: Array, x: Array, saved: Array, dx: Array) -> None:
     order, shape = arrange(x.shape, axes, dense.order_of(x))
+    template = (("Upstream", dy.dtype),)
+    kernel = ReduceKernel(_LOGSUMEXP.file, "logsumexp_backward", ReduceTraits(1, 0, 0), template)
     with dense.written(dx, order) as result:
-        _SCALED_SOFTMAX.run(shape, [dense.read(x, order)], [result], saved, dense.read(dy, order))
+        kernel.run(shape, [dense.read(x, order)], [result], saved, dense.read(dy, order))

@@ -92,11 +92,11 @@ template <int kOperands, int kParts, int kWidth, int kRank, int kContiguous> str
     return vector;
   }
 
-  // Requires a contiguous operand, or a width of 1.
+  // Requires a width of 1, or else that every vector is contiguous and aligned.
   template <int kOperand, class T>
   CK_DEVICE void store(T* data, const Pack<T, kReals>& vector) const {
     data += iteration.starts[kOperand] + offset_at(kOperand, first);
-    if constexpr (is_contiguous(kOperand)) {
+    if constexpr (is_contiguous(kOperand) || kWidth > 1) {
       store_vector(data, vector);
     } else {
 #pragma unroll

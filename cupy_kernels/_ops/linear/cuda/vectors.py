@@ -1,11 +1,9 @@
 """Dot products and their gradients. With two of M, N and K at 1, a GEMM's tiles would be empty."""
 
 from cupy_kernels._blocks import dense
-from cupy_kernels._blocks.elementwise import ElementwiseKernel
-from cupy_kernels._blocks.reduce import ReduceKernel, ReduceTraits, arrange
+from cupy_kernels._blocks.arithmetic import cuda as arithmetic
+from cupy_kernels._blocks.reduce import dot_over
 from cupy_kernels._types import Array
-
-_DOT = ReduceKernel("linear/dot.cu", "dot", ReduceTraits(2, state_reals=1, coefficient_reals=0))
 
 
 def can_implement(a: Array, b: Array, out: Array) -> bool:
@@ -16,8 +14,7 @@ def can_implement(a: Array, b: Array, out: Array) -> bool:
 
 def multiply(a: Array, b: Array, out: Array) -> None:
     if a.shape[-1] == 1:
-        ElementwiseKernel("linear/scale.cu", "scale", (("T", a.dtype),)).run((out, a, b))
+        arithmetic.evaluate("multiply", None, out, (a, b))
         return
-    _, shape = arrange(a.shape, [a.ndim - 1], range(a.ndim))
     with dense.written(out) as dots:
-        _DOT.run(shape, [dense.read(a), dense.read(b)], [], dots)
+        dot_over(a, b.swapaxes(-1, -2), [a.ndim - 1], range(a.ndim), dots)

@@ -1,0 +1,1 @@
+"""Elementwise formulas of broadcast arrays and numbers, with their slopes."""
