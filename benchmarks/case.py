@@ -54,10 +54,10 @@ class Probe:
 
     `build` checks the results, and returns our work and the yardstick's for each pass. On the
     "copy" clock, the yardstick is a copy of as many bytes. On the "host" clock it is `cupy.exp`.
-    The "waiting" and "changing" clocks are the wall's too, for calls that wait for the device and
-    those whose arguments change. Any other name is the device's clock, and only sorts rows into
-    tables. `weighs` adds the peak memory. One that runs only another probe's kernels clears
-    `has_new_kernels`, and is not compiled ahead.
+    The "waiting", "changing" and "tracing" clocks are the wall's too, for calls that wait for the
+    device, whose arguments change, or that are traced. Any other name is the device's clock, and
+    only sorts rows into tables. `weighs` adds the peak memory. One that runs only another probe's
+    kernels clears `has_new_kernels`, and is not compiled ahead.
     """
 
     name: str

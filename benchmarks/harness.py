@@ -144,7 +144,7 @@ def _probe(probe: Probe, clock: DeviceClock) -> dict[str, Any]:
     row: dict[str, Any] = {"case": probe.name, "precision": probe.precision, "clock": probe.clock}
     for stage, (ours, yardstick) in probe.build().items():
         works = {"ours": ours, "yardstick": yardstick}
-        on_wall = probe.clock in ("host", "waiting", "changing")
+        on_wall = probe.clock in ("host", "waiting", "changing", "tracing")
         times = wall_times(works) if on_wall else {k: clock(w) for k, w in works.items()}
         if probe.weighs:
             times |= {f"{name}_mb": peak_bytes(work) / 1e6 for name, work in works.items()}

@@ -19,6 +19,7 @@ TITLES = {
     "batch_norm": "Batch norm",
     "norms": "Layer, RMS and group norm",
     "pooling": "Pooling",
+    "indexing": "Gather and scatter",
     "psa": "Point-wise spatial attention",
     "rank": "Rank attention",
     "elementwise": "Activations, exp_log_pow",

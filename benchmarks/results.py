@@ -10,7 +10,7 @@ Row: TypeAlias = dict[str, Any]
 
 FAMILIES = tuple(
     """psa elementwise softmax batch_norm pooling rank conv models filters resampling ndimage
-    linear matmul norms""".split()
+    linear matmul norms indexing training""".split()
 )
 ACCURACY = "accuracy"
 STAGES = ("forward", "backward", "dx", "dw", "both")

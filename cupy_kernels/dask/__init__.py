@@ -15,7 +15,7 @@ def apply(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     Parameters
     ----------
     f : callable
-        Any function of this package that takes arrays, except `add_tensor`.
+        Any operator of this package, or its gradient, except `add_tensor`.
     *args, **kwargs
         Its arguments, without ``out=``. Arrays may be Dask's, or plain ones of the chunks' kind.
 

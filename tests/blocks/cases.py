@@ -42,8 +42,11 @@ REDUCTIONS = [
     (t, thread_map, int(mode))
     for t, thread_map, mode in REDUCE_ONLY + APPLY_ONLY + ON_CHIP + TWO_PASS
 ]
+SUMS = {
+    "Out T Map kMode": [(F32 if r[0] == F16 else r[0], *r) for r in REDUCTIONS[: len(REDUCE_ONLY)]]
+}
 CONVERTED = [(F16 if t == F32 else t, t, *rest) for t, *rest in PACKED]
-INDEX_KEYS = {"Element Keys": [(dtype, IndexKeys(dtype)) for dtype in (SHORT, LONG)]}
+INDEX_KEYS = {"Element Keys kKeyed": [(t, IndexKeys(t), t == LONG) for t in (SHORT, LONG)]}
 TEMPLATES = {
     ("common/pad_matrices.cu", "pad_matrices"): {"Source T kWidth": [(F32, F16, 4), (F64, F64, 1)]},
     ("common/sort/radix_sort.cu", "radix_histogram"): INDEX_KEYS,
@@ -67,11 +70,8 @@ TEMPLATES = {
         "kApply": FLAG,
     },
     ("common/reduce/clear.cu", "clear_counters"): {"kThreads": [128]},
-    ("common/reduce/sum.cu", "sum_slices"): {
-        "Out T Map kMode": [
-            (F32 if r[0] == F16 else r[0], *r) for r in REDUCTIONS[: len(REDUCE_ONLY)]
-        ]
-    },
+    ("common/reduce/sum.cu", "sum_slices"): SUMS,
+    ("common/reduce/dot.cu", "dot"): SUMS | {"kSkipsZeros": FLAG},
     ("common/elementwise/channels_last.cu", "random_channels_last"): {
         "Function kGradient": [("Dropout", False), ("AlphaDropout", False), ("LeakyRelu", True)],
         "T Index kWidth": [(F16, SHORT, 8), (F64, LONG, 1)],

@@ -75,6 +75,9 @@ class ndarray:
     def __len__(self):
         return len(self._host)
 
+    def __bool__(self):
+        return bool(self._host)
+
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
 

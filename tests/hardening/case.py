@@ -18,7 +18,9 @@ from tests.support.arrays import laid_out
 from tests.support.calls import converted
 from tests.support.compare import assert_accurate_overall, relative_error
 
-INTEGERS = dict.fromkeys(["labels", "rank_offset", "page_view", "rank"], "i4") | {"seed": "u8"}
+INTEGERS = dict.fromkeys(["indices", "labels", "rank_offset", "page_view", "rank"], "i4") | {
+    "seed": "u8"
+}
 
 
 def results_of(function, arguments):
@@ -56,7 +58,8 @@ class Case:
     """`layout` is that of every array with several axes, or else a dict by name.
 
     `limits` replace constants of the planners, so that small arrays get the plans of large ones.
-    `float32` names the parameters that have that dtype beside half data.
+    `float32` names the parameters that have that dtype beside half data. Labels of the logits'
+    shape are probabilities.
     """
 
     function: Callable
@@ -78,11 +81,15 @@ class Case:
 
     @property
     def backward(self):
-        gradient = getattr(FUNCTIONS[self.function], "gradient", None)
+        gradient = getattr(FUNCTIONS.get(self.function), "gradient", None)
         return gradient and gradient.f
 
+    def _is_integer(self, name):
+        return name in INTEGERS and self.shapes[name] != self.shapes.get("logits")
+
     def dtype_of(self, name):
-        return np.dtype("f4" if name in self.float32 else INTEGERS.get(name, self.dtype))
+        own = INTEGERS[name] if self._is_integer(name) else self.dtype
+        return np.dtype("f4" if name in self.float32 else own)
 
     def layout_of(self, name):
         return self.layout if isinstance(self.layout, str) else self.layout.get(name, "contiguous")
@@ -106,8 +113,10 @@ class Case:
     def _values(self, random, name, shape):
         if name == "rank_offset":
             return self.table(random, shape[0], shape[1] // 2)
-        if name in INTEGERS:
+        if self._is_integer(name):
             return random.integers(self.shapes["logits"][1] if name == "labels" else 9, size=shape)
+        if "logits" in self.shapes and name not in ("logits", "dy"):
+            return random.uniform(0, 1, shape)
         if name == "running_var":
             return random.uniform(1, 2, shape)
         real, imaginary = random.normal(0.1, 0.5, (2, *shape))

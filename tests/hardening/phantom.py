@@ -33,6 +33,7 @@ class Allocation:
     def __init__(self, size):
         addresses = mmap.mmap(-1, size + 1, mmap.MAP_PRIVATE, mmap.PROT_READ)
         self.bytes = np.frombuffer(addresses, np.uint8)
+        self.ptr = self.bytes.ctypes.data
         living.add(self)
 
 

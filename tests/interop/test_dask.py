@@ -50,7 +50,10 @@ def run_and_check(name, arguments, random, put=np.asarray, get=np.asarray):
 
 
 def test_every_function_is_tried():
-    assert set(ck.__all__) - set(names(CALLS)) == {"add_tensor", "capture", "precompile", "vjp"}
+    assert set(ck.__all__) - set(names(CALLS)) == set(
+        """adam_state adam_step add_tensor capture checkpoint custom_vjp grad precompile
+        stop_gradient value_and_grad vjp""".split()
+    )
 
 
 @pytest.mark.parametrize(("name", "arguments"), CALLS + UNBATCHED, ids=names(CALLS + UNBATCHED))

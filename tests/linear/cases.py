@@ -9,7 +9,7 @@ from cupy_kernels._blocks.gemm.sm80 import Sm80Config
 from cupy_kernels._blocks.reduce.config import ReduceMode
 from cupy_kernels._ops.linear.cuda.sm80 import DenseLayouts
 from cupy_kernels._ops.linear.cuda.sm90 import Thresholds
-from tests.blocks.cases import REDUCE_ONLY, REDUCTIONS
+from tests.blocks.cases import REDUCTIONS
 from tests.hardening.case import Case
 from tests.support.calls import RRELU, normals
 from tests.support.cases import BF16, F16, F32, F64, FUSED_RANDOM, LONG_INDICES, forced
@@ -34,10 +34,6 @@ TEMPLATES = {
     ("linear/activation_gradient.cu", "activation_gradient"): {
         "T Bias Map kMode": [(t, t, *rest) for t, *rest in REDUCTIONS if rest[1] in ONE_PASS],
         "kMask": FLAG,
-    },
-    ("linear/dot.cu", "dot"): {"T Map kMode": REDUCTIONS[: len(REDUCE_ONLY)]},
-    ("linear/scale.cu", "scale"): {
-        "T kWidth kUnroll kRank kContiguous": [(BF16, 8, 1, 2, 5), (F64, 1, 2, 3, 0)]
     },
     ("linear/expand_complex.cu", "expand_complex"): {
         "T kWidth kUnroll kRank kContiguous": [(F32, 2, 2, 1, 7), (F64, 1, 1, 3, 0)]

@@ -44,7 +44,7 @@ def planned(launches, function, *shapes, dtype=BF16, arch=90):
         ((4096, 4096), (4096,), "gemm_sm80"),
         ((2, 2**22), (2**22,), "gemm_sm80 split_k_reduce"),
         ((4096, 1, 64), (4096, 64, 1), "dot"),
-        ((2**22, 1), (1,), "scale"),
+        ((2**22, 1), (1,), "arithmetic"),
         ((4096, 768), (768, 50257), "pack_operand gemm_sm90"),
     ],
 )
@@ -136,7 +136,7 @@ def test_a_ragged_dy_is_padded_once_for_both_gradients(device, a, b):
 )
 def test_dot_products_and_their_gradients_need_no_gemm(device, launches, a, b, dtype, layout):
     check_matmul(device, *matrices(np.random.default_rng(0), a, b, dtype, (layout,) * 3))
-    assert {"dot", "scale"} <= set(kernels(launches).split())
+    assert {"dot", "arithmetic"} <= set(kernels(launches).split())
     assert "gemm" not in kernels(launches)
 
 
