@@ -85,6 +85,13 @@ CK_DEVICE float fast_reciprocal(float x) {
   return inverse;
 }
 
+// The square root, within one unit in the last place.
+CK_DEVICE float fast_sqrt(float x) {
+  float root;
+  asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(root) : "f"(x));
+  return root;
+}
+
 // CuPy compiles with -ftz=true. These keep subnormal operands and results, at the same speed.
 // Call them outside a condition, which would otherwise become a branch.
 CK_DEVICE float ieee_add(float a, float b) {

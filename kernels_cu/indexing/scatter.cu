@@ -53,7 +53,7 @@ template <class T, int kReduce, int kWidth> struct TreeColumn {
 #pragma unroll 1
     for (; begin < end; begin += kBatch) {
       int numbers[kBatch];
-      RawPack<T, kWidth> rows[kBatch];
+      RawPack<T, kWidth> rows[kBatch] = {};
 #pragma unroll
       for (int n = 0; n < kBatch; ++n) numbers[n] = list[min(begin + n, end - 1)].item;
 #pragma unroll
@@ -62,10 +62,10 @@ template <class T, int kReduce, int kWidth> struct TreeColumn {
       }
       Vector batch;
 #pragma unroll
-      for (int n = 0; n < kBatch && begin + n < end; ++n) {
+      for (int n = 0; n < kBatch; ++n) {
 #pragma unroll
         for (int i = 0; i < kWidth; ++i) {
-          batch.elements[i].merge(Scalar::of(widen(rows[n][i]), numbers[n]));
+          if (begin + n < end) batch.elements[i].merge(Scalar::of(widen(rows[n][i]), numbers[n]));
         }
       }
       total.merge(batch);

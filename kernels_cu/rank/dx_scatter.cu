@@ -32,11 +32,11 @@ CK_KERNEL rank_dx_scatter(const T* dy, const T* param, T* dx, const Entry* entri
     const RadixDigit digit{pass * sort.digit_bits, 1 << sort.digit_bits};
     int* sorted = lists + pass % 2 * (1 + table.slots());
     grid.run(sort.partitions, [&](VirtualBlock task) {
-      radix_histogram<Entry, Keys>(entries, slots, histograms, items, digit, task);
+      radix_histogram<Entry, Keys, false>(entries, slots, histograms, items, digit, task);
     });
     grid.run(sort.partitions, [&](VirtualBlock task) {
-      radix_scatter<Entry, Keys>(entries, slots, histograms, sorted, nullptr, items, digit, 0,
-                                 task);
+      radix_scatter<Entry, Keys, false>(entries, slots, histograms, sorted, nullptr, items, digit,
+                                        0, task);
     });
     slots = sorted;
   }

@@ -17,7 +17,7 @@ def _formulas():
     for index, (name, formula) in enumerate(FORMULAS.items()):
         functor = "formula::" + "".join(map(str.capitalize, name.split("_")))
         results = [i for i, f in enumerate([formula.value, *formula.slopes]) if f]
-        types = [[(F32, BF16), (F64, F64)][index % 2]]
+        types = [[(BF16, BF16), (F64, F64)][index % 2]]
         types += [[(C128, C128), (C64, C64)][index % 2]] * formula.takes_complex
         yield from ((functor, value, *[t] * 5, r) for r in results for value, t in types)
     yield "formula::Less", F64, BOOL, BF16, F64, BOOL, BOOL, 0

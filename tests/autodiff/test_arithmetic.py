@@ -18,7 +18,7 @@ from tests.support.arrays import (
     normal,
     shapes,
 )
-from tests.support.compare import assert_same, assert_within, compute_type, eps, sum_error
+from tests.support.compare import assert_same, assert_within, eps, sum_error
 
 INF, NAN = np.inf, np.nan
 # Each function with its derivative.
@@ -32,6 +32,7 @@ UNARY = {
     "cos": (np.cos, lambda x: -np.sin(x)),
     "tanh": (np.tanh, lambda x: np.cosh(x) ** -2),
     "square": (lambda x: x**2, lambda x: 2 * x),
+    "cube": (lambda x: x**3, lambda x: 3 * x**2),
     "whole power": (lambda x: x**-3, lambda x: -3 * x**-4),
     "power": (lambda x: x**1.5, lambda x: 1.5 * x**0.5),
     "exponent": (lambda x: 2**x, lambda x: 2**x * np.log(2)),
@@ -59,7 +60,7 @@ def test_real_functions(backend, name, dtype):
     f, slope = UNARY[name]
     x = np.geomspace(1e-6, 30, 999).astype(dtype)
     x = np.concatenate([x, -x]) if name not in ("log", "log1p", "sqrt", "power") else x
-    wide, unit = x.astype(float), 8 * eps(compute_type(dtype))
+    wide, unit = x.astype(float), 2.0**-15 if x.itemsize == 2 else 8 * eps(dtype)
     y, dx = through(backend, f, np.full_like(x, 3), x)
     assert y.dtype == dx.dtype == dtype
     # The fast exponential in these two is as exact as its rounded argument.

@@ -224,6 +224,7 @@ inline unsigned short float_to_half_bits(float value) {
 inline float fast_exp2(float x) { return x < -126 ? 0 : __builtin_exp2f(x); }
 inline float fast_log2(float x) { return log2(x); }
 inline float fast_reciprocal(float x) { return fabs(x) > 0x1p126f ? copysign(0.f, x) : 1 / x; }
+inline float fast_sqrt(float x) { return sqrt(x); }
 inline float ieee_add(float a, float b) { return a + b; }
 inline float ieee_sub(float a, float b) { return a - b; }
 inline float ieee_mul(float a, float b) { return a * b; }

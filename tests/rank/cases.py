@@ -36,7 +36,9 @@ DIRECTED_CONFIGS = {
 }
 ENTRIES = {"Entry": [SHORT, np.dtype(np.uint64)]}
 VECTORS = {"T kWidth": [(F16, 4), (F64, 1)]}
-SORTED = {"Element Keys": [(SHORT, SlotKeys(SHORT, 0)), (LONG, SlotKeys(LONG, 1))]}
+SORTED = {
+    "Element Keys kKeyed": [(SHORT, SlotKeys(SHORT, 0), False), (LONG, SlotKeys(LONG, 1), False)]
+}
 TEMPLATES = {
     ("rank/grouped_gemm.cu", "rank_grouped_gemm"): DIRECTED_CONFIGS,
     ("rank/dx_scatter.cu", "rank_dx_scatter"): CONFIGS,

@@ -27,6 +27,7 @@ from cupy_kernels._types import (
 BOOL = np.dtype(bool)
 # Up to here, a whole exponent is applied by multiplying.
 MOST_WHOLE_POWER = 32
+_USUAL_POWERS = {0.5: "sqrt", 2.0: "square", 3.0: "cube"}
 
 
 def _gradient(
@@ -117,8 +118,8 @@ RULES[np.greater_equal] = lambda a, b: _comparison("less_equal", b, a)
 @rule(np.power)
 def _power(a: Any, b: Any) -> Any:
     (a, b), dtype = operands.checked("power", (a, b))
-    if type(b) is float and b in (0.5, 2):
-        return _formula("square" if b == 2 else "sqrt", dtype, a)
+    if type(b) is float and b in _USUAL_POWERS:
+        return _formula(_USUAL_POWERS[b], dtype, a)
     is_whole = type(b) is float and b.is_integer() and abs(b) <= MOST_WHOLE_POWER
     return _formula("whole_power" if is_whole else "power", dtype, a, b)
 

@@ -39,7 +39,8 @@ def evaluate(
     if is_complex or any(dtype.kind == "c" for dtype in dtypes):
         value = np.result_type(value, 1j)
     template = (
-        ("T", value),
+        # A half result needs less precision.
+        ("T", out.dtype if out.itemsize == 2 and value == FLOAT32 else value),
         ("Formula", "formula::" + "".join(map(str.capitalize, name.split("_")))),
         *zip(("Out", "A", "B", "C", "D"), dtypes, strict=True),
         ("kResult", 0 if slope is None else 1 + slope),

@@ -78,6 +78,7 @@ FORMULAS = {
     "power": Formula(np.power, _power_slope, _exponent_slope),
     "whole_power": Formula(np.power, _power_slope),
     "square": Formula(np.square, lambda a: 2 * a),
+    "cube": Formula(lambda a: a * a * a, lambda a: 3 * a * a),
     "sqrt": Formula(np.sqrt, lambda a: 0.5 / np.sqrt(a)),
     "exp": Formula(np.exp, lambda a: np.exp(a)),
     "expm1": Formula(np.expm1, lambda a: np.exp(a)),

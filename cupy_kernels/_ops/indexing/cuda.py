@@ -22,6 +22,7 @@ from cupy_kernels._types import INT32, INT64, Array, DType, compute_dtype
 
 THREADS = 128
 GATHER_UNROLL = 4
+SCATTER_OCCUPANCY = 6
 # That of the segment tree in scatter.cu.
 FAN_OUT = 32
 # A row reads this many nodes in about the time that another level's launch takes.
@@ -165,7 +166,7 @@ def scatter(
                 "indexing/scatter.cu",
                 name,
                 THREADS,
-                8,
+                SCATTER_OCCUPANCY,
                 T=x.dtype,
                 Index=index_type(max(x.size, table.size)),
                 kReduce=int(problem.reduce),

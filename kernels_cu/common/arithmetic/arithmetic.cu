@@ -15,23 +15,25 @@ struct Numbers {
 enum FormulaResult { kFormulaValue, kGradientOfA, kGradientOfB };
 
 template <class Formula, class T, int kResult, int kArrays> struct ApplyFormula {
+  using Value = Compute<T>;
+
   const Numbers& numbers;
 
-  template <int kIndex, class Element> CK_DEVICE T operand(Element element) const {
-    if (kArrays >> kIndex & 1) return as<T>(element);
-    return as<T>(Complex<double>{numbers.re[kIndex], numbers.im[kIndex]});
+  template <int kIndex, class Element> CK_DEVICE Value operand(Element element) const {
+    if (kArrays >> kIndex & 1) return as<Value>(element);
+    return as<Value>(Complex<double>{numbers.re[kIndex], numbers.im[kIndex]});
   }
 
-  static CK_DEVICE T result(const formula::Operands<T>& x) {
+  static CK_DEVICE Value result(const formula::Operands<T>& x) {
     if constexpr (kResult == kFormulaValue) {
       return Formula::value(x);
     } else {
-      T slope;
+      Value slope;
       if constexpr (kResult == kGradientOfA) slope = Formula::da(x);
       if constexpr (kResult == kGradientOfB) slope = Formula::db(x);
       // A dy of 0, as in the branch that `where` left out, stays 0 at an infinite slope.
       const bool is_cut = is_zero(x.d) || (Formula::kIsPiecewise && is_zero(slope));
-      return is_cut ? as<T>(0) : product(x.d, conjugate(slope));
+      return is_cut ? as<Value>(0) : product(x.d, conjugate(slope));
     }
   }
 

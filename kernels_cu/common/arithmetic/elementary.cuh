@@ -66,61 +66,79 @@ template <class Real> CK_DEVICE Complex<Real> sign(Complex<Real> z) {
   return {z.re / size, z.im / size};
 }
 
-template <class Real> CK_DEVICE Real exponential(Real x) { return exp(x); }
-template <class Real> CK_DEVICE Complex<Real> exponential(Complex<Real> z) {
-  return Exp<Real>{}.value(z);
-}
+// The toolkit's, but for two that Math has in fewer instructions.
+template <class Real> struct RealFunctions {
+  static CK_DEVICE Real exponential(Real x) { return exp(x); }
+  static CK_DEVICE Real exp_minus_one(Real x) { return Math<Real>::exp_minus_one(x); }
+  static CK_DEVICE Real logarithm(Real x) { return log(x); }
+  static CK_DEVICE Real log_one_plus(Real x) { return log1p(x); }
+  static CK_DEVICE Real square_root(Real x) { return sqrt(x); }
+  static CK_DEVICE Real sine(Real x) { return sin(x); }
+  static CK_DEVICE Real cosine(Real x) { return cos(x); }
+  static CK_DEVICE Real hyperbolic_tangent(Real x) { return Math<Real>::hyperbolic_tangent(x); }
+  static CK_DEVICE Real power(Real x, Real p) { return pow(x, p); }
+};
 
-template <class Real> CK_DEVICE Real exp_minus_one(Real x) { return Math<Real>::exp_minus_one(x); }
-template <class Real> CK_DEVICE Complex<Real> exp_minus_one(Complex<Real> z) {
-  if (!(fabs(z.re) < 1)) return exponential(z) - Complex<Real>{1, 0};
-  const Complex<Real> half = direction(z.im / 2);
-  const Real rise = expm1(z.re), versine = 2 * half.im * half.im;
-  return {fma(rise, 1 - versine, -versine), (1 + rise) * 2 * half.re * half.im};
-}
+// For results of type T.
+template <class T, bool kIsHalf = sizeof(T) == 2> struct Functions : RealFunctions<T> {};
 
-template <class Real> CK_DEVICE Real logarithm(Real x) { return log(x); }
-template <class Real> CK_DEVICE Complex<Real> logarithm(Complex<Real> z) {
-  return Log<Real>{}.value(z);
-}
+// Good to 2^-15. The toolkit's would leave a half type's kernels bound by arithmetic.
+template <class T> struct Functions<T, true> : RealFunctions<float> {
+  // The hardware's log2 has an absolute error, which is too much where `rise`, x - 1, is small.
+  static CK_DEVICE float logarithm(float x, float rise) {
+    const float near = rise * polynomial(rise, 1, -0.5, 1 / 3.0, -0.25);
+    return fabs(rise) < 0x1p-4f ? near : fast_log2(x) * 0.6931471805599453f;
+  }
 
-template <class Real> CK_DEVICE Real log_one_plus(Real x) { return log1p(x); }
-template <class Real> CK_DEVICE Complex<Real> log_one_plus(Complex<Real> z) {
-  Complex<Real> result = logarithm(Complex<Real>{1 + z.re, z.im});
-  if (larger_part(z) < Real(0.5)) result.re = log1p(fma(z.re, 2 + z.re, z.im * z.im)) / 2;
-  return result;
-}
+  static CK_DEVICE float logarithm(float x) { return logarithm(x, x - 1); }
+  static CK_DEVICE float log_one_plus(float x) { return logarithm(1 + x, x); }
+  static CK_DEVICE float square_root(float x) { return fast_sqrt(x); }
 
-template <class Real> CK_DEVICE Real square_root(Real x) { return sqrt(x); }
-template <class Real> CK_DEVICE Complex<Real> square_root(Complex<Real> z) {
-  return any_power<false>(z, {0.5, 0});
-}
+  static CK_DEVICE float power(float x, float p) {
+    const float exponent = p * fast_log2(x);
+    return fabs(exponent) < 64 && fabs(p) < 64 ? fast_exp2(exponent) : unusual_power(x, p);
+  }
 
-template <class Real> CK_DEVICE Real sine(Real x) { return sin(x); }
-template <class Real> CK_DEVICE Complex<Real> sine(Complex<Real> z) {
-  const Complex<Real> unit = direction(z.re);
-  return {times(unit.im, cosh(z.im)), unit.re * sinh(z.im)};
-}
+  static __device__ __noinline__ float unusual_power(float x, float p) { return pow(x, p); }
+};
 
-template <class Real> CK_DEVICE Real cosine(Real x) { return cos(x); }
-template <class Real> CK_DEVICE Complex<Real> cosine(Complex<Real> z) {
-  const Complex<Real> unit = direction(z.re);
-  return {unit.re * cosh(z.im), -times(unit.im, sinh(z.im))};
-}
+template <class Real> struct Functions<Complex<Real>, false> {
+  using Z = Complex<Real>;
 
-template <class Real> CK_DEVICE Real hyperbolic_tangent(Real x) {
-  return Math<Real>::hyperbolic_tangent(x);
-}
-template <class Real> CK_DEVICE Complex<Real> hyperbolic_tangent(Complex<Real> z) {
-  const Real side = copysign(Real(1), z.re);
-  const Complex<Real> m = exp_minus_one(z * (-2 * side));
-  return m / Complex<Real>{2 + m.re, m.im} * -side;
-}
+  static CK_DEVICE Z exponential(Z z) { return Exp<Real>{}.value(z); }
+  static CK_DEVICE Z logarithm(Z z) { return Log<Real>{}.value(z); }
+  static CK_DEVICE Z square_root(Z z) { return any_power<false>(z, {0.5, 0}); }
+  static CK_DEVICE Z power(Z z, Z p) { return is_zero(p) ? Z{1, 0} : any_power<false>(z, p); }
 
-template <class Real> CK_DEVICE Real power(Real x, Real p) { return pow(x, p); }
-template <class Real> CK_DEVICE Complex<Real> power(Complex<Real> z, Complex<Real> p) {
-  return is_zero(p) ? Complex<Real>{1, 0} : any_power<false>(z, p);
-}
+  static CK_DEVICE Z exp_minus_one(Z z) {
+    if (!(fabs(z.re) < 1)) return exponential(z) - Z{1, 0};
+    const Z half = direction(z.im / 2);
+    const Real rise = expm1(z.re), versine = 2 * half.im * half.im;
+    return {fma(rise, 1 - versine, -versine), (1 + rise) * 2 * half.re * half.im};
+  }
+
+  static CK_DEVICE Z log_one_plus(Z z) {
+    Z result = logarithm({1 + z.re, z.im});
+    if (larger_part(z) < Real(0.5)) result.re = log1p(fma(z.re, 2 + z.re, z.im * z.im)) / 2;
+    return result;
+  }
+
+  static CK_DEVICE Z sine(Z z) {
+    const Z unit = direction(z.re);
+    return {times(unit.im, cosh(z.im)), unit.re * sinh(z.im)};
+  }
+
+  static CK_DEVICE Z cosine(Z z) {
+    const Z unit = direction(z.re);
+    return {unit.re * cosh(z.im), -times(unit.im, sinh(z.im))};
+  }
+
+  static CK_DEVICE Z hyperbolic_tangent(Z z) {
+    const Real side = copysign(Real(1), z.re);
+    const Z m = exp_minus_one(z * (-2 * side));
+    return m / Z{2 + m.re, m.im} * -side;
+  }
+};
 
 // By squaring, which takes a fraction of pow's time.
 template <class Real> CK_DEVICE Real whole_power(Real x, int n) {

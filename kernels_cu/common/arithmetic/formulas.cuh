@@ -1,13 +1,15 @@
 // The formulas of _blocks/arithmetic/formulas.py. Each has a `value` of up to four operands, and
-// its slopes `da` and `db` for the first two. T is the real or complex type that it computes in.
+// its slopes `da` and `db` for the first two. It computes in the compute type of T.
 #pragma once
 #include "common/arithmetic/elementary.cuh"
 
 namespace ck::formula {
 
 template <class T> struct Operands {
-  T a, b, c, d;
+  Compute<T> a, b, c, d;
 };
+
+template <class T> CK_DEVICE Compute<T> one() { return as<Compute<T>>(1); }
 
 struct Smooth {
   static constexpr bool kIsPiecewise = false;
@@ -19,7 +21,7 @@ struct Piecewise {
 };
 
 #define CK_FORMULA(name, expression) \
-  static CK_DEVICE T name(const Operands<T>& x) { return as<T>(expression); }
+  static CK_DEVICE Compute<T> name(const Operands<T>& x) { return as<Compute<T>>(expression); }
 
 template <class T> struct Copy {
   CK_FORMULA(value, x.a)
@@ -55,14 +57,15 @@ template <class T> struct Multiply : Smooth {
 
 template <class T> struct Divide : Smooth {
   CK_FORMULA(value, x.a / x.b)
-  CK_FORMULA(da, as<T>(1) / x.b)
+  CK_FORMULA(da, one<T>() / x.b)
   CK_FORMULA(db, -(x.a / x.b) / x.b)
 };
 
 template <class T> struct Power : Smooth {
-  CK_FORMULA(value, power(x.a, x.b))
-  CK_FORMULA(da, is_zero(x.b) ? x.b : x.b * power(x.a, x.b - as<T>(1)))
-  CK_FORMULA(db, is_zero(x.a) && real_part(x.b) >= 0 ? x.a : value(x) * logarithm(x.a))
+  CK_FORMULA(value, Functions<T>::power(x.a, x.b))
+  CK_FORMULA(da, is_zero(x.b) ? x.b : x.b * value({x.a, x.b - one<T>()}))
+  CK_FORMULA(db,
+             is_zero(x.a) && real_part(x.b) >= 0 ? x.a : value(x) * Functions<T>::logarithm(x.a))
 };
 
 template <class T> struct WholePower : Smooth {
@@ -75,47 +78,52 @@ template <class T> struct Square : Smooth {
   CK_FORMULA(da, x.a + x.a)
 };
 
+template <class T> struct Cube : Smooth {
+  CK_FORMULA(value, x.a * x.a * x.a)
+  CK_FORMULA(da, as<Compute<T>>(3) * x.a * x.a)
+};
+
 template <class T> struct Sqrt : Smooth {
-  CK_FORMULA(value, square_root(x.a))
-  CK_FORMULA(da, as<T>(0.5) / square_root(x.a))
+  CK_FORMULA(value, Functions<T>::square_root(x.a))
+  CK_FORMULA(da, as<Compute<T>>(0.5) / Functions<T>::square_root(x.a))
 };
 
 template <class T> struct Exp : Smooth {
-  CK_FORMULA(value, exponential(x.a))
-  CK_FORMULA(da, exponential(x.a))
+  CK_FORMULA(value, Functions<T>::exponential(x.a))
+  CK_FORMULA(da, Functions<T>::exponential(x.a))
 };
 
 template <class T> struct Expm1 : Exp<T> {
-  CK_FORMULA(value, exp_minus_one(x.a))
+  CK_FORMULA(value, Functions<T>::exp_minus_one(x.a))
 };
 
 template <class T> struct Log : Smooth {
-  CK_FORMULA(value, logarithm(x.a))
-  CK_FORMULA(da, as<T>(1) / x.a)
+  CK_FORMULA(value, Functions<T>::logarithm(x.a))
+  CK_FORMULA(da, one<T>() / x.a)
 };
 
 template <class T> struct Log1p : Smooth {
-  CK_FORMULA(value, log_one_plus(x.a))
-  CK_FORMULA(da, as<T>(1) / (as<T>(1) + x.a))
+  CK_FORMULA(value, Functions<T>::log_one_plus(x.a))
+  CK_FORMULA(da, one<T>() / (one<T>() + x.a))
 };
 
 template <class T> struct Sin : Smooth {
-  CK_FORMULA(value, sine(x.a))
-  CK_FORMULA(da, cosine(x.a))
+  CK_FORMULA(value, Functions<T>::sine(x.a))
+  CK_FORMULA(da, Functions<T>::cosine(x.a))
 };
 
 template <class T> struct Cos : Smooth {
-  CK_FORMULA(value, cosine(x.a))
-  CK_FORMULA(da, -sine(x.a))
+  CK_FORMULA(value, Functions<T>::cosine(x.a))
+  CK_FORMULA(da, -Functions<T>::sine(x.a))
 };
 
 template <class T> struct Tanh : Smooth {
-  CK_FORMULA(value, hyperbolic_tangent(x.a))
+  CK_FORMULA(value, Functions<T>::hyperbolic_tangent(x.a))
 
   // 1 - tanh^2 would cancel in the tails.
-  static CK_DEVICE T da(const Operands<T>& x) {
-    const T e = exponential(x.a * as<T>(real_part(x.a) < 0 ? 2 : -2)), sum = as<T>(1) + e;
-    return as<T>(4) * e / (sum * sum);
+  static CK_DEVICE Compute<T> da(const Operands<T>& x) {
+    const auto e = Functions<T>::exponential(real_part(x.a) < 0 ? x.a + x.a : -(x.a + x.a));
+    return as<Compute<T>>(4) * e / ((one<T>() + e) * (one<T>() + e));
   }
 };
 
@@ -127,7 +135,7 @@ template <class T> struct Absolute : Smooth {
 
 template <class T> struct Angle : Piecewise {
   CK_FORMULA(value, atan2(imag_part(x.a), real_part(x.a)))
-  CK_FORMULA(da, is_zero(x.a) ? x.a : as<T>(Complex<float>{0, -1}) / x.a)
+  CK_FORMULA(da, is_zero(x.a) ? x.a : as<Compute<T>>(Complex<float>{0, -1}) / x.a)
 };
 
 // Equal operands share the gradient.
