@@ -20,7 +20,7 @@ MAIN := $(or $(CUDA),cpu)
 BENCHMARKS := benchmarks-$(or $(CUDA),cuda13)
 PYTEST = OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(PYTHON) -m pytest -n auto --maxprocesses 12
 
-.PHONY: demo digits classify segment clicks deconvolve pictures test test-torch nvrtc lint benchmark docs
+.PHONY: demo digits classify segment clicks deconvolve register pictures test test-torch nvrtc lint benchmark docs
 .NOTPARALLEL:
 
 demo: $(call needs,$(MAIN),examples $(CUDA))
@@ -40,6 +40,9 @@ clicks: $(call needs,$(MAIN),examples $(CUDA))
 
 deconvolve: $(call needs,$(MAIN),examples $(CUDA))
 	$(PYTHON) -m examples.deconvolve $(if $(PHOTO),"$(PHOTO)") $(ARGS)
+
+register: $(call needs,$(MAIN),examples $(CUDA))
+	$(PYTHON) -m examples.register $(if $(PHOTO),"$(PHOTO)") $(ARGS)
 
 pictures: $(call needs,$(MAIN),examples $(CUDA))
 	$(PYTHON) -m examples.activation_chart

@@ -142,7 +142,7 @@ from cupy_kernels._ops.softmax.api import (
     softmax_backward,
 )
 
-__version__ = "0.10.0"
+__version__ = "0.11.0"
 
 __all__ = [
     "activation",

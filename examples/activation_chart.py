@@ -12,13 +12,14 @@ COLUMNS = 6
 
 
 def activation_names() -> list[str]:
-    """The public functions that need nothing but `x`, and work along no axis."""
+    """The operators that need nothing but `x`, and work along no axis."""
 
     def needs(name: str) -> list[str]:
         parameters = inspect.signature(getattr(ck, name)).parameters.values()
         return [p.name for p in parameters if p.default is p.empty or p.name in ("axis", "size")]
 
-    return [name for name in ck.__all__ if needs(name) == ["x"] and not name.endswith("norm")]
+    operators = (name for name in ck.__all__ if f"{name}_backward" in ck.__all__)
+    return [name for name in operators if needs(name) == ["x"] and not name.endswith("norm")]
 
 
 def main(arguments: list[str] | None = None) -> None:

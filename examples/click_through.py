@@ -14,7 +14,6 @@ from tqdm import tqdm
 
 import cupy_kernels as ck
 from examples.common import array_library, positive, to_host
-from examples.training import Adam
 
 Array: TypeAlias = Any
 
@@ -51,40 +50,23 @@ def simulate(xp: Any, random: np.random.Generator, count: int) -> Ads:
     return Ads(xp.asarray(features, "float32"), table, xp.asarray(clicks, "float32"), logits)
 
 
-class Model:
-    """One hidden layer, to which rank attention may add. It is trained with Adam."""
+def initial_weights(xp: Any, *, attends: bool) -> dict[str, Array]:
+    shapes = {"own": (FEATURES, HIDDEN), "head": (HIDDEN,)}
+    shapes |= {"peers": (RANKS**2 * FEATURES, HIDDEN)} if attends else {}
+    random = np.random.default_rng(0)
+    return {name: xp.asarray(random.normal(0, 0.1, s), "float32") for name, s in shapes.items()}
 
-    def __init__(self, xp: Any, *, attends: bool) -> None:
-        shapes = {"own": (FEATURES, HIDDEN), "head": (HIDDEN,)}
-        shapes |= {"peers": (RANKS**2 * FEATURES, HIDDEN)} if attends else {}
-        random = np.random.default_rng(0)
-        self.weights = {
-            name: xp.asarray(random.normal(0, 0.1, shape), "float32")
-            for name, shape in shapes.items()
-        }
-        self._optimizer = Adam(self.weights)
 
-    def logits_and_gradients(self, ads: Ads) -> tuple[Array, dict[str, Array]]:
-        """The gradients are those of the mean cross-entropy."""
-        weights = self.weights
-        sums = ads.features @ weights["own"]
-        if "peers" in weights:
-            context, through_attention = ck.vjp(
-                ck.rank_attention, ads.features, ads.table, weights["peers"], check=False
-            )
-            sums += context
-        hidden, through_relu = ck.vjp(ck.relu, sums)
-        logits = hidden @ weights["head"]
+def predict(weights: dict[str, Array], ads: Ads) -> Array:
+    """Logits from one hidden layer, to which rank attention may add."""
+    sums = ads.features @ weights["own"]
+    if "peers" in weights:
+        sums += ck.rank_attention(ads.features, ads.table, weights["peers"], check=False)
+    return ck.relu(sums) @ weights["head"]
 
-        dlogits = (ck.sigmoid(logits) - ads.clicks) / len(logits)
-        dsums = through_relu(dlogits[:, None] * weights["head"])
-        gradients = {"own": ads.features.T @ dsums, "head": dlogits @ hidden}
-        if "peers" in weights:
-            gradients["peers"] = through_attention(dsums, wrt="param").dparam
-        return logits, gradients
 
-    def train_step(self, ads: Ads, rate: float = 0.01) -> None:
-        self._optimizer.step(self.logits_and_gradients(ads)[1], rate)
+def loss(weights: dict[str, Array], ads: Ads) -> Array:
+    return ck.binary_cross_entropy_with_logits(predict(weights, ads), ads.clicks)
 
 
 def auc(scores: Array, clicks: Array) -> float:
@@ -101,16 +83,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     xp, random = array_library(), np.random.default_rng(0)
     held_out = simulate(xp, random, 16 * BATCH)
-    models = {"without": Model(xp, attends=False), "with": Model(xp, attends=True)}
+    models = {name: initial_weights(xp, attends=name == "with") for name in ("without", "with")}
+    states = {name: ck.adam_state(weights) for name, weights in models.items()}
     for _ in tqdm(range(steps), desc="Training"):
         batch = simulate(xp, random, BATCH)
-        for model in models.values():
-            model.train_step(batch)
+        for name, weights in models.items():
+            ck.adam_step(weights, ck.grad(loss)(weights, batch), states[name], lr=0.01)
 
     print(f"AUC on {len(held_out.clicks)} held-out simulated ads")
-    for name, model in models.items():
-        logits = model.logits_and_gradients(held_out)[0]
-        print(f"  {auc(logits, held_out.clicks):.3f} {name} rank attention")
+    for name, weights in models.items():
+        print(f"  {auc(predict(weights, held_out), held_out.clicks):.3f} {name} rank attention")
     print(f"  {auc(held_out.logits, held_out.clicks):.3f} from the simulation's own probabilities")
 
 

@@ -4,18 +4,18 @@ Each pixel's logit for a neighbour is a learned bias for their offset, minus lea
 how much their surroundings differ: non-local means, with its constants found by gradient descent.
 """
 
-from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 import cupy_kernels as ck
-from examples.training import Adam
 
 Array: TypeAlias = Any
+Params: TypeAlias = dict[str, dict[str, Array]]
 
 MASK = 11
 PATCHES = (1, 3, 7)
+MODES: tuple[Literal["collect", "distribute"], ...] = "collect", "distribute"
 
 
 def _box_mean(xp: Any, image: Array, size: int) -> Array:
@@ -39,57 +39,22 @@ def patch_distances(xp: Any, noisy: Array, sigma: float) -> Array:
     return xp.stack([_box_mean(xp, excess, size) for size in PATCHES])
 
 
-@dataclass
-class Branch:
-    """`parameters` holds one bias for each cell, then one slope for each patch size."""
-
-    mode: Literal["collect", "distribute"]
-    parameters: Array
-
-    def attention(self, distances: Array) -> Array:
-        bias, slopes = self.parameters[: MASK**2], self.parameters[MASK**2 :]
-        # Pixels outside the mask have logit 0, so a larger image needs larger logits inside it.
-        offset = float(np.log(distances.shape[3] * distances.shape[4]))
-        penalty = (slopes.reshape(-1, 1, 1, 1, 1) * distances).sum(axis=0)
-        return bias[:, None, None] + offset - penalty
+def initial_params(xp: Any) -> Params:
+    """Each branch has one bias for each cell, and one slope for each patch size."""
+    shapes = {"bias": (MASK**2, 1, 1), "slopes": (len(PATCHES), 1, 1, 1, 1)}
+    return {mode: {k: xp.zeros(shape, "float32") for k, shape in shapes.items()} for mode in MODES}
 
 
-class Denoiser:
-    """The mean of a collecting branch and a distributing one, trained with Adam."""
+def attention(branch: dict[str, Array], distances: Array) -> Array:
+    # Pixels outside the mask have logit 0, so a larger image needs larger logits inside it.
+    offset = float(np.log(distances.shape[3] * distances.shape[4]))
+    return branch["bias"] + offset - (branch["slopes"] * distances).sum(axis=0)
 
-    def __init__(self, xp: Any, sigma: float) -> None:
-        self.xp, self.sigma = xp, sigma
-        self.parameters = xp.zeros((2, MASK**2 + len(PATCHES)), np.float32)
-        self.branches = (
-            Branch("collect", self.parameters[0]),
-            Branch("distribute", self.parameters[1]),
-        )
-        self._optimizer = Adam({"all": self.parameters}, memories=(0.8, 0.9), floor=1e-12)
 
-    def attentions(self, noisy: Array) -> list[Array]:
-        distances = patch_distances(self.xp, noisy, self.sigma)
-        return [branch.attention(distances) for branch in self.branches]
+def denoise(params: Params, noisy: Array, distances: Array) -> Array:
+    """The mean of a collecting branch and a distributing one."""
+    return sum(ck.psa(noisy, attention(params[m], distances), MASK, mode=m) for m in MODES) / 2
 
-    def __call__(self, noisy: Array) -> Array:
-        pairs = zip(self.branches, self.attentions(noisy), strict=True)
-        return sum(ck.psa(noisy, attention, MASK, mode=b.mode) for b, attention in pairs) / 2
 
-    def loss_and_gradient(self, noisy: Array, clean: Array) -> tuple[float, Array]:
-        """The mean squared error, and its gradient with respect to `parameters`."""
-        xp, distances = self.xp, patch_distances(self.xp, noisy, self.sigma)
-        passes = [
-            ck.vjp(ck.psa, noisy, branch.attention(distances), MASK, mode=branch.mode)
-            for branch in self.branches
-        ]
-        residual = sum(y for y, _ in passes) / 2 - clean
-        gradients = []
-        for _, pullback in passes:
-            dattention = pullback(residual / residual.size, wrt="attention").dattention
-            dslopes = -(distances * dattention).sum(axis=(1, 2, 3, 4))
-            gradients.append(xp.concatenate([dattention.sum(axis=(0, 2, 3)), dslopes]))
-        return float((residual**2).mean()), xp.stack(gradients)
-
-    def train_step(self, noisy: Array, clean: Array, rate: float) -> float:
-        loss, gradient = self.loss_and_gradient(noisy, clean)
-        self._optimizer.step({"all": gradient}, rate)
-        return loss
+def squared_error(params: Params, noisy: Array, distances: Array, clean: Array) -> Array:
+    return ((denoise(params, noisy, distances) - clean) ** 2).mean()

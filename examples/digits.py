@@ -1,7 +1,8 @@
 """Train a CNN and a deep SELU network on scikit-learn's handwritten digits."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,44 +11,68 @@ from tqdm import tqdm
 
 import cupy_kernels as ck
 from examples.common import array_library, png_path, positive, save, to_host
-from examples.training import Array, Network
+from examples.layers import (
+    Array,
+    Layers,
+    conv_norm_relu,
+    normed_weights,
+    running_statistics,
+    weights,
+)
 
-BATCH, HELD_OUT = 32, 357
+# From the parameters, the running statistics, images, and a seed if it is training, to logits.
+Network: TypeAlias = Callable[[Layers, Layers, Array, int | None], Array]
 
-
-class Cnn(Network):
-    def layers(self, x: Array) -> Array:
-        x = self.conv_norm_relu("first", x, 16, 3)
-        x = self.tape(ck.max_pool, self.conv_norm_relu("second", x, 32, 3), 2)
-        x = self.tape(ck.avg_pool, self.conv_norm_relu("third", x, 64, 3), 2)
-        x = self.tape(
-            ck.dropout, x, 0.2, training=self.is_training, seed=self.random.integers(2**63)
-        )
-        return self.conv("classes", x, 10, 2)
-
-
-class SeluNetwork(Network):
-    """Eight dense layers, which SELU keeps normalised. A kernel as large as its input is one."""
-
-    def layers(self, x: Array) -> Array:
-        for depth in range(8):
-            x = self.conv(f"dense {depth}", x, 96, x.shape[-1], activation="selu")
-            seed = self.random.integers(2**63)
-            x = self.tape(ck.alpha_dropout, x, 0.02, training=self.is_training, seed=seed)
-        return self.conv("classes", x, 10)
+BATCH, HELD_OUT, DEPTH = 32, 357, 8
 
 
-def train(network: Network, name: str, images: Array, labels: Array, epochs: int) -> list[float]:
-    """Returns the held-out accuracy after each epoch."""
-    accuracies = []
-    for epoch in (bar := tqdm(range(epochs), desc=name, unit="epoch")):
-        for batch in network.random.permutation(np.arange(HELD_OUT, len(images))).reshape(
-            -1, BATCH
-        ):
-            network.train_step(images[batch], labels[batch], 0.003 * (1 - epoch / epochs))
-        accuracies.append(np.mean(to_host(network.predict(images[:HELD_OUT])) == labels[:HELD_OUT]))
-        bar.set_postfix_str(f"{accuracies[-1]:.1%} held out", refresh=False)
-    return accuracies
+def cnn_params(xp: Any, random: np.random.Generator) -> Layers:
+    shapes = {"first": (16, 1), "second": (32, 16), "third": (64, 32)}
+    params = {name: normed_weights(xp, random, *shape, 3, 3) for name, shape in shapes.items()}
+    return params | {"classes": weights(xp, random, 10, 256)}
+
+
+def cnn(params: Layers, running: Layers, x: Array, seed: int | None) -> Array:
+    def layer(name: str, x: Array) -> Array:
+        return conv_norm_relu(x, params[name], running[name], seed is not None)
+
+    x = ck.max_pool(layer("second", layer("first", x)), 2)
+    x = ck.dropout(ck.avg_pool(layer("third", x), 2), 0.2, training=seed is not None, seed=seed)
+    return ck.linear(x.reshape(len(x), -1), **params["classes"])
+
+
+def selu_params(xp: Any, random: np.random.Generator) -> Layers:
+    params = {f"dense {i}": weights(xp, random, 96, 96 if i else 64) for i in range(DEPTH)}
+    return params | {"classes": weights(xp, random, 10, 96)}
+
+
+def selu_network(params: Layers, running: Layers, x: Array, seed: int | None) -> Array:
+    """Dense layers, which SELU keeps normalised."""
+    x = x.reshape(len(x), -1)
+    for i in range(DEPTH):
+        x = ck.linear(x, **params[f"dense {i}"], activation="selu")
+        x = x if seed is None else ck.alpha_dropout(x, 0.02, seed=seed + i)
+    return ck.linear(x, **params["classes"])
+
+
+def train(
+    name: str, network: Network, params: Layers, images: Array, labels: Array, epochs: int
+) -> list[Array]:
+    """Returns the answers for the held-out images after each epoch."""
+    running, state = running_statistics(params), ck.adam_state(params)
+    random, answers = np.random.default_rng(0), []
+
+    def loss(params: Layers, batch: Array) -> Array:
+        logits = network(params, running, images[batch], int(random.integers(2**62)))
+        return ck.cross_entropy(logits, labels[batch])
+
+    for epoch in tqdm(range(epochs), desc=name, unit="epoch"):
+        for batch in random.permutation(np.arange(HELD_OUT, len(images))).reshape(-1, BATCH):
+            ck.adam_step(
+                params, ck.grad(loss)(params, batch), state, lr=0.003 * (1 - epoch / epochs)
+            )
+        answers.append(to_host(network(params, running, images[:HELD_OUT], None)).argmax(axis=1))
+    return answers
 
 
 def draw(curves: dict[str, list[float]], images: Array, guesses: Array, labels: Array) -> Figure:
@@ -76,13 +101,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
     order = np.random.default_rng(0).permutation(len(digits.target))
     images = digits.images[order, None].astype(np.float32)
     images = (images - images[HELD_OUT:].mean()) / images[HELD_OUT:].std()
-    labels = digits.target[order, None, None]
-    networks = {"CNN": Cnn(xp), "SELU network": SeluNetwork(xp)}
-    curves = {name: train(n, name, images, labels, options.epochs) for name, n in networks.items()}
+    labels, random = digits.target[order], np.random.default_rng(0)
+    networks = {"CNN": (cnn, cnn_params), "SELU network": (selu_network, selu_params)}
+    data = xp.asarray(images), xp.asarray(labels)
+    answers = {
+        name: train(name, network, start(xp, random), *data, options.epochs)
+        for name, (network, start) in networks.items()
+    }
+    curves = {name: [np.mean(a == labels[:HELD_OUT]) for a in answers[name]] for name in answers}
     for name, curve in curves.items():
         print(f"{name}: {curve[-1]:.1%} of {HELD_OUT} held-out digits")
-    guesses = to_host(networks["CNN"].predict(images[:HELD_OUT])).ravel()
-    save(draw(curves, images, guesses, labels[:HELD_OUT].ravel()), options.output)
+    save(draw(curves, images, answers["CNN"][-1], labels[:HELD_OUT]), options.output)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,7 +12,16 @@ from tqdm import tqdm
 
 import cupy_kernels as ck
 from examples.common import array_library, parse_with_photo, psnr, save, to_host
-from examples.denoiser import MASK, Array, Denoiser
+from examples.denoiser import (
+    MASK,
+    Array,
+    Params,
+    attention,
+    denoise,
+    initial_params,
+    patch_distances,
+    squared_error,
+)
 
 SIGMA = 0.1
 CROP, BATCH = 24, 4
@@ -38,20 +48,27 @@ def add_noise(clean: Array, random: np.random.Generator) -> Array:
     return clean + SIGMA * random.standard_normal(clean.shape, np.float32)
 
 
-def fit(model: Denoiser, crops: Iterator[Array], steps: int, random: np.random.Generator) -> None:
+def fit(xp: Any, crops: Iterator[Array], steps: int, random: np.random.Generator) -> Params:
+    state = ck.adam_state(params := initial_params(xp))
     for step in (bar := tqdm(range(steps), desc="fitting", unit="step")):
         clean = np.stack([next(crops) for _ in range(BATCH)])
-        batch = map(model.xp.asarray, (add_noise(clean, random), clean))
-        loss = model.train_step(next(batch), next(batch), rate=0.15 * (1 - step / steps))
-        bar.set_postfix_str(f"{psnr(loss):.1f} dB", refresh=False)
+        noisy = xp.asarray(add_noise(clean, random))
+        batch = noisy, patch_distances(xp, noisy, SIGMA), xp.asarray(clean)
+        loss, gradients = ck.value_and_grad(squared_error)(params, *batch)
+        rate = 0.15 * (1 - step / steps)
+        ck.adam_step(params, gradients, state, lr=rate, betas=(0.8, 0.9), eps=1e-12)
+        bar.set_postfix_str(f"{psnr(float(loss)):.1f} dB", refresh=False)
+    return params
 
 
-def attention_maps(model: Denoiser, noisy: Array, pixels: list[tuple[int, int]]) -> list[Array]:
+def attention_maps(
+    xp: Any, params: Params, distances: Array, pixels: list[tuple[int, int]]
+) -> list[Array]:
     """What each pixel takes from the others in one branch, and gives to them in the other."""
-    marks = model.xp.zeros((1, len(pixels), *noisy.shape[2:]), np.float32)
+    marks = xp.zeros((1, len(pixels), *distances.shape[3:]), np.float32)
     for channel, (row, col) in enumerate(pixels):
         marks[0, channel, row, col] = 1
-    collect, distribute = model.attentions(noisy)
+    collect, distribute = (attention(branch, distances) for branch in params.values())
     taken = ck.psa_backward(marks, marks, collect, MASK, wrt="x").dx
     given = ck.psa(marks, distribute, MASK, mode="distribute")
     return [to_host(maps[0]) for maps in (taken, given)]
@@ -99,17 +116,18 @@ def main(arguments: list[str] | None = None) -> None:
     xp = array_library()
     random, size = np.random.default_rng(0), options.size
     held_out = slice(size // 2, size // 2 + size)
-    model = Denoiser(xp, SIGMA)
-    fit(model, training_crops(photo, held_out, random), options.steps, random)
+    params = fit(xp, training_crops(photo, held_out, random), options.steps, random)
 
     print(f"Denoising {size} x {size} pixels that the fit never saw.", flush=True)
     clean = photo[:, held_out, held_out]
     noisy = add_noise(clean, random)
     batch = xp.asarray(noisy[None])
-    results = {"noisy": noisy, "denoised": to_host(model(batch))[0]}
+    distances = patch_distances(xp, batch, SIGMA)
+    results = {"noisy": noisy, "denoised": to_host(denoise(params, batch, distances))[0]}
     scored = {f"{k}: {psnr(((v - clean) ** 2).mean()):.1f} dB": v for k, v in results.items()}
     pixels = [(int(row * size), int(col * size)) for row, col in PROBES]
-    figure = draw({"original": clean} | scored, pixels, attention_maps(model, batch, pixels))
+    maps = attention_maps(xp, params, distances, pixels)
+    figure = draw({"original": clean} | scored, pixels, maps)
     print(", ".join(scored))
     save(figure, options.output)
 

@@ -6,6 +6,7 @@ lamp's colour. Only a network that carries the colour across the image can tell.
 
 import argparse
 from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -13,9 +14,17 @@ from tqdm import tqdm
 
 import cupy_kernels as ck
 from examples.common import array_library, png_path, positive, save, to_host
-from examples.training import Array, Network
+from examples.layers import (
+    Array,
+    Layers,
+    conv_norm_relu,
+    normed_weights,
+    running_statistics,
+    weights,
+)
 
 SIDE, BATCH, SHRUNK = 32, 16, 6
+MODES: tuple[Literal["collect", "distribute"], ...] = "collect", "distribute"
 # The background, and then each lamp.
 COLOURS = np.array([[0, 0, 0], [1, 0.2, 0.2], [0.2, 1, 0.2], [0.3, 0.4, 1]])
 
@@ -31,31 +40,50 @@ def scenes(random: np.random.Generator, count: int) -> tuple[Array, Array]:
     return images.astype(np.float32).transpose(0, 3, 1, 2), classes * is_disc
 
 
-class Local(Network):
-    """The same network without the head."""
+def initial_params(xp: Any, *, has_head: bool) -> Layers:
+    random = np.random.default_rng(0)
+    normed = {"stem": (12, 3, 3, 3), "mix": (16, 24 if has_head else 12, 3, 3)}
+    plain = {"classes": (len(COLOURS), 16, 1, 1)}
+    for mode in MODES if has_head else ():
+        normed |= {f"{mode}.reduce": (8, 12, 1, 1), f"{mode}.adapt": (8, 8, 1, 1)}
+        plain[f"{mode}.attention"] = (2 * SHRUNK - 1) ** 2, 8, 1, 1
+        normed["project"] = 12, 16, 1, 1
+    params = {name: normed_weights(xp, random, *shape) for name, shape in normed.items()}
+    return params | {name: weights(xp, random, *shape) for name, shape in plain.items()}
 
-    def head(self, features: Array) -> Array:
-        return features
 
-    def layers(self, x: Array) -> Array:
-        features = self.conv_norm_relu("stem", x, 12, 3, stride=2)
-        mixed = self.conv_norm_relu("mix", self.head(features), 16, 3)
-        return self.tape(ck.resize, self.conv("classes", mixed, len(COLOURS)), SIDE)
+def network(params: Layers, running: Layers, x: Array, *, training: bool) -> Array:
+    def layer(name: str, x: Array, stride: int = 1) -> Array:
+        return conv_norm_relu(x, params[name], running[name], training, stride)
+
+    features = layer("stem", x, stride=2)
+    if "project" in params:
+        branches = []
+        for mode in MODES:
+            x = ck.resize(layer(f"{mode}.reduce", features), SHRUNK, align_corners=True)
+            attention = ck.conv(layer(f"{mode}.adapt", x), **params[f"{mode}.attention"])
+            branches.append(ck.psa(x, attention, mode=mode))
+        context = layer("project", np.concatenate(branches, axis=1))
+        context = ck.resize(context, features.shape[2:], align_corners=True)
+        features = np.concatenate([features, context], axis=1)
+    return ck.resize(ck.conv(layer("mix", features), **params["classes"]), SIDE)
 
 
-class PsaNet(Local):
-    def branch(self, features: Array, mode: str) -> Array:
-        x = self.conv_norm_relu(f"{mode}.reduce", features, 8)
-        x = self.tape(ck.resize, x, SHRUNK, align_corners=True)
-        hidden = self.conv_norm_relu(f"{mode}.adapt", x, 8)
-        attention = self.conv(f"{mode}.attention", hidden, (2 * SHRUNK - 1) ** 2)
-        return self.tape(ck.psa, x, attention, mode=mode)
+def loss(params: Layers, running: Layers, images: Array, classes: Array) -> Array:
+    return ck.cross_entropy(network(params, running, images, training=True), classes)
 
-    def head(self, features: Array) -> Array:
-        both = self.tape.concatenate(*(self.branch(features, m) for m in ("collect", "distribute")))
-        context = self.conv_norm_relu("project", both, features.shape[1])
-        context = self.tape(ck.resize, context, features.shape[2:], align_corners=True)
-        return self.tape.concatenate(features, context)
+
+def train(xp: Any, name: str, params: Layers, steps: int) -> Layers:
+    """Returns the running statistics."""
+    random, running, state = (
+        np.random.default_rng(0),
+        running_statistics(params),
+        ck.adam_state(params),
+    )
+    for step in tqdm(range(steps), desc=name):
+        gradients = ck.grad(loss)(params, running, *map(xp.asarray, scenes(random, BATCH)))
+        ck.adam_step(params, gradients, state, lr=0.02 * (1 - step / steps), betas=(0.9, 0.99))
+    return running
 
 
 def draw(images: Array, answers: dict[str, Array]) -> Figure:
@@ -76,15 +104,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--output", type=png_path, default="build/psa_head.png")
     options = parser.parse_args(arguments)
 
-    xp, random = array_library(), np.random.default_rng(0)
-    networks = {"with PSA": PsaNet(xp), "without": Local(xp)}
-    for step in tqdm(range(options.steps), desc="Training"):
-        batch = scenes(random, BATCH)
-        for network in networks.values():
-            network.train_step(*batch, rate=0.02 * (1 - step / options.steps))
-
-    images, truth = scenes(random, 128)
-    answers = {name: to_host(network.predict(images)) for name, network in networks.items()}
+    xp, answers = array_library(), {}
+    images, truth = scenes(np.random.default_rng(1), 128)
+    for name in "with PSA", "without":
+        params = initial_params(xp, has_head=name == "with PSA")
+        running = train(xp, name, params, options.steps)
+        logits = network(params, running, xp.asarray(images), training=False)
+        answers[name] = to_host(logits).argmax(axis=1)
     for name, classes in answers.items():
         print(f"{(classes == truth)[truth > 0].mean():.1%} of held-out disc pixels right, {name}")
     save(draw(images, {"truth": truth} | answers), options.output)

@@ -4,9 +4,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from examples import activation_chart, click_through, deconvolve, domain_colouring, psa_demo
+from examples import (
+    activation_chart,
+    click_through,
+    deconvolve,
+    domain_colouring,
+    psa_demo,
+    register,
+)
 from examples.common import open_photo
-from examples.denoiser import Denoiser
 
 
 def test_the_demo_denoises_and_draws(tmp_path, capsys):
@@ -44,16 +50,11 @@ def test_auc_counts_the_pairs_that_are_in_order():
     assert click_through.auc(np.array([0.1, 0.4, 0.35, 0.8]), np.array([0, 0, 1, 1])) == 0.75
 
 
-def test_the_denoisers_gradient():
-    random, model = np.random.default_rng(0), Denoiser(np, 0.3)
-    noisy, clean = random.random((2, 1, 3, 8, 9))
-    direction = random.standard_normal(model.parameters.shape).astype(np.float32) / 1024
-    _, gradient = model.loss_and_gradient(noisy, clean)
-    losses = []
-    for sign in (1, -1):
-        model.parameters[...] = sign * direction
-        losses.append(model.loss_and_gradient(noisy, clean)[0])
-    assert (losses[0] - losses[1]) / 2 == pytest.approx(np.vdot(gradient, direction), rel=1e-3)
+def test_registration_finds_the_hidden_warp(tmp_path, capsys):
+    register.main(["--steps", "50", "--size", "96", "--output", str(tmp_path / "overlay.png")])
+    before, after = map(float, re.findall(r"([\d.]+) pixels off", capsys.readouterr().out))
+    assert after < 0.5 < 5 < before
+    assert np.asarray(Image.open(tmp_path / "overlay.png")).std() > 10
 
 
 @pytest.mark.parametrize(
@@ -76,7 +77,7 @@ BAD_FILES = [
 @pytest.mark.parametrize(
     ("example", "arguments", "message"),
     [
-        *((example, *case) for example in (psa_demo, deconvolve) for case in BAD_FILES),
+        *((example, *case) for example in (psa_demo, deconvolve, register) for case in BAD_FILES),
         (psa_demo, ["--steps", "0"], "--steps must be at least 1"),
         (deconvolve, ["--steps", "0"], "--steps: must be a whole number from 1 on"),
     ],

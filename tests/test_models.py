@@ -6,11 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-import cupy_kernels as ck
 from examples import classify, digits, psa_head
 from examples.common import open_photo, sample_photo
 from examples.resnet import BLOCKS, channels_last, folded, resnet18
-from examples.training import Tape
 
 
 def percentages(example, tmp_path, capsys, *arguments):
@@ -28,13 +26,6 @@ def test_the_cnn_reaches_98_percent(tmp_path, capsys):
 def test_the_psa_head_carries_the_colour(tmp_path, capsys):
     with_psa, without = percentages(psa_head, tmp_path, capsys, "--steps", "120")
     assert with_psa > 75 > 50 > without
-
-
-def test_the_tape_adds_the_gradients_of_every_use():
-    x, tape = np.array([[1.0, -2.0]]), Tape()
-    loss = tape(ck.cross_entropy, tape.concatenate(x, tape(ck.relu, x)), [0])
-    dx = ck.softmax([1.0, -2.0, 1.0, 0.0]) - [1, 0, 0, 0]
-    np.testing.assert_allclose(tape.gradients(loss, {"x": x})["x"], [[dx[0] + dx[2], dx[1]]])
 
 
 @pytest.fixture(scope="module")

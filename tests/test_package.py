@@ -19,6 +19,7 @@ from docs.reference import NAMES
 ROOT = Path(__file__).parents[1]
 # What each layer may import, besides itself, `_types`, NumPy and the standard library.
 MAY_IMPORT = {
+    "_autodiff": {"_ops", "_core", "_blocks", "_runtime"},
     "_ops": {"_core", "_blocks", "_runtime"},
     "_core": {"_blocks", "_runtime"},
     "_blocks": {"_runtime"},

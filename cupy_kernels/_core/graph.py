@@ -56,8 +56,8 @@ def capture(work: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> Graph
     ----------
     work : callable
         It is called once, on the current device, and none of its kernels runs yet. It may use
-        CuPy's elementwise functions and any of ours. Rank tables need ``check=False``,
-        and random draws a seed.
+        CuPy's elementwise functions and any of ours. Rank tables and indices need
+        ``check=False``, and random draws a seed.
     *args, **kwargs
         Its arguments. The graph keeps them alive, and every other array that our kernels use. To
         change an input, write into its array.

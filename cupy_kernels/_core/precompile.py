@@ -15,7 +15,7 @@ def precompile(f: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
     f : callable
         It is called once, on the current device, as `capture` would call it. No kernel runs, so
         no array changes and the results that `f` sees hold no values. Unlike in a graph, seeds
-        may be None and rank tables may have ``check=True``.
+        may be None, and rank tables and indices may have ``check=True``.
     *args, **kwargs
         Its arguments.
 
