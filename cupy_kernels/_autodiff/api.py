@@ -8,12 +8,13 @@ from cupy_kernels._autodiff import compute, custom, operands, rules  # noqa: F40
 from cupy_kernels._autodiff.arguments import TracedCall, as_arrays, checked_upstream, untraced
 from cupy_kernels._autodiff.checkpoint import Checkpoint
 from cupy_kernels._autodiff.tape import primitive
-from cupy_kernels._core import arrays, checks, functions, trees
+from cupy_kernels._core import arrays, checks, functions, host, trees
 from cupy_kernels._core.options import plain
 from cupy_kernels._core.traced import Traced, current, has_gradient
 from cupy_kernels._core.trees import Tree
 from cupy_kernels._core.vjp import with_pullback
 from cupy_kernels._runtime import foreign
+from cupy_kernels._runtime.device import is_device_array
 from cupy_kernels._runtime.extent import Form
 from cupy_kernels._types import Array, name_of
 
@@ -246,6 +247,15 @@ def _stopped(x: Traced) -> tuple[Array, None]:
     return x.value, None
 
 
+def _constant(x: Any) -> Any:
+    if type(x) is Traced:
+        return _stopped(x)
+    if not (operands.is_float(x) and x.ndim):
+        return x
+    value = x if is_device_array(x) else host.as_array("stop_gradient", "x", x)
+    return Traced(value, current.trace, -1, None)
+
+
 def stop_gradient(x: Tree) -> Tree:
     """`x` as a constant, which has no gradient. Outside a differentiated function it is `x`.
 
@@ -258,15 +268,7 @@ def stop_gradient(x: Tree) -> Tree:
     >>> ck.grad(lambda x: x * ck.stop_gradient(x))(3.0)
     array(3.)
     """
-
-    def constant(value: Any) -> Any:
-        if type(value) is Traced:
-            return _stopped(value)
-        if current.trace is None or not (operands.is_float(value) and value.ndim):
-            return value
-        return Traced(as_arrays("stop_gradient", [value])[0], current.trace, -1, None)
-
-    return trees.mapped(constant, x)
+    return x if current.trace is None else trees.mapped(_constant, x)
 
 
 def checkpoint(f: _Function) -> _Function:

@@ -21,6 +21,7 @@ from cupy_kernels._runtime.replay import replayed
 from cupy_kernels._types import FLOAT32, Array, DType, Shape
 
 NUMBERS = frozenset({float, complex})
+_ON_HOST = NUMBERS | {np.ndarray}
 _LARGE = 2**20
 
 
@@ -103,7 +104,8 @@ def evaluate(
 
     With a `slope`, it is the gradient of that operand, and a fourth one is dy.
     """
-    kinds = tuple(map(type, operands))
+    if _ON_HOST.issuperset(kinds := tuple(map(type, operands))):
+        return reference.evaluate(name, slope, dtype, operands)
     given: tuple[Array, ...] = ()
     reals: tuple[float, ...] = ()
     for operand in operands:
@@ -111,10 +113,8 @@ def evaluate(
             reals += operand.real, operand.imag
         else:
             given += (operand,)
-    if kinds.count(type(given[0])) != len(given):
+    if np.ndarray in kinds:
         check_places(name, given)
-    if type(given[0]) is np.ndarray:
-        return reference.evaluate(name, slope, dtype, operands)
     return replayed(_evaluate_on_gpu, (name, slope, dtype, like, kinds), given, reals)[0]
 
 

@@ -13,7 +13,7 @@ from cupy_kernels._runtime import foreign, memory
 from cupy_kernels._runtime.device import is_device_array
 from cupy_kernels._types import COMPLEX_NAMES, FLOAT32, FLOAT_NAMES, Array, DType, name_of
 
-_READY = NUMBERS | {Traced}
+_READY_OR_INT = NUMBERS | {Traced, int}
 
 
 def is_float(value: object) -> bool:
@@ -27,7 +27,7 @@ def refuse_out(function: str, out: object) -> None:
         raise in_place_refusal(f"{function} with out=")
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=256, typed=True)
 def promoted(*kinds: DType | type) -> DType:
     """NumPy's rule for float dtypes and the types of Python's numbers, with bfloat16 too."""
     dtypes = {kind for kind in kinds if isinstance(kind, np.dtype)}
@@ -35,6 +35,14 @@ def promoted(*kinds: DType | type) -> DType:
     if len(dtypes) == 1 and not is_complex:
         return dtypes.pop()
     return np.result_type(FLOAT32, *map(widened, dtypes), *[1j] * is_complex)
+
+
+# Typed, since float64 equals float.
+@lru_cache(maxsize=256, typed=True)
+def _promoted_if_ready(*kinds: Any) -> DType | None:
+    """None unless all are the dtypes of traced arrays, or Python's float or complex."""
+    is_ready = all(isinstance(kind, np.dtype) or kind in NUMBERS for kind in kinds)
+    return promoted(*kinds) if is_ready else None
 
 
 def beside(function: str, array: Array, like: Array) -> Array:
@@ -81,9 +89,11 @@ def _plain(function: str, x: Any, like: Array) -> tuple[Any, DType | type]:
 
 def checked(function: str, operands: Sequence[Any]) -> tuple[Sequence[Any], DType]:
     """Traced arrays, plain ones and Python's floats or complex numbers, and their common dtype."""
-    if _READY.issuperset(map(type, operands)):
-        kinds: list[Any] = [x.value.dtype if type(x) is Traced else type(x) for x in operands]
-        return operands, promoted(*kinds)
+    kinds: list[Any] = [x.value.dtype if type(x) is Traced else type(x) for x in operands]
+    if (dtype := _promoted_if_ready(*kinds)) is not None:
+        return operands, dtype
+    if _READY_OR_INT.issuperset(map(type, operands)):
+        return checked(function, [float(x) if type(x) is int else x for x in operands])
     traced = [x.value for x in operands if type(x) is Traced]
     like = max(traced, key=lambda value: value.itemsize // (1 + (value.dtype.kind == "c")))
     pairs = [(x, x.dtype) if type(x) is Traced else _plain(function, x, like) for x in operands]

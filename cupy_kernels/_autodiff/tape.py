@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from heapq import heappop, heappush
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 from cupy_kernels._autodiff import compute
@@ -16,6 +17,8 @@ from cupy_kernels._types import Array
 # From the gradient of each result to something that the arguments' positions index.
 Pullback: TypeAlias = Callable[..., Any]
 Rule: TypeAlias = Callable[..., tuple[Any, Pullback | None]]
+
+form_of = attrgetter(*Form._fields)
 
 
 class Node:
@@ -55,8 +58,7 @@ def tracing(trace: Iterator[int] | None, checkpoints: tuple[Any, ...] = ()) -> I
 
 
 def leaf(value: Array, trace: Iterator[int]) -> Traced:
-    form = value.shape, value.strides, value.dtype
-    return Traced(value, trace, order := next(trace), Node(order, (), None, [form]))
+    return Traced(value, trace, order := next(trace), Node(order, (), None, [form_of(value)]))
 
 
 def kept(x: Any) -> Any:
@@ -75,8 +77,9 @@ def primitive(rule: Rule) -> Callable[..., Any]:
     @wraps(rule)
     def step(*args: Any) -> Any:
         trace: Any = current.trace
-        for run in (checkpoints := current.checkpoints):
-            args = run.before(rule, args)
+        if runs := current.checkpoints:
+            for run in runs:
+                args = run.before(rule, args)
         parents = []
         for position, x in enumerate(args):
             if type(x) is Traced:
@@ -85,16 +88,17 @@ def primitive(rule: Rule) -> Callable[..., Any]:
                 if x.node is not None:
                     parents.append((position, x.node, x.index))
         y, pullback = rule(*args)
-        order, node = next(trace), None
-        for run in checkpoints[::-1]:
-            pullback = run.after(order, pullback if parents else None)
-        is_several = type(y) is Several
-        if parents and pullback is not None:
-            forms = [(a.shape, a.strides, a.dtype) for a in (y.arrays if is_several else (y,))]
-            node = Node(order, parents, pullback, forms)
-        if is_several:
-            return y.assemble([Traced(a, trace, order, node, i) for i, a in enumerate(y.arrays)])
-        return Traced(y, trace, order, node)
+        order = next(trace)
+        if not parents:
+            pullback = None
+        if runs:
+            for run in reversed(runs):
+                pullback = run.after(order, pullback)
+        if type(y) is not Several:
+            node = pullback and Node(order, parents, pullback, (form_of(y),))
+            return Traced(y, trace, order, node)
+        node = pullback and Node(order, parents, pullback, list(map(form_of, y.arrays)))
+        return y.assemble([Traced(a, trace, order, node, i) for i, a in enumerate(y.arrays)])
 
     return step
 
@@ -102,6 +106,8 @@ def primitive(rule: Rule) -> Callable[..., Any]:
 def _upstream(node: Node, cotangents: list[Cotangent | None]) -> list[Array] | None:
     """With zeros for the results that were not used, unless none was."""
     totals = [cotangent and cotangent.total() for cotangent in cotangents]
+    if len(totals) == 1:
+        return None if totals[0] is None else totals
     if (beside := next((total for total in totals if total is not None), None)) is None:
         return None
     return [

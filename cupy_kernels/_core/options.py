@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cupy_kernels._core.traced import Traced, has_gradient, refusal, value_of
 from cupy_kernels._runtime import foreign, memory
 from cupy_kernels._runtime.device import is_device_array
 from cupy_kernels._types import name_of
@@ -42,6 +43,10 @@ def plain(function: str, option: Any) -> Any:
         return items if isinstance(option, list) else tuple(items)
     if isinstance(option, Mapping):
         return {key: plain(function, value) for key, value in option.items()}
+    if kind is Traced:
+        if has_gradient(option):
+            raise refusal(f"an option of {function}")
+        return plain(function, value_of(option))
     if foreign.is_foreign(option):
         with foreign.borrowed(function, [option]) as (view,):
             return plain(function, view)

@@ -51,7 +51,8 @@ class Pullback:
     ) -> dict[str, Array]:
         """By the inputs' names. Those in `into` are written there, or added if `added` says so."""
         names = self._function.route.differentiable
-        found = self._run(upstream, [(into or {}).get(name) for name in names], wrt, tuple(added))
+        destinations = list(map(into.get, names)) if into else (None,) * len(names)
+        found = self._run(upstream, destinations, wrt, tuple(added))
         return {name: array for name, array in zip(names, found, strict=True) if name in wrt}
 
 
@@ -63,9 +64,11 @@ def with_pullback(function: ForwardFunction, arguments: Arguments) -> tuple[Arra
     options = route.plain(options)
     outputs, scalars = route.call(values, options, arguments)
     count = len(function.operator.inputs)
-    inputs = [
-        copy if copy is not None else deepcopy(value) if isinstance(value, list) else value
-        for copy, value in zip(outputs[-count:], values, strict=False)
-    ]
+    inputs: Sequence[Any] = values[:count]
+    if arguments[function.operator.out_name] is not None or list in map(type, inputs):
+        inputs = [
+            copy if copy is not None else deepcopy(value) if isinstance(value, list) else value
+            for copy, value in zip(outputs[-count:], inputs, strict=True)
+        ]
     saved = outputs[len(function.operator.results) : -count]
     return function.returned(outputs), Pullback(gradient, inputs, saved, options, scalars)

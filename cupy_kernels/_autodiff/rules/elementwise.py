@@ -8,7 +8,7 @@ import numpy as np
 
 from cupy_kernels._autodiff import compute, operands, reduce
 from cupy_kernels._autodiff.compute import NUMBERS
-from cupy_kernels._autodiff.tape import Pullback, kept, primitive
+from cupy_kernels._autodiff.tape import Pullback, form_of, kept, primitive
 from cupy_kernels._blocks.arithmetic.formulas import FORMULAS
 from cupy_kernels._blocks.pairs import as_pairs
 from cupy_kernels._core import arrays
@@ -19,7 +19,6 @@ from cupy_kernels._types import (
     FLOAT_NAMES,
     Array,
     DType,
-    Shape,
     compute_dtype,
     name_of,
 )
@@ -31,10 +30,10 @@ _USUAL_POWERS = {0.5: "sqrt", 2.0: "square", 3.0: "cube"}
 
 
 def _gradient(
-    name: str, slope: int, target: tuple[Shape, DType], like: Form, saved: list[Any], dy: Array
+    name: str, slope: int, target: tuple[Any, ...], like: Form, saved: list[Any], dy: Array
 ) -> Array:
     """It may still have the result's shape, if the operand was broadcast."""
-    shape, dtype = target
+    shape, _, dtype = target
     if shape != dy.shape:
         dtype, axes = compute.widened(dtype), reduce.broadcast_axes(shape, dy.shape)
         varying = [x for x in saved if type(x) not in NUMBERS and x.size > 1]
@@ -48,29 +47,30 @@ def _gradient(
     return compute.evaluate(name, dtype, (*saved, dy), slope, like)
 
 
+def _pullback(
+    name: str, like: tuple[Any, ...], targets: list[tuple[Any, ...]], dy: Array
+) -> dict[int, Array]:
+    return {
+        i: dy if saved is None else _gradient(name, i, form, Form._make(like), saved, dy)
+        for i, form, saved in targets
+    }
+
+
 @primitive
-def _formula(name: str, dtype: DType, *given: Any) -> tuple[Array, Pullback]:
+def _formula(*args: Any) -> tuple[Array, Pullback]:
+    """Takes the operands, and then the formula's name and the result's dtype."""
+    *given, name, dtype = args
     y = compute.evaluate(name, dtype, [x.value if type(x) is Traced else x for x in given])
-    slopes, targets = FORMULAS[name].slopes, {}
-    saved: list[Any] = [0.0] * 3
+    slopes, targets = FORMULAS[name].slopes, []
     for i, x in enumerate(given):
         if type(x) is Traced and x.node is not None:
-            targets[i] = x.value.shape, x.value.dtype
-            for read in slope.reads if (slope := slopes[i]) else ():
-                saved[read] = kept(given[read]) if type(saved[read]) is float else saved[read]
-    like = y.shape, y.strides, dtype
-
-    def pullback(dy: Array) -> dict[int, Array]:
-        gradients = {}
-        for i, target in targets.items():
-            if (slope := slopes[i]) is None:
-                gradients[2 + i] = dy
-            else:
-                read = [x if place in slope.reads else 0.0 for place, x in enumerate(saved)]
-                gradients[2 + i] = _gradient(name, i, target, Form._make(like), read, dy)
-        return gradients
-
-    return y, pullback
+            saved: list[Any] | None = None
+            if slope := slopes[i]:
+                saved = [0.0, 0.0, 0.0]
+                for read in slope.reads:
+                    saved[read] = kept(given[read])
+            targets.append((i, x.node.forms[x.index], saved))
+    return y, partial(_pullback, name, form_of(y), targets)
 
 
 def _checked(name: str, given: tuple[Any, ...]) -> tuple[Any, DType]:
@@ -81,8 +81,8 @@ def _checked(name: str, given: tuple[Any, ...]) -> tuple[Any, DType]:
 
 
 def _arithmetic(name: str, *given: Any) -> Any:
-    checked, dtype = _checked(name, given)
-    return _formula(name, dtype, *checked)
+    checked, dtype = operands.checked(name, given)
+    return _formula(*checked, name, dtype)
 
 
 def _rounded(given: Any, dtype: DType) -> list[Any]:
@@ -95,7 +95,7 @@ def _rounded(given: Any, dtype: DType) -> list[Any]:
 
 def _selecting(name: str, *given: Any) -> Any:
     checked, dtype = _checked(name, given)
-    return _formula(name, dtype, *_rounded(checked, dtype))
+    return _formula(*_rounded(checked, dtype), name, dtype)
 
 
 def _comparison(name: str, a: Any, b: Any) -> Array:
@@ -119,9 +119,9 @@ RULES[np.greater_equal] = lambda a, b: _comparison("less_equal", b, a)
 def _power(a: Any, b: Any) -> Any:
     (a, b), dtype = operands.checked("power", (a, b))
     if type(b) is float and b in _USUAL_POWERS:
-        return _formula(_USUAL_POWERS[b], dtype, a)
+        return _formula(a, _USUAL_POWERS[b], dtype)
     is_whole = type(b) is float and b.is_integer() and abs(b) <= MOST_WHOLE_POWER
-    return _formula("whole_power" if is_whole else "power", dtype, a, b)
+    return _formula(a, b, "whole_power" if is_whole else "power", dtype)
 
 
 def _real_dtype(x: Traced) -> Any:
@@ -130,12 +130,12 @@ def _real_dtype(x: Traced) -> Any:
 
 @rule(np.absolute)
 def _absolute(x: Traced) -> Any:
-    return _formula("absolute", _real_dtype(x), x)
+    return _formula(x, "absolute", _real_dtype(x))
 
 
 @rule(np.angle)
 def _angle(z: Traced, deg: bool = False) -> Any:
-    radians = _formula("angle", _real_dtype(z), z)
+    radians = _formula(z, "angle", _real_dtype(z))
     return radians * (180 / np.pi) if deg else radians
 
 
@@ -164,7 +164,7 @@ def _where(condition: Any, x: Any, y: Any) -> Any:
         return np.where(condition, x, y)
     pair, dtype = operands.checked("where", (x, y))
     like = value_of(x if type(x) is Traced else y)
-    return _formula("where", dtype, *_rounded(pair, dtype), operands.as_mask(condition, like))
+    return _formula(*_rounded(pair, dtype), operands.as_mask(condition, like), "where", dtype)
 
 
 @primitive

@@ -1,5 +1,6 @@
 """Our own operators, through their pullbacks, and the NumPy functions that are one of them."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,10 @@ import numpy as np
 from cupy_kernels._autodiff import operands
 from cupy_kernels._autodiff.rules.elementwise import astype
 from cupy_kernels._autodiff.tape import Pullback, kept, primitive
-from cupy_kernels._core import functions
-from cupy_kernels._core.functions import ForwardFunction, Function
+from cupy_kernels._core import functions, vjp
+from cupy_kernels._core.functions import Function
 from cupy_kernels._core.operator import Arguments
 from cupy_kernels._core.traced import Traced, in_place_refusal, refusal, rule
-from cupy_kernels._core.vjp import with_pullback
 from cupy_kernels._ops.linear.api import matmul
 from cupy_kernels._ops.pad.api import pad
 from cupy_kernels._types import Array
@@ -20,44 +20,45 @@ _PAD_MODES = "constant", "edge", "reflect", "symmetric", "wrap"
 
 
 @primitive
-def _operator(
-    function: ForwardFunction, names: tuple[str, ...], *values: Any
-) -> tuple[Array, Pullback | None]:
-    arguments = dict(zip(names, values, strict=True))
+def _operator(*operands: Any) -> tuple[Array, Pullback | None]:
+    """Takes the operator's inputs, then its function, and then a dict of its other arguments."""
+    function, arguments = operands[-2], operands[-1].copy()
+    declared = function.operator.inputs
     updated = function.operator.updates(arguments) if function.may_update else ()
     wanted, plain = {}, []
-    for position, (name, x) in enumerate(arguments.items(), 2):
-        if type(x) is Traced:
-            arguments[name] = x.value
+    for position, name in enumerate(declared):
+        if type(x := operands[position]) is Traced:
             if name in updated:
                 raise in_place_refusal(f"{function.name}, given a traced {name},")
             if x.node is not None:
+                if function.gradient is None or not declared[name].has_gradient:
+                    raise refusal(f"{function.name}'s {name}")
                 wanted[name] = position
-        elif x is not None and name in function.operator.inputs and name not in updated:
+            x = x.value
+        elif x is not None and name not in updated:
             plain.append(name)
+        arguments[name] = x
     if not wanted:
         return function.f(**arguments), None
-    for name in wanted:
-        if function.gradient is None or name not in function.gradient.route.differentiable:
-            raise refusal(f"{function.name}'s {name}")
     for name in plain:
         arguments[name] = kept(arguments[name])
-    y, pullback = with_pullback(function, arguments)
+    y, pullback = vjp.with_pullback(function, arguments)
+    return y, partial(_by_position, pullback, wanted)
 
-    def by_position(dy: Array) -> dict[int, Array]:
-        gradients = pullback.gradients((dy,), tuple(wanted))
-        return {position: gradients[name] for name, position in wanted.items()}
 
-    return y, by_position
+def _by_position(pullback: vjp.Pullback, wanted: dict[str, int], dy: Array) -> dict[int, Array]:
+    return dict(zip(wanted.values(), pullback.gradients((dy,), wanted).values(), strict=True))
 
 
 @rule(functions.run)
 def _run(function: Function, arguments: Arguments) -> Any:
-    if function.writes_in_place(arguments):
-        raise in_place_refusal(f"{function.name}, with {function.operator.out_name}=,")
+    name = function.operator.out_name
+    if arguments.get(name) is not None and function.writes_in_place(arguments):
+        raise in_place_refusal(f"{function.name}, with {name}=,")
     if function is not function.forward:
         raise refusal(f"{function.name}, which has no derivative of its own,")
-    return _operator(function, tuple(arguments), *arguments.values())
+    others = dict(arguments)
+    return _operator(*map(others.pop, function.operator.inputs), function, others)
 
 
 @rule(np.matmul)

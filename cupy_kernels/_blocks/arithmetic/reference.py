@@ -13,7 +13,9 @@ from cupy_kernels._types import FLOAT32, Array, DType
 def evaluate(name: str, slope: int | None, dtype: DType, operands: Sequence[Any]) -> Array:
     """The value, or the gradient of the operand at `slope`. Then the last operand is dy."""
     formula = FORMULAS[name]
-    operands = [x.astype(FLOAT32) if getattr(x, "itemsize", 0) == 2 else x for x in operands]
+    operands = [
+        x.astype(FLOAT32) if type(x) is np.ndarray and x.itemsize == 2 else x for x in operands
+    ]
     if slope is None:
         result = formula.value(*operands)
     else:
