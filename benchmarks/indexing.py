@@ -55,7 +55,7 @@ def _floors(table: Table, x: Array, indices: Array) -> dict[str, Work]:
 
 def _cases(precision: str, table: Table, is_extra: bool) -> Iterator[Case]:
     kinds: list[tuple[Function, dict[str, Any], int, Function]] = [
-        (ck.gather, {}, table.rows, lambda x, indices: x.index_select(0, indices)),
+        (ck.gather, {}, table.rows, lambda x, indices: torch.nn.functional.embedding(indices, x)),
         (ck.scatter, {"size": table.rows}, table.items, partial(_index_add, table.rows)),
     ]
     for function, options, rows, peer in kinds:

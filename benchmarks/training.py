@@ -140,13 +140,14 @@ def _adam(precision: str) -> Stages:
     return {"forward": (step, copy_of(sum(4 * p.nbytes + 16 * p.size for p in params)))}
 
 
-def _chain(f: Callable[[Array], Array]) -> Stages:
+def _chain(f: Callable[[Array, Array], Array]) -> Stages:
     def repeated(y: Array) -> Array:
+        constant = ck.stop_gradient(w)
         for _ in range(CHAIN):
-            y = f(y)
+            y = f(y, constant)
         return y
 
-    x = _uniform((32, 32), "float32")
+    x, w = _uniform((32, 32), "float32"), _uniform((32, 32), "float32") / 32
     forward = ck.grad(lambda x: (0, repeated(x)), has_aux=True)
     both = ck.grad(lambda x: repeated(x).sum())
     untraced = partial(repeated, x)
@@ -154,16 +155,17 @@ def _chain(f: Callable[[Array], Array]) -> Stages:
 
 
 def _chains() -> Iterator[Probe]:
-    w = _uniform((32, 32), "float32") / 32
-    steps: dict[str, Callable[[Array], Array]] = {
-        "relu": ck.relu,
-        "layer_norm": ck.layer_norm,
-        "linear": lambda x: ck.linear(x, ck.stop_gradient(w)),
-        "x + x": lambda x: x + x,
-        "x * 0.5": lambda x: x * 0.5,
-        "np.tanh": np.tanh,
-        "x.T": lambda x: x.T,
-        "x[::-1]": lambda x: x[::-1],
+    steps: dict[str, Callable[[Array, Array], Array]] = {
+        "relu": lambda x, _: ck.relu(x),
+        "layer_norm": lambda x, _: ck.layer_norm(x),
+        "linear": ck.linear,
+        "x + y": lambda x, y: x + y,
+        "x * 0.5": lambda x, _: x * 0.5,
+        "np.tanh": lambda x, _: np.tanh(x),
+        "x.sum(0, keepdims=True)": lambda x, _: x.sum(0, keepdims=True),
+        "x.reshape(32, -1)": lambda x, _: x.reshape(32, -1),
+        "x.T": lambda x, _: x.T,
+        "x[::-1]": lambda x, _: x[::-1],
     }
     for name, f in steps.items():
         yield Probe(f"{CHAIN} times {name}", "float32", "tracing", partial(_chain, f))

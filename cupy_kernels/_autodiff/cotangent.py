@@ -31,7 +31,7 @@ class Part(NamedTuple):
 
 def _are_apart(parts: Sequence[Part], shape: Shape) -> bool:
     """Whether one axis separates them all."""
-    boxes = [part.bounds(shape) for part in parts]
+    boxes = (part.bounds(shape) for part in parts)
     return len(parts) == 1 or any(
         all(low[1] < high[0] for low, high in pairwise(sorted(bounds)))
         for bounds in zip(*boxes, strict=True)

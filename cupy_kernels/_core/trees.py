@@ -10,15 +10,15 @@ BRANCHES = dict, list, tuple
 
 
 def mapped(f: Callable[[Any], Any], tree: Tree) -> Tree:
+    if not isinstance(tree, BRANCHES):
+        return None if tree is None else f(tree)
     if isinstance(tree, dict):
         # A copy keeps a subclass, whatever its constructor takes.
         result = copy(tree)
         for key, item in tree.items():
             result[key] = mapped(f, item)
         return result
-    if isinstance(tree, list | tuple):
-        return getattr(tree, "_make", type(tree))([mapped(f, item) for item in tree])
-    return None if tree is None else f(tree)
+    return getattr(tree, "_make", type(tree))([mapped(f, item) for item in tree])
 
 
 def copied(tree: Tree) -> Tree:

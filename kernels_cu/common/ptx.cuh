@@ -216,12 +216,14 @@ template <class Value> CK_DEVICE auto word_for() {
     return uint2{};
   } else if constexpr (sizeof(Value) == 4) {
     return 0u;
-  } else {
+  } else if constexpr (sizeof(Value) == 2) {
     return static_cast<unsigned short>(0);
+  } else {
+    return static_cast<unsigned char>(0);
   }
 }
 
-// These move 2 to 16 aligned bytes, with the evict-first cache policy.
+// These move 1 to 16 aligned bytes, with the evict-first cache policy.
 template <class Value> CK_DEVICE Value load_streaming(const Value* address) {
   const auto word = __ldcs(reinterpret_cast<const decltype(word_for<Value>())*>(address));
   Value value;

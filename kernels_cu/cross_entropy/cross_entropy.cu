@@ -58,9 +58,11 @@ struct Losses : ReduceOperation {
     const Real old_max = state.maximum;
     state.add(values);
     if constexpr (Labels::kIsSpread) {
-      state.gap += times(state.mass, state.maximum - old_max) + sum_of(elements, [&](Unpacked e) {
-                     return times(labels.spread_mass(e), state.maximum - e.in[0]);
-                   });
+      const Real gaps = sum_of(elements, [&](Unpacked e) {
+        const Real mass = labels.spread_mass(e);
+        return mass == 0 ? 0 : mass * (state.maximum - e.in[0]);
+      });
+      state.gap += times(state.mass, state.maximum - old_max) + gaps;
       state.mass += sum_of(elements, [&](Unpacked e) { return labels.spread_mass(e); });
     }
   }
@@ -84,14 +86,14 @@ struct Losses : ReduceOperation {
 };
 
 // `counts`, unless it is null, gets each label's share in the divisor of a mean.
-template <class T, class Map, int kMode, class Out, class Label, int kTargets>
+template <class T, class Map, int kMode, class Out, class Label, int kTargets, bool kWeighted>
 CK_KERNEL cross_entropy(const T* x, const T* probabilities, Compute<T>* partials,
                         Compute<T>* coefficients, const Label* labels, const Compute<T>* weights,
                         Compute<T>* saved, Out* losses, Compute<T>* counts,
                         const ReduceParams& params, const Classes& classes) {
   using Real = Compute<T>;
   const auto slices = reinterpret_cast<SavedSlice<Real>*>(saved);
-  const Losses<T, Out, Targets<Real, Label, kTargets>> operation{
+  const Losses<T, Out, Targets<Real, Label, kTargets, kWeighted>> operation{
       {}, x, {labels, weights, classes}, slices, losses, counts};
   reduce_then_apply<Map, kMode>(operation, params,
                                 ReduceArrays<T, 2>{{x, probabilities}, {}, partials, nullptr});
@@ -172,7 +174,7 @@ struct LossGradient : ReduceOperation {
 
 // Runs only in the mode kApply. `count` is null unless the loss is a mean.
 // `wide_upstream` replaces `upstream` where dy is wider than T.
-template <class T, class Map, int kMode, class Label, int kTargets>
+template <class T, class Map, int kMode, class Label, int kTargets, bool kWeighted>
 CK_KERNEL cross_entropy_backward(const T* x, const T* probabilities, T* out, Compute<T>* partials,
                                  Compute<T>* coefficients, const Label* labels,
                                  const Compute<T>* weights, const Compute<T>* saved,
@@ -181,7 +183,8 @@ CK_KERNEL cross_entropy_backward(const T* x, const T* probabilities, T* out, Com
                                  const Classes& classes, int64 upstream_step) {
   using Real = Compute<T>;
   const auto slices = reinterpret_cast<const SavedSlice<Real>*>(saved);
-  const LossGradient<T, Targets<Real, Label, kTargets>, typename Map::Index> operation{
+  using Labels = Targets<Real, Label, kTargets, kWeighted>;
+  const LossGradient<T, Labels, typename Map::Index> operation{
       {}, {labels, weights, classes}, slices, upstream, wide_upstream, count, upstream_step};
   reduce_then_apply<Map, kMode>(operation, params,
                                 ReduceArrays<T, 2>{{x, probabilities}, {out}, nullptr, nullptr});

@@ -21,8 +21,7 @@ struct Classes {
 // Sentinels for a label's offset. No real one is negative.
 enum LabelStatus { kIgnored = -1, kOutOfRange = -2, kNoIndex = -3 };
 
-// `weights` may be null.
-template <class Real, class Label, int kKind> struct Targets {
+template <class Real, class Label, int kKind, bool kWeighted> struct Targets {
   // Whether every class has mass, and not only the label's.
   static constexpr bool kIsSpread = kKind != kIndices;
   static constexpr int kInputs = kKind == kProbabilities ? 2 : 1;
@@ -38,7 +37,7 @@ template <class Real, class Label, int kKind> struct Targets {
     Real count;
   };
 
-  CK_DEVICE Real weight(int64 index) const { return weights ? weights[index] : 1; }
+  CK_DEVICE Real weight(int64 index) const { return kWeighted ? weights[index] : 1; }
 
   CK_DEVICE OneHot label(int64 slice) const {
     if (kKind == kProbabilities) return {kNoIndex, 0, 1};
@@ -52,8 +51,8 @@ template <class Real, class Label, int kKind> struct Targets {
 
   // An element's mass, apart from that of an index.
   CK_DEVICE Real spread_mass(const Element<Real, kInputs>& element) const {
-    const Real target = kKind == kProbabilities ? element.in[kInputs - 1] : 0;
-    const Real smoothed = fma(Real(classes.kept), target, Real(classes.spread));
+    Real smoothed = classes.spread;
+    if (kKind == kProbabilities) smoothed += Real(classes.kept) * element.in[kInputs - 1];
     return element.valid * weight(element.position) * smoothed;
   }
 };

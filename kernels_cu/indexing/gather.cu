@@ -6,11 +6,13 @@
 
 namespace ck {
 
-// Sizes and the strides of x count vectors.
+// Sizes and the strides of x count vectors. The grid goes through y one slab of columns at a time,
+// so that the rows that are read more than once are still in the L2 cache.
 struct GatherLayout {
   int64 size;
-  Divisor row_vectors;
+  Divisor slab_vectors;
   Divisor items;
+  Divisor slabs;
   int64 rows;
   int64 outer_stride;
   int64 row_stride;
@@ -23,13 +25,16 @@ CK_KERNEL gather(const T* x, const Entry* indices, const int* saved, T* y,
                  const GatherLayout& layout) {
   using Vector = Pack<T, kWidth>;
   const Index first = Index(blockIdx.x) * blockDim.x * kUnroll + threadIdx.x;
-  Index items[kUnroll];
+  Index items[kUnroll], places[kUnroll];
   int64 rows[kUnroll], sources[kUnroll];
 #pragma unroll
   for (int k = 0; k < kUnroll; ++k) {
     Index rest = min(Index(first + k * blockDim.x), Index(layout.size - 1));
-    const Index vector = take_digit(rest, layout.row_vectors);
+    const Index width = layout.slab_vectors.value, in_slab = take_digit(rest, layout.slab_vectors);
     items[k] = take_digit(rest, layout.items);
+    const Index vector = take_digit(rest, layout.slabs) * width + in_slab;
+    places[k] = (rest * Index(layout.items.value) + items[k]) * Index(layout.slabs.value) * width;
+    places[k] += vector;
     rows[k] = row_named(indices[items[k]], layout.rows);
     sources[k] =
         rest * layout.outer_stride + rows[k] * layout.row_stride + vector * layout.vector_stride;
@@ -55,8 +60,7 @@ CK_KERNEL gather(const T* x, const Entry* indices, const int* saved, T* y,
       }
     }
     // Streaming stores leave the L2 cache to x, whose rows may be read many times.
-    const Index at = first + k * blockDim.x;
-    if (at < layout.size) store_vector<true>(y + at * kWidth, vector);
+    if (first + k * blockDim.x < layout.size) store_vector<true>(y + places[k] * kWidth, vector);
   }
 }
 

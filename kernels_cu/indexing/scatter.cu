@@ -49,7 +49,7 @@ template <class T, int kReduce, int kWidth> struct TreeColumn {
 
   // Each batch is reduced on its own first, which shortens the chain of roundings.
   CK_DEVICE void add_items(Vector& total, int begin, int end) const {
-    constexpr int kBatch = 8;
+    constexpr int kBatch = 4;
 #pragma unroll 1
     for (; begin < end; begin += kBatch) {
       int numbers[kBatch];
@@ -77,7 +77,7 @@ template <class T, int kReduce, int kWidth> struct TreeColumn {
     if (level == 0) return add_items(total, begin, end);
     const Vector* nodes = &node(level, 0);
     Vector part;
-    unrolled_for<128 / (sizeof(Vector) < 16 ? 16 : sizeof(Vector))>(
+    unrolled_for<sizeof(Vector) <= 16 ? 4 : 2>(
         begin, end, 1, [&](int i) { return nodes[i * pitch]; },
         [&](int, const Vector& entry) { part.merge(entry); });
     total.merge(part);
@@ -134,7 +134,7 @@ CK_KERNEL scatter_rows(const T* x, const int* sorted, const int* offsets, const 
       if (winners) winners[int64(at) * kWidth + i] = total.elements[i].winner;
     }
   }
-  store_vector(y + int64(at) * kWidth, result);
+  store_vector<true>(y + int64(at) * kWidth, result);
 }
 
 }  // namespace ck

@@ -8,15 +8,17 @@ from tests.support.arrays import laid_out
 
 
 def assert_sorts(device, indices, key_count):
-    result, offsets = (device.put(np.full(1 + n, -1, np.int32)) for n in (indices.size, key_count))
-    RadixSort(index_keys(device.put(indices), key_count), result, offsets).run()
     keys = indices.ravel()
     kept = np.flatnonzero((keys >= 0) & (keys < key_count))
     expected = kept[np.argsort(keys[kept], kind="stable")]
-    count, *items = device.get(result)
-    np.testing.assert_array_equal(items[:count], expected)
     starts = np.searchsorted(keys[expected], np.arange(key_count + 1))
-    np.testing.assert_array_equal(device.get(offsets), starts)
+    for entries in expected, np.stack([expected, keys[expected]], 1):
+        result = device.put(np.full((1 + keys.size, *entries.shape[1:]), -1, np.int32))
+        offsets = device.put(np.full(1 + key_count, -1, np.int32))
+        RadixSort(index_keys(device.put(indices), key_count), result, offsets).run()
+        assert device.get(result).flat[0] == len(expected)
+        np.testing.assert_array_equal(device.get(result)[1 : 1 + len(expected)], entries)
+        np.testing.assert_array_equal(device.get(offsets), starts)
 
 
 @pytest.mark.parametrize("size", [1, 513, 5000])
@@ -24,15 +26,15 @@ def assert_sorts(device, indices, key_count):
 def test_the_order_is_stable(device, launches, size, key_count, passes):
     indices = np.random.default_rng(0).integers(key_count, size=size, dtype=np.int32)
     assert_sorts(device, indices, key_count)
-    assert sum(name.startswith("radix_scatter") for name in launches) == passes
+    assert sum(name.startswith("radix_scatter") for name in launches) == 2 * passes
 
 
 @pytest.mark.parametrize("key_count", [3, 70_000])
 def test_a_large_sort_scans_its_histograms_once(device, launches, monkeypatch, key_count):
     monkeypatch.setattr(radix_sort, "MIN_SCANNED_ITEMS", 20_000)
-    assert_sorts(
-        device, np.random.default_rng(0).integers(-1, key_count, 20_000, np.int32), key_count
-    )
+    # On the emulator, each partition then has several tiles.
+    indices = np.random.default_rng(0).integers(-1, key_count, 140_001, np.int32)
+    assert_sorts(device, indices, key_count)
     assert "radix_scan" in launches
 
 

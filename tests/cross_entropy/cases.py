@@ -18,7 +18,7 @@ LABELS = [SHORT, np.dtype(np.uint64)]
 
 
 def labelled(reductions):
-    return [(*reduction, LABELS[i % 2], i % 3) for i, reduction in enumerate(reductions)]
+    return [(*reduction, LABELS[i % 2], i % 3, i > 1) for i, reduction in enumerate(reductions)]
 
 
 _TOTALS = {
@@ -27,13 +27,13 @@ _TOTALS = {
 _APPLYING = REDUCTIONS[len(REDUCE_ONLY) :][: len(APPLY_ONLY)]
 TEMPLATES = {
     ("cross_entropy/cross_entropy.cu", "cross_entropy"): {
-        "Out T Map kMode Label kTargets": [
+        "Out T Map kMode Label kTargets kWeighted": [
             (r[0], *r) for r in labelled(REDUCTIONS[: len(REDUCE_ONLY)])
         ]
     },
     ("cross_entropy/cross_entropy.cu", "cross_entropy_total"): _TOTALS,
     ("cross_entropy/cross_entropy.cu", "cross_entropy_backward"): {
-        "T Map kMode Label kTargets": labelled(_APPLYING * 2)
+        "T Map kMode Label kTargets kWeighted": labelled(_APPLYING * 2)
     },
     ("cross_entropy/binary.cu", "binary_cross_entropy_total"): _TOTALS,
     ("cross_entropy/binary.cu", "binary_cross_entropy"): {

@@ -32,7 +32,8 @@ TEMPLATES = {
     ("indexing/scatter.cu", "scatter_tree_level"): _SCATTER,
     ("indexing/scatter.cu", "scatter_rows"): _SCATTER,
     ("indexing/indices.cuh common/sort/radix_sort.cu", "radix_scatter"): {
-        "Element Keys kKeyed": [(dtype, RowKeys(dtype), True) for dtype in ENTRIES]
+        "Element Keys kKeyed": [(dtype, RowKeys(dtype), True) for dtype in ENTRIES],
+        "kStaged": [True],
     },
 }
 
@@ -53,7 +54,11 @@ USUAL = [
     scatter((3, 700, 4), 10, F32, axis=1, reduce="max"),
     scatter((2, 300), 10, F64, axis=1, reduce="min"),
 ]
-WORKLOAD = [*USUAL, *forced(LONG_INDICES, gather((13, 7), (201,)))]
+WORKLOAD = [
+    *USUAL,
+    *forced(LONG_INDICES, gather((13, 7), (201,))),
+    *forced({"_blocks.sort.radix_sort.MIN_SCANNED_ITEMS": 5000}, gather((700, 3), (5003,))),
+]
 
 
 def draw_indexing(draws):

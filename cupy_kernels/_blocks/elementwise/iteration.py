@@ -42,7 +42,7 @@ class Iteration(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """One launch. Bit i of `contiguous` stands for operand i."""
+    """One launch. Bit i of `contiguous` stands for operand i, and bit 8 + i for its broadcast."""
 
     iteration: Iteration
     width: int
@@ -143,6 +143,8 @@ def pieces(
         )
         if bits != everything and not has_vectors:
             width, bits = 1, _contiguous(runs, starts, operands, parts, 1)
+        if parts == 1 and width > 1 and runs and runs[0].size % width == 0:
+            bits |= sum((not stride) << 8 + i for i, stride in enumerate(runs[0].strides))
         axes = [IterationAxis(Divisor.of(run.size), run.strides) for run in runs]
         rank = RANKS[bisect_left(RANKS, len(runs))]
         axes += [unit_axis] * (rank - len(runs))

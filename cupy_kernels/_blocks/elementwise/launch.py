@@ -69,6 +69,16 @@ def _operand(form: _Form, rank: int, parts: int) -> Operand:
     return Operand(tuple(strides), imag_offset, misalignment // itemsize)
 
 
+def _repeats_in_vectors(form: _Form, leader: _Form, parts: int) -> bool:
+    """Whether it is broadcast along the fastest axis, so that its type need not limit a vector."""
+    shape, strides = leader[:2]
+    axes = [axis for axis, size in enumerate(shape) if size > 1]
+    if parts > 1 or not axes:
+        return False
+    fastest = min(axes, key=lambda axis: abs(strides[axis]))
+    return shape[fastest] % PACK_BYTES == 0 and not _operand(form, len(shape), 1).strides[fastest]
+
+
 @lru_cache(maxsize=512)
 def _instance(kernel: ElementwiseKernel, width: int, unroll: int, rank: int, bits: int) -> Kernel:
     shape = {"kWidth": width, "kUnroll": unroll, "kRank": rank, "kContiguous": bits}
@@ -90,7 +100,7 @@ def _launches(
         operands.append(Operand(c_order, start=first_index))
     elif kernel.counts:
         operands.append(leader)
-    sizes = [parts * form[3] for form in forms if form]
+    sizes = [parts * f[3] for f in forms if f and not _repeats_in_vectors(f, forms[0], parts)]
     read_bytes, launches = sum(sizes[kernel.outputs :]) or sizes[0], []
     shape, widest = shape[:-1] if parts == 2 else shape, PACK_BYTES // max(sizes)
     for iteration, width, rank, bits in pieces(shape, operands, kernel.outputs, parts, widest):

@@ -1,7 +1,7 @@
 """Planning and launching the passes of the radix sort."""
 
 from math import isqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cupy_kernels._blocks.divisor import ceil_div
 from cupy_kernels._blocks.sort.keys import KeyLayout, KeySource
@@ -15,6 +15,8 @@ MAX_DIGIT_BITS = 8
 MIN_PARTITION_ITEMS = 512
 # From this many items, a launch of its own for the scan pays, since it allows more partitions.
 MIN_SCANNED_ITEMS = 2**19
+# Such a sort also stages its stores, in tiles of this many items.
+TILE_ITEMS = 16 * THREADS
 
 
 class RadixDigit(NamedTuple):
@@ -64,7 +66,7 @@ class RadixSort:
         self._plan = RadixSortPlan.of(source.layout, self._device, sm_share or 1)
         self._scans = not sm_share and source.layout.items >= MIN_SCANNED_ITEMS
         if self._scans:
-            most = ceil_div(source.layout.items, MIN_PARTITION_ITEMS)
+            most = ceil_div(source.layout.items, TILE_ITEMS)
             self._plan = self._plan._replace(partitions=min(most, 16 * self._device.sm_count))
         totals = self._scans << self._plan.digit_bits
         self._histograms = self._device.empty((self._plan.histogram_size + totals,), INT32)
@@ -86,9 +88,9 @@ class RadixSort:
         # With one pass, the bins are the keys.
         offsets = self._offsets if self._plan.passes == 1 else None
         return PendingLaunch(
-            self._kernel("radix_sort.cu", "radix_scatter", THREADS),
+            self._kernel("radix_sort.cu", "radix_scatter", THREADS, kStaged=self._scans),
             self._plan.partitions,
-            4 * ((2 + THREADS // 32) * 2**self._plan.digit_bits + 1),
+            4 * ((2 + THREADS // 32) * 2**self._plan.digit_bits + 1) + 8 * TILE_ITEMS * self._scans,
             (self._source.data, source, self._histograms, dest, offsets),
             self._values(index) | {"offset_count": 0 if offsets is None else len(offsets)},
         )
@@ -109,16 +111,14 @@ class RadixSort:
 
     def _scan(self) -> None:
         bins, partitions = 2**self._plan.digit_bits, self._plan.partitions
-        kernel = Kernel("common/sort/scan.cu", "radix_scan", THREADS)
-        launch = kernel.bind(
-            self._device, 32 * bins // THREADS, THREADS, partitions=partitions, bins=bins
-        )
-        launch(self._histograms)
+        # A block for each bin spreads the strided accesses over more SMs.
+        kernel = Kernel("common/sort/scan.cu", "radix_scan", 32)
+        kernel.bind(self._device, bins, 32, partitions=partitions, bins=bins)(self._histograms)
 
-    def _kernel(self, file: str, name: str, threads: int) -> Kernel:
+    def _kernel(self, file: str, name: str, threads: int, **flags: Any) -> Kernel:
         header, keys, data, _ = self._source
         files, is_keyed = f"{header} common/sort/{file}", self._result.ndim == 2
-        return Kernel(files, name, threads, Element=data.dtype, Keys=keys, kKeyed=is_keyed)
+        return Kernel(files, name, threads, Element=data.dtype, Keys=keys, kKeyed=is_keyed, **flags)
 
     def _values(self, index: int) -> dict[str, object]:
         bits = self._plan.digit_bits

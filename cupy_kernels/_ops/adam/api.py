@@ -11,7 +11,7 @@ from cupy_kernels._core.options import plain
 from cupy_kernels._core.scalars import ScalarChecks
 from cupy_kernels._core.trees import Tree
 from cupy_kernels._ops.adam import cuda, reference
-from cupy_kernels._ops.adam.checks import check_param, check_step, checked_tensors, moment_dtype
+from cupy_kernels._ops.adam.checks import check_param, check_step, checked_work, moment_dtype
 from cupy_kernels._ops.adam.problem import AdamOptions
 from cupy_kernels._runtime import foreign
 from cupy_kernels._runtime.device import Device
@@ -137,16 +137,15 @@ def adam_step(
     for name in _MOMENTS:
         given += trees.matched(f"adam_step: state[{name!r}]", params, state[name])
     with foreign.borrowed("adam_step", given) as (count, *leaves):
-        tensors = checked_tensors(params, leaves)
+        work = checked_work(params, leaves)
         check_step(count, leaves[0])
-        is_double = any(tensor.param.dtype.char in "dD" for tensor in tensors)
         device = arrays.place_of(count)
 
         def step() -> Array:
-            norm = arrays.empty(device, (), FLOAT64 if is_double else FLOAT32)
+            norm = arrays.empty(device, (), FLOAT64 if work.is_double else FLOAT32)
             options = _options(norm, lr, betas, eps, weight_decay, max_grad_norm)
             with np.errstate(all="ignore"):
-                (cuda if device else reference).step(options, tensors, count, norm)
+                (cuda if device else reference).step(options, work, count, norm)
             return norm
 
         return device.run(step) if device else step()

@@ -9,7 +9,7 @@ import numpy as np
 from cupy_kernels._core import arrays, host, trees
 from cupy_kernels._core.call import describe_place
 from cupy_kernels._core.trees import Tree
-from cupy_kernels._ops.adam.problem import Tensor
+from cupy_kernels._ops.adam.problem import Tensor, Work
 from cupy_kernels._runtime import foreign
 from cupy_kernels._runtime.device import is_device_array
 from cupy_kernels._runtime.extent import is_aligned
@@ -25,8 +25,9 @@ from cupy_kernels._types import (
 
 _LABELS = "params", "grads", "state['exp_avg']", "state['exp_avg_sq']"
 _form = attrgetter("shape", "strides", "dtype", "data.device_id")
-# The forms of the GPU arrays of recent steps. Checking them anew would take longer than a step.
-_accepted: list[object] = [None] * 8
+# The forms of recent steps' GPU arrays, with what was found. Checks take longer than a step does.
+_accepted: list[tuple[object, tuple[bool, bool]]] = []
+_REMEMBERED_STEPS = 8
 
 
 def moment_dtype(dtype: DType) -> DType:
@@ -89,19 +90,22 @@ def _check_distinct(tensors: Sequence[Tensor]) -> None:
         )
 
 
-def checked_tensors(params: Tree, leaves: Sequence[Any]) -> list[Tensor]:
+def checked_work(params: Tree, leaves: Sequence[Any]) -> Work:
     """`leaves` are those of the parameters, then of the gradients, and then of each moment."""
     count, first = len(leaves) // len(_LABELS), leaves[0]
     columns = (leaves[start : start + count] for start in range(0, len(leaves), count))
-    tensors = list(map(Tensor._make, zip(*columns, strict=True)))
+    given = list(map(Tensor._make, zip(*columns, strict=True)))
     is_usual = is_device_array(first) and set(map(type, leaves)) == {type(first)}
     forms = list(map(_form, leaves)) if is_usual and not foreign.has_frozen() else None
-    if forms is None or forms not in _accepted:
+    facts = next((facts for known, facts in _accepted if forms and forms == known), None)
+    if facts is None:
         check_param("adam_step: the first parameter", first, first)
-        for path, tensor in zip(trees.paths(params), tensors, strict=True):
+        for path, tensor in zip(trees.paths(params), given, strict=True):
             if tensor.grad is not None:
                 _check_tensor(path, tensor, first)
-        _accepted[:] = forms, *_accepted[:-1]
-    tensors = [tensor for tensor in tensors if tensor.grad is not None and tensor.param.size]
+    tensors = [tensor for tensor in given if tensor.grad is not None and tensor.param.size]
     _check_distinct(tensors)
-    return tensors
+    if facts is None:
+        facts = all(map(Tensor.is_dense, tensors)), any(t.param.dtype.char in "dD" for t in tensors)
+        _accepted[:] = (forms, facts), *_accepted[:_REMEMBERED_STEPS]
+    return Work(tensors, *facts)

@@ -3,17 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, chain
+from math import gcd
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.divisor import ceil_div
 from cupy_kernels._blocks.pairs import as_pairs
-from cupy_kernels._ops.adam.problem import AdamOptions, Tensor
+from cupy_kernels._ops.adam.problem import AdamOptions, Tensor, Work
 from cupy_kernels._runtime import keep_alive
 from cupy_kernels._runtime.device import Device, device_of, is_device_array
-from cupy_kernels._runtime.extent import PACK_BYTES, Form, is_aligned
+from cupy_kernels._runtime.extent import PACK_BYTES, is_aligned
 from cupy_kernels._runtime.kernel import MAX_BLOCKS, Kernel
 from cupy_kernels._runtime.launch import Launch
 from cupy_kernels._types import FLOAT64, Array, DType
@@ -26,7 +27,7 @@ TENSORS = 90
 SUM_CHUNK, UPDATE_CHUNK = 8192, 2048
 _WARP_SUMS_BYTES = 32 * FLOAT64.itemsize
 _SCALARS = 5
-_form = attrgetter(*Form._fields)
+_address = attrgetter("data.ptr")
 
 
 class TensorList(NamedTuple):
@@ -55,21 +56,10 @@ class _Batch(NamedTuple):
         return blocks, TensorList._make([*columns, starts + [MAX_BLOCKS] * unused])
 
 
-@lru_cache(maxsize=1024)
-def _are_dense(*forms: tuple[Any, ...]) -> bool:
-    order = dense.order_of(Form(*forms[0]))
-    return all(dense.is_dense(Form(*form), order) for form in forms)
-
-
-def _is_direct(tensor: Tensor) -> bool:
-    """Whether the four arrays are aligned, and dense in one order."""
-    p, g, m, v = tensor
-    is_usual = (p.data.ptr | g.data.ptr | m.data.ptr | v.data.ptr) % PACK_BYTES == 0
-    return (is_usual or all(map(is_aligned, tensor))) and _are_dense(*map(_form, tensor))
-
-
 def _staged(tensor: Tensor) -> Tensor:
     """With dense copies of the arrays that need one."""
+    if all(map(is_aligned, tensor)) and tensor.is_dense():
+        return tensor
     order = dense.order_of(tensor.param)
     return Tensor._make(dense.read_aligned(array, order) for array in tensor)
 
@@ -92,9 +82,10 @@ def _launch(device: Device, name: str, blocks: int, **template: DType | int) -> 
     return kernel.bind_some(device, blocks, threads, _WARP_SUMS_BYTES)
 
 
-def step(options: AdamOptions, tensors: Sequence[Tensor], count: Array, norm: Array) -> None:
-    device = device_of(count)
-    staged = [tensor if _is_direct(tensor) else _staged(tensor) for tensor in tensors]
+def step(options: AdamOptions, work: Work, count: Array, norm: Array) -> None:
+    device, tensors = device_of(count), work.tensors
+    is_ready = work.is_dense and gcd(*map(_address, chain(*tensors))) % PACK_BYTES == 0
+    staged = tensors if is_ready else list(map(_staged, tensors))
     if keep_alive.keepers:
         keep_alive.note(array for tensor in staged for array in tensor)
     lr = options.lr if is_device_array(options.lr) else None
@@ -119,7 +110,7 @@ def step(options: AdamOptions, tensors: Sequence[Tensor], count: Array, norm: Ar
     begin(block_sums, lr, count, norm, scalars, options=options, blocks=total)
     for launch, listed in reversed(updates):
         launch(scalars, list=listed, options=options)
-    for tensor, copies in zip(tensors, staged, strict=True):
-        for name in ("param", "exp_avg", "exp_avg_sq") if copies is not tensor else ():
+    for tensor, copies in () if is_ready else zip(tensors, staged, strict=True):
+        for name in "param", "exp_avg", "exp_avg_sq":
             if getattr(copies, name) is not getattr(tensor, name):
                 dense.copy(getattr(copies, name), getattr(tensor, name))

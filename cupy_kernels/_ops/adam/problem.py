@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from cupy_kernels._blocks import dense
 from cupy_kernels._types import Array
 
 
@@ -23,3 +24,16 @@ class Tensor(NamedTuple):
     grad: Array
     exp_avg: Array
     exp_avg_sq: Array
+
+    def is_dense(self) -> bool:
+        """Whether they have no gaps, and lie in one order."""
+        order = dense.order_of(self.param)
+        return all(dense.is_dense(array, order) for array in self)
+
+
+class Work(NamedTuple):
+    """`is_dense` says that every tensor is, and `is_double` that any has double precision."""
+
+    tensors: list[Tensor]
+    is_dense: bool
+    is_double: bool

@@ -58,7 +58,12 @@ def _run(
         _FILE,
         "cross_entropy" if out is None else "cross_entropy_backward",
         ReduceTraits(1 + is_soft, state_reals, coefficient_reals=0),
-        (*template, ("Label", INT32 if is_soft else labels.dtype), ("kTargets", int(kind))),
+        (
+            *template,
+            ("Label", INT32 if is_soft else labels.dtype),
+            ("kTargets", int(kind)),
+            ("kWeighted", weight is not None),
+        ),
     )
     with dense.written(out, order) as result:
         inputs = [dense.read(logits, order), probabilities]

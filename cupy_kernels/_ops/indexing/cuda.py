@@ -15,14 +15,15 @@ from cupy_kernels._blocks.pairs import as_pairs
 from cupy_kernels._blocks.sort import KeyLayout, KeySource, RadixSort
 from cupy_kernels._ops.indexing.problem import Indexing, Reduce, bad_index_error
 from cupy_kernels._runtime import memory, recording
-from cupy_kernels._runtime.device import device_of
+from cupy_kernels._runtime.device import Device, device_of
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._runtime.signature import Instance
 from cupy_kernels._types import INT32, INT64, Array, DType, compute_dtype
 
 THREADS = 128
 GATHER_UNROLL = 4
-SCATTER_OCCUPANCY = 6
+SLAB_UNIT_BYTES, SLAB_L2_SHARE, MOST_SLABS = 128, 1 / 4, 4
+SCATTER_OCCUPANCY = 10
 # That of the segment tree in scatter.cu.
 FAN_OUT = 32
 # A row reads this many nodes in about the time that another level's launch takes.
@@ -36,8 +37,9 @@ class RowKeys(Instance):
 
 class GatherLayout(NamedTuple):
     size: int
-    row_vectors: Divisor
+    slab_vectors: Divisor
     items: Divisor
+    slabs: Divisor
     rows: int
     outer_stride: int
     row_stride: int
@@ -85,6 +87,13 @@ def _merged_stride(array: Array, axes: Sequence[int]) -> int | None:
     return runs[-1][1] // array.itemsize if runs else 0
 
 
+def _slabs(device: Device, row_bytes: int, rows: int, items: int) -> int:
+    """Enough for the rows that may be read to fit a part of the L2 cache. A slab is whole lines."""
+    wanted = ceil_div(min(rows, items) * row_bytes, int(SLAB_L2_SHARE * device.l2_bytes))
+    lines = row_bytes // SLAB_UNIT_BYTES if row_bytes % SLAB_UNIT_BYTES == 0 else 1
+    return max(n for n in range(1, min(wanted, MOST_SLABS) + 1) if lines % n == 0)
+
+
 def gather(problem: Indexing, table: Array, indices: Array, saved: Array, out: Array) -> None:
     """With what `scatter` saved, this is its gradient."""
     order, out_order = _orders(table, out, like=out)
@@ -99,6 +108,7 @@ def gather(problem: Indexing, table: Array, indices: Array, saved: Array, out: A
     with dense.written(out, out_order) as result:
         widest = dense.widest_pack(table, result) if stride == 1 else 1
         width = gcd(widest, row_size, outer_stride, row_stride)
+        slabs = _slabs(device_of(out), row_size * table.itemsize, problem.rows, indices.size)
         if saved is None:
             # A plain gather only moves bits, so one kernel serves all the types of a size.
             bits = np.dtype(f"u{table.itemsize}")
@@ -119,8 +129,9 @@ def gather(problem: Indexing, table: Array, indices: Array, saved: Array, out: A
             THREADS,
             layout=GatherLayout(
                 out.size // width,
-                Divisor.of(row_size // width),
+                Divisor.of(row_size // width // slabs),
                 Divisor.of(indices.size),
+                Divisor.of(slabs),
                 problem.rows,
                 outer_stride // width,
                 row_stride // width,
@@ -166,7 +177,7 @@ def scatter(
                 "indexing/scatter.cu",
                 name,
                 THREADS,
-                SCATTER_OCCUPANCY,
+                min(SCATTER_OCCUPANCY // (1 + is_extreme), device.sm_threads // THREADS),
                 T=x.dtype,
                 Index=index_type(max(x.size, table.size)),
                 kReduce=int(problem.reduce),

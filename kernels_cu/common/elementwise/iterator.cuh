@@ -1,7 +1,8 @@
 // A strided iterator over several arrays of one shape, in vectors of up to 16 bytes.
 //
 // Elements are numbered in the order in which operand 0 lies in memory. A contiguous operand lies
-// in that order, aligned, and takes one access for each vector. Any other goes by its strides.
+// in that order, aligned, and takes one access for each vector. One that is broadcast along the
+// fastest axis may take one element for each vector. Any other goes by its strides.
 #pragma once
 #include "common/divisor.cuh"
 #include "common/pack.cuh"
@@ -23,8 +24,9 @@ template <int kOperands, int kRank> struct Iteration {
   IterationAxis<kOperands> axes[kRank];
 };
 
-// kWidth elements of kParts real numbers each, from element `first` on. Bit i of kContiguous is for
-// operand i. Requires the other operands' fastest axis to hold at least kWidth elements.
+// kWidth elements of kParts real numbers each, from element `first` on. Bit i of kContiguous says
+// that operand i is contiguous, and bit 8 + i that each of its vectors repeats one element.
+// Requires the other operands' fastest axis to hold at least kWidth elements.
 template <int kOperands, int kParts, int kWidth, int kRank, int kContiguous> struct Iterator {
   static constexpr int kElements = kWidth, kReals = kWidth * kParts;
 
@@ -70,8 +72,14 @@ template <int kOperands, int kParts, int kWidth, int kRank, int kContiguous> str
     using Vector = Pack<T, kReals>;
     data += iteration.starts[kOperand];
     if (is_contiguous(kOperand)) return load_vector<Vector>(data + first * kParts);
-    const Runs at = runs(kOperand);
     Vector vector;
+    if (kContiguous >> (8 + kOperand) & 1) {
+      const T element = data[offset_at(kOperand, first)];
+#pragma unroll
+      for (int i = 0; i < kReals; ++i) vector.values[i] = element;
+      return vector;
+    }
+    const Runs at = runs(kOperand);
     if (kParts == 1 && kWidth > 1) {
       // A bias along the channels has one of these two strides, in either usual layout.
       if (at.stride == 1 && at.head >= kWidth && uint64(data + at.first) % sizeof(Vector) == 0) {

@@ -48,7 +48,7 @@ struct ItemList {
   CK_DEVICE const int* from(int i) const { return words + 1 + i; }
 };
 
-struct KeyedItem {
+struct alignas(8) KeyedItem {
   int item;
   int key;
 };

@@ -101,6 +101,22 @@ CK_DEVICE void add_histograms(const int* histograms, int bins, VirtualBlock vblo
   }
 }
 
+// An exclusive scan of `count(bin)`, which calls `use(bin, sum)`. It ends with a barrier.
+template <class Count, class Use>
+CK_DEVICE void scan_bins(int bins, int* total, Count count, Use use) {
+  if (threadIdx.x < 32) {
+    int sum = 0;
+#pragma unroll 1
+    for (int b = threadIdx.x; b < max(bins, 32); b += 32) {
+      const LaneSums sums = scan_lanes(b < bins ? count(b) : 0);
+      if (b < bins) use(b, sum + sums.below);
+      sum += sums.total;
+    }
+    if (threadIdx.x == 0) *total = sum;
+  }
+  __syncthreads();
+}
+
 // An exclusive scan in (bin, block) order. `bin_offsets` gets where each bin starts, and then the
 // total. `block_offsets` gets where this block's items of each bin start.
 CK_DEVICE void scan_histograms(const int* histograms, RadixDigit digit, VirtualBlock vblock,
@@ -116,17 +132,17 @@ CK_DEVICE void scan_histograms(const int* histograms, RadixDigit digit, VirtualB
     add_histograms(histograms, bins, vblock, bin_offsets, block_offsets);
   }
   __syncthreads();
-  if (threadIdx.x < 32) {
-    int total = 0;
-#pragma unroll 1
-    for (int b = threadIdx.x; b < max(bins, 32); b += 32) {
-      const LaneSums sums = scan_lanes(b < bins ? bin_offsets[b] : 0);
-      if (b < bins) block_offsets[b] += bin_offsets[b] = total + sums.below;
-      total += sums.total;
-    }
-    if (threadIdx.x == 0) bin_offsets[bins] = total;
+  scan_bins(
+      bins, bin_offsets + bins, [&](int b) { return bin_offsets[b]; },
+      [&](int b, int start) { block_offsets[b] += bin_offsets[b] = start; });
+}
+
+template <bool kKeyed> CK_DEVICE void store_entry(int* list, int64 place, KeyedItem entry) {
+  if constexpr (kKeyed) {
+    store_vector(list + 2 + 2 * place, entry);
+  } else {
+    list[1 + place] = entry.item;
   }
-  __syncthreads();
 }
 
 // The lanes of the warp that have this one's bin. A ballot for each bit is quicker than match.any,
@@ -140,15 +156,17 @@ CK_DEVICE unsigned lanes_in_bin(int bin, int bins) {
   return same;
 }
 
-// Writes the list `sorted`, and the first `offset_count` bin offsets to `offsets`.
-template <class Element, class Keys, bool kKeyed>
+// Writes the list `sorted`, and the first `offset_count` bin offsets to `offsets`. With kStaged, a
+// large tile is first put in order in shared memory, so that the stores of each bin coalesce.
+template <class Element, class Keys, bool kKeyed, bool kStaged>
 CK_KERNEL radix_scatter(const Element* data, const int* source, const int* histograms, int* sorted,
                         int* offsets, KeyLayout layout, RadixDigit digit, int offset_count,
                         VirtualBlock vblock) {
-  constexpr int kItems = kKeyed ? 8 : 4;
+  constexpr int kItems = kStaged ? 16 : 4;
   const RadixPartition<Keys, kKeyed> partition({data, layout}, source, digit, vblock);
   const int bins = digit.bins, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-  int* block_offsets = static_cast<int*>(dynamic_shared_memory());
+  KeyedItem* tile = static_cast<KeyedItem*>(dynamic_shared_memory());
+  int* block_offsets = reinterpret_cast<int*>(tile + kStaged * kItems * blockDim.x);
   int* bin_offsets = block_offsets + bins;
   // A histogram for each warp, which a scan across the warps turns into offsets.
   int* warp_bins = bin_offsets + bins + 1;
@@ -192,14 +210,24 @@ CK_KERNEL radix_scatter(const Element* data, const int* source, const int* histo
       }
     }
     __syncthreads();
+    if constexpr (kStaged) {
+      // From here on `bin_offsets` lead from the tile to the list, and end with the tile's size.
+      scan_bins(
+          bins, bin_offsets + bins, [&](int b) { return block_offsets[b] - warp_bins[b]; },
+          [&](int b, int start) { bin_offsets[b] = warp_bins[b] - start; });
+    }
 #pragma unroll
     for (int n = 0; n < kItems; ++n) {
-      if (items[n].bin < 0) continue;
-      const int64 place = 1 + own_bins[items[n].bin] + ranks[n];
-      if constexpr (kKeyed) {
-        store_vector(sorted + 2 * place, items[n].entry);
-      } else {
-        sorted[place] = items[n].entry.item;
+      const auto [entry, bin] = items[n];
+      if (bin < 0) continue;
+      if (kStaged) tile[own_bins[bin] + ranks[n] - bin_offsets[bin]] = entry;
+      if (!kStaged) store_entry<kKeyed>(sorted, own_bins[bin] + ranks[n], entry);
+    }
+    if constexpr (kStaged) {
+      __syncthreads();
+#pragma unroll 4
+      for (int i = threadIdx.x; i < bin_offsets[bins]; i += blockDim.x) {
+        store_entry<kKeyed>(sorted, i + bin_offsets[partition.bin_of(tile[i].key)], tile[i]);
       }
     }
     __syncwarp();
