@@ -43,7 +43,7 @@ class Node:
 class Several(NamedTuple):
     """A step's results, and what it returns once they are traced."""
 
-    arrays: list[Array]
+    arrays: Sequence[Array]
     assemble: Callable[[list[Traced]], Any]
 
 

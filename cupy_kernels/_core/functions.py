@@ -201,7 +201,7 @@ def run(f: Callable[..., Any], arguments: Arguments) -> Any:
     function = FUNCTIONS[f]
     route, values, settings = function.request(arguments)
     if Traced in map(type, values):
-        return RULES[run](function, arguments)
+        return RULES[run](function, arguments, values, settings)
     return function.returned(route.call(values, settings, arguments)[0], values)
 
 

@@ -56,19 +56,26 @@ class Pullback:
         return {name: array for name, array in zip(names, found, strict=True) if name in wrt}
 
 
+def saving(
+    function: ForwardFunction, values: tuple[Any, ...], options: tuple[Any, ...], scalars: Any
+) -> tuple[Sequence[Array], Pullback]:
+    """The outputs of the route that saves, which start with the results, and their pullback."""
+    gradient, route, count = function.gradient, function.saving_route, len(function.operator.inputs)
+    assert gradient is not None
+    options = options and route.plain(options)
+    outputs, scalars = route.call(values, options, scalars)
+    inputs = list(values[:count])
+    for index, copy in enumerate(outputs[-count:]):
+        if copy is not None:
+            inputs[index] = copy
+        elif isinstance(inputs[index], list):
+            inputs[index] = deepcopy(inputs[index])
+    saved = outputs[len(values) - count : -count]
+    return outputs, Pullback(gradient, inputs, saved, options, scalars)
+
+
 def with_pullback(function: ForwardFunction, arguments: Arguments) -> tuple[Array, Pullback]:
     """Runs an operator that has a gradient, and keeps what makes its backward pass cheap."""
-    gradient, route = function.gradient, function.saving_route
-    assert gradient is not None
     _, values, options = function.request(arguments)
-    options = route.plain(options)
-    outputs, scalars = route.call(values, options, arguments)
-    count = len(function.operator.inputs)
-    inputs: Sequence[Any] = values[:count]
-    if arguments[function.operator.out_name] is not None or list in map(type, inputs):
-        inputs = [
-            copy if copy is not None else deepcopy(value) if isinstance(value, list) else value
-            for copy, value in zip(outputs[-count:], inputs, strict=True)
-        ]
-    saved = outputs[len(function.operator.results) : -count]
-    return function.returned(outputs), Pullback(gradient, inputs, saved, options, scalars)
+    outputs, pullback = saving(function, values, options, arguments)
+    return function.returned(outputs), pullback

@@ -1,67 +1,110 @@
 // y[outer, item, :] = x[outer, indices[item], :], or 0 for an index out of range.
 //
+// A block lists a tile of y's rows in shared memory, and then copies them. If x is larger than the
+// L2 cache, the grid makes several passes over y, each of which takes only one part of x's rows. A
+// row that is named many times is then read from DRAM once.
+//
 // With kReduce other than kSum, this is the gradient of that scatter: x is its dy, and `saved` is
 // what it wrote. y is dense. Requires aligned vectors that divide a row.
+#include "common/loops.cuh"
 #include "indexing/indices.cuh"
 
 namespace ck {
 
-// Sizes and the strides of x count vectors. The grid goes through y one slab of columns at a time,
-// so that the rows that are read more than once are still in the L2 cache.
+// Sizes and the strides of x count vectors. Blocks go by (part, tile, slab), where a slab is a
+// share of the columns. `parts` is a power of two.
 struct GatherLayout {
-  int64 size;
-  Divisor slab_vectors;
-  Divisor items;
-  Divisor slabs;
-  int64 rows;
+  int64 y_rows;
+  int64 x_rows;
+  int64 row_vectors;
   int64 outer_stride;
   int64 row_stride;
   int64 vector_stride;
+  Divisor items;
+  Divisor tiles;
+  Divisor slabs;
+  Divisor slab_vectors;
+  int tile_rows;
+  int parts;
 };
 
-// A thread takes kUnroll vectors of y, a block's width apart.
-template <class T, class Entry, class Index, int kReduce, int kWidth, int kUnroll>
+// `source` is where the row starts in x, and `place` its number in the tile.
+struct alignas(16) ListedRow {
+  int64 source;
+  int place;
+  int is_inside;
+};
+
+// Returns how many rows of the tile belong to this part. Their order in the list has no effect.
+template <class Index, class Entry>
+CK_DEVICE int list_rows(const Entry* indices, const GatherLayout& layout, Index first, int part,
+                        ListedRow* list, int* listed) {
+  if (threadIdx.x == 0) *listed = 0;
+  __syncthreads();
+  const int count = min(int64(layout.tile_rows), layout.y_rows - first);
+  const auto load = [&](int i) { return indices[divide(first + i, layout.items).remainder]; };
+  block_strided_for(count, load, [&](int place, Entry index) {
+    const int64 row = row_named(index, layout.x_rows);
+    if ((row & (layout.parts - 1)) != part) return;
+    const int64 outer = divide(first + place, layout.items).quotient;
+    const int slot = layout.parts == 1 ? place : atomicAdd(listed, 1);
+    list[slot] = {outer * layout.outer_stride + row * layout.row_stride, place, row >= 0};
+  });
+  __syncthreads();
+  return layout.parts == 1 ? count : *listed;
+}
+
+// `at` is the vector's first element in x, which is dense.
+template <int kReduce, class T, int kWidth>
+CK_DEVICE void apply_slopes(Pack<T, kWidth>& dy, const int* saved, int64 at, int64 row, int item) {
+#pragma unroll
+  for (int i = 0; i < kWidth; ++i) {
+    if constexpr (kReduce == kMean) {
+      dy.values[i] = narrow<T>(widen(dy.values[i]) / (saved[row + 1] - saved[row]));
+    } else if (saved[at + i] != item) {
+      dy.values[i] = {};
+    }
+  }
+}
+
+template <class T, class Entry, class Index, int kReduce, int kWidth>
 CK_KERNEL gather(const T* x, const Entry* indices, const int* saved, T* y,
                  const GatherLayout& layout) {
-  using Vector = Pack<T, kWidth>;
-  const Index first = Index(blockIdx.x) * blockDim.x * kUnroll + threadIdx.x;
-  Index items[kUnroll], places[kUnroll];
-  int64 rows[kUnroll], sources[kUnroll];
-#pragma unroll
-  for (int k = 0; k < kUnroll; ++k) {
-    Index rest = min(Index(first + k * blockDim.x), Index(layout.size - 1));
-    const Index width = layout.slab_vectors.value, in_slab = take_digit(rest, layout.slab_vectors);
-    items[k] = take_digit(rest, layout.items);
-    const Index vector = take_digit(rest, layout.slabs) * width + in_slab;
-    places[k] = (rest * Index(layout.items.value) + items[k]) * Index(layout.slabs.value) * width;
-    places[k] += vector;
-    rows[k] = row_named(indices[items[k]], layout.rows);
-    sources[k] =
-        rest * layout.outer_stride + rows[k] * layout.row_stride + vector * layout.vector_stride;
-  }
-  RawPack<T, kWidth> loaded[kUnroll] = {};
-#pragma unroll
-  for (int k = 0; k < kUnroll; ++k) {
-    if (rows[k] >= 0) loaded[k].fetch(x + sources[k] * kWidth);
-  }
-#pragma unroll
-  for (int k = 0; k < kUnroll; ++k) {
-    Vector vector;
-    memcpy(&vector, loaded[k].words, sizeof vector);
+  int part = blockIdx.x;
+  const int64 slab_start = take_digit(part, layout.slabs) * layout.slab_vectors.value;
+  const Index first = take_digit(part, layout.tiles) * Index(layout.tile_rows);
+  ListedRow* list = static_cast<ListedRow*>(dynamic_shared_memory());
+  const int rows = list_rows(indices, layout, first, part, list, &list[layout.tile_rows].place);
+
+  // The last slab starts early rather than ends short, and writes some columns again.
+  const int64 column = min(slab_start, layout.row_vectors - layout.slab_vectors.value);
+  x += column * layout.vector_stride * kWidth;
+  y += (first * layout.row_vectors + column) * kWidth;
+  struct Loaded {
+    RawPack<T, kWidth> vector;
+    int offset;
+  };
+  const auto load = [&](int i) {
+    const auto [slot, vector] = divide(i, layout.slab_vectors);
+    const ListedRow row = list[slot];
+    Loaded loaded{{}, row.place * int(layout.row_vectors) + vector};
+    const T* source = x + (row.source + vector * layout.vector_stride) * kWidth;
+    if (row.is_inside) loaded.vector.fetch(source);
+    return loaded;
+  };
+  block_strided_for(rows * int(layout.slab_vectors.value), load, [&](int i, const Loaded& loaded) {
+    Pack<T, kWidth> result;
+    memcpy(&result, loaded.vector.words, sizeof result);
     if constexpr (kReduce != kSum) {
-#pragma unroll
-      for (int i = 0; i < kWidth && rows[k] >= 0; ++i) {
-        T& value = vector.values[i];
-        if (kReduce == kMean) {
-          value = narrow<T>(widen(value) / (saved[rows[k] + 1] - saved[rows[k]]));
-        } else if (saved[sources[k] * kWidth + i] != items[k]) {
-          value = {};
-        }
-      }
+      const auto [slot, vector] = divide(i, layout.slab_vectors);
+      const Index item = divide(first + list[slot].place, layout.items).remainder;
+      const int64 row = row_named(indices[item], layout.x_rows);
+      const int64 at = (list[slot].source + column + vector) * kWidth;
+      if (row >= 0) apply_slopes<kReduce>(result, saved, at, row, item);
     }
-    // Streaming stores leave the L2 cache to x, whose rows may be read many times.
-    if (first + k * blockDim.x < layout.size) store_vector<true>(y + places[k] * kWidth, vector);
-  }
+    // Streaming stores leave the L2 cache to x.
+    store_vector<true>(y + loaded.offset * kWidth, result);
+  });
 }
 
 }  // namespace ck

@@ -141,3 +141,8 @@ def test_gradients_are_written_or_added_into_destinations(backend, dtype):
         assert found["w"] is into["w"]
         assert backend.get(found["x"]).tolist() == expected.dx.tolist()
         assert backend.get(found["w"]).tolist() == (1 + times * expected.dw).tolist()
+
+
+def test_several_results_are_traced(backend):
+    gradient = ck.grad(lambda x: (3 * split(x).negative).sum())(backend.put(X))
+    assert_same(backend.get(gradient), np.float32([-3, -3, 0, 0]))

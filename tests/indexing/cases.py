@@ -3,7 +3,7 @@
 import numpy as np
 
 import cupy_kernels as ck
-from cupy_kernels._ops.indexing.cuda import RowKeys
+from cupy_kernels._ops.indexing.cuda.scatter import RowKeys
 from tests.hardening.case import Case
 from tests.support.calls import normals
 from tests.support.cases import BF16, F16, F32, F64, LAST, LONG_INDICES, forced
@@ -27,7 +27,6 @@ TEMPLATES = {
             (BF16, SHORT, SHORT, 1, 8),
             (F64, LONG, LONG, 2, 2),
         ],
-        "kUnroll": [4],
     },
     ("indexing/scatter.cu", "scatter_tree_level"): _SCATTER,
     ("indexing/scatter.cu", "scatter_rows"): _SCATTER,
@@ -58,6 +57,9 @@ WORKLOAD = [
     *USUAL,
     *forced(LONG_INDICES, gather((13, 7), (201,))),
     *forced({"_blocks.sort.radix_sort.MIN_SCANNED_ITEMS": 5000}, gather((700, 3), (5003,))),
+    *forced(
+        {"_ops.indexing.cuda.gather.PART_L2_SHARE": 1e-5}, scatter((301, 64), 11, reduce="max")
+    ),
 ]
 
 

@@ -80,6 +80,17 @@ def test_hot_rows_go_through_the_segment_tree(backend, launches, reduce):
     assert len(levels) >= 2 or backend.name == "numpy"
 
 
+@pytest.mark.parametrize("shape", [(9000, 64), (3, 30_001), (2, 9000, 40)], ids=str)
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
+def test_a_table_larger_than_the_cache_and_very_long_rows(device, shape, reduce):
+    random, (*outer, rows, columns) = np.random.default_rng(0), shape
+    indices = random.integers(-rows - 2, rows + 2, rows + 50)
+    x, dy = normal(random, (*outer, len(indices), columns)), normal(random, shape)
+    arguments, options = (dy, x, indices, rows, len(outer)), {"reduce": reduce, "check": False}
+    expected = ck.scatter_backward(*arguments, **options)
+    assert_same(device.call(ck.scatter_backward, *arguments, **options), expected)
+
+
 @pytest.mark.parametrize("reduce", REDUCES)
 def test_agrees_with_torch(torch, native, reduce):
     random = np.random.default_rng(0)

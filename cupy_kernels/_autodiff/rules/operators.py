@@ -1,5 +1,6 @@
 """Our own operators, through their pullbacks, and the NumPy functions that are one of them."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from cupy_kernels._autodiff import operands
 from cupy_kernels._autodiff.rules.elementwise import astype
-from cupy_kernels._autodiff.tape import Pullback, kept, primitive
+from cupy_kernels._autodiff.tape import Pullback, Several, kept, primitive
 from cupy_kernels._core import functions, vjp
 from cupy_kernels._core.functions import Function
 from cupy_kernels._core.operator import Arguments
@@ -20,45 +21,49 @@ _PAD_MODES = "constant", "edge", "reflect", "symmetric", "wrap"
 
 
 @primitive
-def _operator(*operands: Any) -> tuple[Array, Pullback | None]:
-    """Takes the operator's inputs, then its function, and then a dict of its other arguments."""
-    function, arguments = operands[-2], operands[-1].copy()
-    declared = function.operator.inputs
-    updated = function.operator.updates(arguments) if function.may_update else ()
-    wanted, plain = {}, []
-    for position, name in enumerate(declared):
-        if type(x := operands[position]) is Traced:
+def _operator(*operands: Any) -> tuple[Any, Pullback | None]:
+    """Takes the operator's inputs, and then its function, its options and its scalars by name."""
+    *inputs, function, options, scalars = operands
+    operator, wanted, plain, updated = function.operator, {}, [], ()
+    if function.may_update:
+        updated = operator.updates(dict(zip(function.option_names, options, strict=True)))
+    for position, name in enumerate(operator.inputs):
+        if type(x := inputs[position]) is Traced:
+            inputs[position] = x.value
             if name in updated:
                 raise in_place_refusal(f"{function.name}, given a traced {name},")
             if x.node is not None:
-                if function.gradient is None or not declared[name].has_gradient:
+                if function.gradient is None or not operator.inputs[name].has_gradient:
                     raise refusal(f"{function.name}'s {name}")
                 wanted[name] = position
-            x = x.value
         elif x is not None and name not in updated:
-            plain.append(name)
-        arguments[name] = x
-    if not wanted:
-        return function.f(**arguments), None
-    for name in plain:
-        arguments[name] = kept(arguments[name])
-    y, pullback = vjp.with_pullback(function, arguments)
-    return y, partial(_by_position, pullback, wanted)
+            plain.append(position)
+    outs = (None,) * len(operator.results)
+    if wanted:
+        for position in plain:
+            inputs[position] = kept(inputs[position])
+        outputs, pullback = vjp.saving(function, (*inputs, *outs), options, scalars)
+    else:
+        outputs, pullback = function.route.call((*inputs, *outs), options, scalars)[0], None
+    kind = operator.results_type
+    y = outputs[0] if kind is None else Several(outputs[: len(outs)], kind._make)
+    return y, pullback and partial(_by_position, pullback, wanted)
 
 
-def _by_position(pullback: vjp.Pullback, wanted: dict[str, int], dy: Array) -> dict[int, Array]:
-    return dict(zip(wanted.values(), pullback.gradients((dy,), wanted).values(), strict=True))
+def _by_position(pullback: vjp.Pullback, wanted: dict[str, int], *dy: Array) -> dict[int, Array]:
+    return dict(zip(wanted.values(), pullback.gradients(dy, wanted).values(), strict=True))
 
 
 @rule(functions.run)
-def _run(function: Function, arguments: Arguments) -> Any:
-    name = function.operator.out_name
-    if arguments.get(name) is not None and function.writes_in_place(arguments):
-        raise in_place_refusal(f"{function.name}, with {name}=,")
+def _run(function: Function, arguments: Arguments, values: Sequence[Any], options: Any) -> Any:
+    operator = function.operator
     if function is not function.forward:
         raise refusal(f"{function.name}, which has no derivative of its own,")
-    others = dict(arguments)
-    return _operator(*map(others.pop, function.operator.inputs), function, others)
+    for out in values[(count := len(operator.inputs)) :]:
+        if out is not None:
+            raise in_place_refusal(f"{function.name}, with {operator.out_name}=,")
+    scalars = {name: arguments[name] for name in operator.scalars}
+    return _operator(*values[:count], function, options, scalars)
 
 
 @rule(np.matmul)

@@ -36,8 +36,6 @@ MAX_CLUSTER_BLOCKS = 8
 MAX_TILES_PER_SPLIT = 64
 # With shorter columns, a thread of a ColumnMap has too little to do.
 MIN_COLUMN_LENGTH = 16
-# A plain sum has the registers for this many columns.
-SUM_COLUMN_WIDTH = 8
 LINE_BYTES = 128
 SECTOR_BYTES = 32
 # For the persistent modes. A thread has 128 registers, and each of its sums takes so many bytes.
@@ -101,7 +99,7 @@ def _l2_resident(
 def _combine(problem: ReduceProblem, states: int) -> ReduceConfig:
     """The mode COMBINE treats each slice's partial `states` as a row."""
     rows = problem._replace(shape=ReduceShape(1, 1, problem.shape.slices, states))
-    slice_threads = WIDE_THREADS if states > 128 else 32 if states > 4 else 1
+    slice_threads = WIDE_THREADS if states > 128 else 32 if states > 16 else 4 if states > 4 else 1
     return by_rows(rows, 1, 1, slice_threads).config(ReduceMode.COMBINE)
 
 
@@ -226,7 +224,7 @@ def _columns(problem: ReduceProblem, device: Device) -> list[ReduceConfig]:
         read_once := _columns_on_chip(problem, device) or _columns_l2_resident(problem, device)
     ):
         return read_once
-    width = SUM_COLUMN_WIDTH if problem.traits == SUM_ONLY else 4
+    width = 8 if problem.traits == SUM_ONLY else 4
     partition = _column_block(problem, WIDE_THREADS, 2 * LINE_BYTES, 4, width)
     return _split(partition, device, partial(_apply_columns, problem))
 

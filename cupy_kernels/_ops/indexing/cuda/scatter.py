@@ -1,0 +1,93 @@
+"""Sorting the indices, and launching kernels_cu/indexing/scatter.cu."""
+
+from dataclasses import dataclass
+from math import gcd, prod
+from typing import NamedTuple
+
+from cupy_kernels._blocks import dense
+from cupy_kernels._blocks.divisor import Divisor, ceil_div, index_type
+from cupy_kernels._blocks.pairs import as_pairs
+from cupy_kernels._blocks.sort import KeyLayout, KeySource, RadixSort
+from cupy_kernels._ops.indexing.cuda.indices import THREADS, orders
+from cupy_kernels._ops.indexing.problem import Indexing, Reduce
+from cupy_kernels._runtime.device import device_of
+from cupy_kernels._runtime.kernel import Kernel
+from cupy_kernels._runtime.signature import Instance
+from cupy_kernels._types import INT32, Array, DType, compute_dtype
+
+# Short rows wait for three loads in turn, which takes many blocks an SM to hide.
+OCCUPANCY = 8
+# That of the segment tree in scatter.cu.
+FAN_OUT = 32
+# A row reads this many nodes in about the time that another level's launch takes.
+MOST_TOP_NODES = 128
+
+
+@dataclass(frozen=True)
+class RowKeys(Instance):
+    dtype: DType
+
+
+class ScatterLayout(NamedTuple):
+    outer: int
+    row_vectors: Divisor
+    items: int
+    nodes: int
+
+
+def _sorted_by_row(indices: Array, rows: int) -> tuple[Array, Array]:
+    """A KeyedList of the items, and where each row's segment starts in it."""
+    device, layout = device_of(indices), KeyLayout(1, 1, Divisor.of(1), indices.size, rows)
+    keys = KeySource("indexing/indices.cuh", RowKeys(indices.dtype), dense.read(indices), layout)
+    items, offsets = device.empty((1 + indices.size, 2), INT32), device.empty((1 + rows,), INT32)
+    RadixSort(keys, items, offsets).run()
+    return items, offsets
+
+
+def _level_sizes(items: int) -> list[int]:
+    sizes = [items]
+    while sizes[-1] > MOST_TOP_NODES:
+        sizes.append(sizes[-1] // FAN_OUT)
+    return sizes[1:]
+
+
+def scatter(
+    problem: Indexing, x: Array, indices: Array, table: Array, *, saves: bool
+) -> Array | None:
+    """Saves the segments' offsets for a mean, and the item that each extreme came from."""
+    device, is_extreme = device_of(x), problem.reduce in (Reduce.MAX, Reduce.MIN)
+    order, x_order = orders(table, x, like=x)
+    table, x = as_pairs(table), dense.read(as_pairs(x), x_order)
+    row_size = prod(table.shape[axis] for axis in order[order.index(problem.axis) + 1 :])
+    outer, levels = table.size // (problem.rows * row_size), _level_sizes(indices.size)
+    items, offsets = _sorted_by_row(indices, problem.rows)
+    tree = device.empty((outer, sum(levels), row_size, 1 + is_extreme), compute_dtype(x.dtype))
+    winners = dense.empty(x, table.shape, INT32, order) if saves and is_extreme else None
+    with dense.written(table, order) as result:
+        width = gcd(row_size, dense.widest_pack(x, result), 4 if is_extreme else 8)
+        layout = ScatterLayout(outer, Divisor.of(row_size // width), indices.size, sum(levels))
+
+        def launch(name: str, rows: int, /, *arrays: Array | None, **values: object) -> None:
+            Kernel(
+                "indexing/scatter.cu",
+                name,
+                THREADS,
+                OCCUPANCY // (1 + is_extreme),
+                T=x.dtype,
+                Index=index_type(max(x.size, table.size)),
+                kReduce=int(problem.reduce),
+                kWidth=width,
+            ).bind(
+                device,
+                ceil_div(outer * rows * row_size // width, THREADS),
+                THREADS,
+                0,
+                layout=layout,
+                **values,
+            )(x, items, *arrays)
+
+        for level, count in enumerate(levels, 1):
+            launch("scatter_tree_level", count, tree, count=Divisor.of(count), level=level)
+        values = {"rows": Divisor.of(problem.rows), "levels": len(levels)}
+        launch("scatter_rows", problem.rows, offsets, tree, result, winners, **values)
+    return offsets if saves and problem.reduce is Reduce.MEAN else winners
