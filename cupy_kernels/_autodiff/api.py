@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 from cupy_kernels._autodiff import compute, custom, operands, rules  # noqa: F401
 from cupy_kernels._autodiff.arguments import TracedCall, as_arrays, checked_upstream, untraced
-from cupy_kernels._autodiff.checkpoint import Checkpoint
+from cupy_kernels._autodiff.checkpoint import run_checkpointed
 from cupy_kernels._autodiff.tape import primitive
 from cupy_kernels._core import arrays, checks, functions, host, trees
 from cupy_kernels._core.options import plain
@@ -142,6 +142,7 @@ def _vjp_of_any(f: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, Cal
             lambda *leaves: f(*trees.rebuilt(structure, leaves), **kwargs),
             as_arrays("vjp", views),
         )
+        operands.check_results("vjp", call.result)
         # A step's pullback may read its result, and the caller is free to change that.
         y, result = untraced(call.result, arrays.snapshot), trees.skeleton(call.result)
     ends = {
@@ -287,8 +288,6 @@ def checkpoint(f: _Function) -> _Function:
 
     @wraps(f)
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
-        if current.trace is None:
-            return f(*args, **kwargs)
-        return Checkpoint(f, args, kwargs).run(args, kwargs)
+        return run_checkpointed(f, args, kwargs)
 
     return cast(_Function, checkpointed)

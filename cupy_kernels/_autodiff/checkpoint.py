@@ -26,9 +26,9 @@ class _Run:
         self.steps = 0
         self._step_of: dict[int, int] = {}
 
-    def made(self, x: object) -> _Made | None:
+    def made(self, x: Any) -> _Made | None:
         is_own = type(x) is Traced and x.order in self._step_of
-        return _Made(self._step_of[x.order], x.index) if is_own else None  # type: ignore[attr-defined]
+        return _Made(self._step_of[x.order], x.index) if is_own else None
 
     def note(self, order: int) -> int:
         self._step_of[order] = self.steps - 1
@@ -69,7 +69,7 @@ class _Repeat(_Run):
         return _divergence
 
 
-class Checkpoint(_Run):
+class _Checkpoint(_Run):
     """One call of a checkpointed function, and its first run."""
 
     def __init__(self, f: Callable[..., Any], args: Any, kwargs: Any) -> None:
@@ -112,3 +112,9 @@ class Checkpoint(_Run):
             pullbacks = self._repeat()
             pullback, self._pullbacks = pullbacks.pop(step), pullbacks
         return pullback(*upstream)
+
+
+def run_checkpointed(f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    if current.trace is None:
+        return f(*args, **kwargs)
+    return _Checkpoint(f, args, kwargs).run(args, kwargs)

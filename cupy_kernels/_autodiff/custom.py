@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cupy_kernels._autodiff import compute
-from cupy_kernels._autodiff.operands import is_float
+from cupy_kernels._autodiff.operands import check_results, is_float
 from cupy_kernels._autodiff.tape import Pullback, Several, kept, primitive, tracing
 from cupy_kernels._core import arrays, trees
 from cupy_kernels._core.call import describe_place
@@ -19,7 +19,7 @@ from cupy_kernels._types import Array, Shape
 
 def _as_array(value: Any) -> Any:
     """NumPy turns results without axes into scalars."""
-    return np.asarray(value) if isinstance(value, np.generic | float) else value
+    return np.asarray(value) if isinstance(value, np.generic | float | complex) else value
 
 
 def _checked(gradient: Any, shape: Shape, place: Device | None) -> Array | None:
@@ -61,6 +61,7 @@ def _step(*operands: Any) -> tuple[Several, Pullback]:
     if not (isinstance(returned, tuple) and len(returned) == 2 and callable(returned[1])):
         raise TypeError("custom_vjp: forward must return (y, pullback)")
     y, pullback = trees.mapped(_as_array, returned[0]), returned[1]
+    check_results("custom_vjp", y)
     if Traced in map(type, trees.leaves(y)):
         raise refusal("the result of a custom_vjp's forward")
     has_gradients = trees.mapped(is_float, y)

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from cupy_kernels._autodiff.compute import NUMBERS, converted, widened
-from cupy_kernels._core import arrays, host
+from cupy_kernels._core import arrays, host, trees
 from cupy_kernels._core.traced import Traced, in_place_refusal
+from cupy_kernels._core.trees import Tree
 from cupy_kernels._runtime import foreign, memory
 from cupy_kernels._runtime.device import is_device_array
 from cupy_kernels._types import COMPLEX_NAMES, FLOAT32, FLOAT_NAMES, Array, DType, name_of
@@ -16,10 +18,22 @@ from cupy_kernels._types import COMPLEX_NAMES, FLOAT32, FLOAT_NAMES, Array, DTyp
 _READY_OR_INT = NUMBERS | {Traced, int}
 
 
-def is_float(value: object) -> bool:
+def is_float(value: Any) -> bool:
     """Whether this is a real or complex array that can have a gradient."""
     is_array = isinstance(value, np.ndarray | np.generic) or is_device_array(value)
-    return is_array and name_of(value.dtype) in FLOAT_NAMES + COMPLEX_NAMES  # type: ignore[attr-defined]
+    return is_array and name_of(value.dtype) in FLOAT_NAMES + COMPLEX_NAMES
+
+
+def check_results(function: str, tree: Tree) -> None:
+    """Any other kind of object could hold floats, whose gradients would be lost."""
+    for leaf in trees.leaves(tree):
+        is_array = isinstance(leaf, np.ndarray | np.generic) or is_device_array(leaf)
+        is_discrete = is_array and leaf.dtype.kind in "biu"
+        if not (is_discrete or is_float(leaf) or isinstance(leaf, Traced | Number | str)):
+            raise TypeError(
+                f"{function}: the result must be arrays or numbers, in dicts, lists or tuples, "
+                f"but holds {getattr(leaf, 'dtype', type(leaf).__name__)}"
+            )
 
 
 def refuse_out(function: str, out: object) -> None:

@@ -27,7 +27,7 @@ class Result(NamedTuple):
 
 
 class Autocast(Enum):
-    """What PyTorch's autocast does to the differentiable inputs."""
+    """What PyTorch's autocast does to the float inputs."""
 
     KEEP = auto()
     LOW_PRECISION = auto()

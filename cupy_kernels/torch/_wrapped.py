@@ -68,7 +68,7 @@ def _apply(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             continue
         if value.device.type not in ("cpu", "cuda"):
             raise TypeError(f"{name}: tensors must be on the CPU or on CUDA, not {value.device}")
-        if key in operator.inputs and operator.inputs[key].has_gradient:
+        if key in operator.inputs:
             arguments[key] = _autocast(operator.autocast, value)
 
     text, tensors = encode(name, arguments)

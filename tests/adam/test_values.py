@@ -118,6 +118,12 @@ def test_a_rate_on_the_device_and_a_parameter_without_a_gradient(backend):
     )
 
 
+def test_a_gradient_may_be_a_numpy_scalar():
+    p = np.array(1.0)
+    ck.adam_step(p, np.array(4.0) / 2, ck.adam_state(p), lr=0.5)
+    assert p == pytest.approx(0.5)
+
+
 def test_moments_have_their_parameters_layout(backend):
     p = backend.put(normal(np.random.default_rng(0), (2, 3, 4, 5), np.float16, "channels_last"))
     moment = ck.adam_state(p)["exp_avg_sq"]

@@ -6,6 +6,7 @@ from collections import OrderedDict, namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from threading import Barrier
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -214,6 +215,7 @@ def test_a_custom_vjp_may_use_vjp_and_runs_f_when_nothing_is_traced():
 @pytest.mark.parametrize(
     ("forward", "error", "message"),
     [
+        (lambda a, b: (SimpleNamespace(a=a), abs), TypeError, "but holds SimpleNamespace"),
         (lambda a, b: a, TypeError, r"must return \(y, pullback\)"),
         (lambda a, b: (a, lambda dy: dy), TypeError, "must return a tuple of 2 gradients"),
         (lambda a, b: (a, lambda dy: (dy,)), TypeError, "must return 2 gradients"),
@@ -242,6 +244,7 @@ def test_a_bad_custom_vjp(forward, error, message):
         (lambda: ck.vjp(abs, np.ones(2))[1](1), ValueError, r"dy has shape \(\), but"),
         (lambda: ck.vjp(abs, 1.0)[1](1j), TypeError, "dy is complex128"),
         (lambda: ck.vjp(lambda x: (x, x), 1.0)[1](1), ValueError, "dy must be a sequence of 2"),
+        (lambda: ck.vjp(lambda x: SimpleNamespace(x=x), 1.0), TypeError, "holds SimpleNamespace"),
         (lambda: ck.vjp(np.broadcast_to, 1.0, 2**40), ValueError, "the limit is"),
     ],
 )

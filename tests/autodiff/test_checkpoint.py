@@ -81,3 +81,9 @@ def test_a_second_run_that_takes_other_steps_raises(second):
 
 def test_outside_a_gradient_it_is_the_function():
     assert ck.checkpoint(np.add)(1, 2) == 3
+
+
+def test_it_can_be_sent_to_a_worker():
+    cloudpickle = pytest.importorskip("cloudpickle")
+    sent = cloudpickle.dumps(ck.grad(ck.checkpoint(lambda x: x * x)))
+    assert cloudpickle.loads(sent)(3.0) == 6

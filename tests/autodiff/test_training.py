@@ -1,4 +1,4 @@
-"""Whole steps: in a graph, resumed from a file, and across Dask's workers."""
+"""Whole steps on a GPU. tests/test_snippets.py has saving, and Dask's workers."""
 
 import numpy as np
 import pytest

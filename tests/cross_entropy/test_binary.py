@@ -81,3 +81,10 @@ def test_bad_shapes():
         loss_of([0, 0], [[0], [1]])
     with pytest.raises(ValueError, match=r"pos_weight has shape \(3,\), which does not broadcast"):
         loss_of([0, 0], [0, 1], pos_weight=[1, 2, 3])
+
+
+def test_autocast_widens_the_target_too(torch):
+    logits, target = torch.zeros((2, 3), dtype=torch.bfloat16)
+    with torch.autocast("cpu"):
+        loss = ck.torch.wrap(loss_of)(logits, target, dtype=torch.float32)
+    assert (loss.dtype, loss.item()) == (torch.float32, pytest.approx(np.log(2)))

@@ -138,7 +138,7 @@ def test_bad_gradient_arguments(backend):
 
 def test_bad_vjp_arguments():
     with pytest.raises(TypeError, match="vjp: f must be a cupy_kernels function"):
-        ck.vjp(np.exp, [1.0])
+        ck.vjp(ck.psa_backward, [1.0])
     with pytest.raises(TypeError, match="psa: missing a required argument: 'attention'"):
         ck.vjp(ck.psa, [1.0])
 

@@ -70,28 +70,28 @@ def _to_real(z: Traced, axis: int, length: int, norm: str) -> tuple[Array, Pullb
     return _transform("irfftn", half, (length,), (axis,), norm), pullback
 
 
+def _lengths(name: str, shape: Shape, s: Any, axes: Any) -> dict[int, int]:
+    """Of each transformed axis. For a real transform, they are those of the real signal."""
+    axes = range(-len(shape if s is None else s), 0) if axes is None else axes
+    axes = normalize_axis_tuple(axes, len(shape))
+    s = [None] * len(axes) if s is None else list(s)
+    checks.require(name, len(s) == len(axes) > 0, "s and axes must match", s, axes)
+    if name == "irfft" and s[-1] is None:
+        s[-1] = 2 * (shape[axes[-1]] - 1)
+    lengths = [shape[axis] if n in (None, -1) else n for axis, n in zip(axes, s, strict=True)]
+    checks.require(name, min(lengths) > 0, "each length must be positive", lengths)
+    return dict(zip(axes, lengths, strict=True))
+
+
 def _fftn(name: str, a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Any:
-    norm, s = checks.choice(name, "norm", norm or "backward", tuple(_ADJOINT_NORMS)), plain(name, s)
-    axes = normalize_axis_tuple(
-        range(-(a.ndim if s is None else len(s)), 0) if axes is None else axes, a.ndim
-    )
     if name == "rfft" and a.dtype.kind == "c":
         raise TypeError(f"rfft: takes real data, not {a.dtype}")
-    checks.require(
-        name, bool(axes) and (s is None or len(s) == len(axes)), "s and axes must match", s, axes
-    )
-    sizes = {
-        axis: a.shape[axis] if n in (None, -1) else n
-        for axis, n in zip(axes, s or [None] * len(axes), strict=True)
-    }
-    *others, last = axes
-    length = (
-        2 * (a.shape[last] - 1) if name == "irfft" and (s is None or s[-1] is None) else sizes[last]
-    )
-    checks.require(
-        name, min(length, *sizes.values()) > 0, "each length must be positive", s or a.shape
-    )
-    sizes[last] = length // 2 + 1 if name == "irfft" else length
+    norm = checks.choice(name, "norm", norm or "backward", tuple(_ADJOINT_NORMS))
+    sizes = _lengths(name, a.shape, plain(name, s), axes)
+    *others, last = sizes
+    length = sizes[last]
+    if name == "irfft":
+        sizes[last] = length // 2 + 1
     if any(a.shape[axis] != size for axis, size in sizes.items()):
         a = pad(a, [(0, sizes.get(axis, size) - size) for axis, size in enumerate(a.shape)])
     if name == "rfft":
@@ -100,7 +100,7 @@ def _fftn(name: str, a: Any, s: Any = None, axes: Any = None, norm: str | None =
     a = a.astype(np.result_type(compute.widened(a.dtype), 1j))
     if name == "irfft":
         return _to_real(_complex(a, tuple(others), norm, True) if others else a, last, length, norm)
-    return _complex(a, axes, norm, name == "ifft")
+    return _complex(a, tuple(sizes), norm, name == "ifft")
 
 
 def _fft2(

@@ -133,7 +133,9 @@ def adam_step(
     if not isinstance(state, dict) or not state.keys() >= {"step", *_MOMENTS}:
         raise TypeError("adam_step: state must be a dict from adam_state")
     given = [state["step"], *_params("adam_step", params)]
-    given += trees.matched("adam_step: grads", params, grads)
+    # NumPy's arithmetic turns an array without axes into a scalar.
+    gradients = trees.matched("adam_step: grads", params, grads)
+    given += [np.asarray(g) if isinstance(g, np.generic) else g for g in gradients]
     for name in _MOMENTS:
         given += trees.matched(f"adam_step: state[{name!r}]", params, state[name])
     with foreign.borrowed("adam_step", given) as (count, *leaves):
