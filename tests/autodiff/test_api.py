@@ -13,7 +13,7 @@ import pytest
 
 import cupy_kernels as ck
 from cupy_kernels._core.functions import FUNCTIONS
-from tests.interop.calls import DIFFERENTIABLE, converted, fresh, names
+from tests.interop.calls import DIFFERENTIABLE, converted, fresh, names, with_gradient
 from tests.support.arrays import BFLOAT16, laid_out
 from tests.support.calls import public
 from tests.support.compare import assert_same
@@ -56,7 +56,7 @@ def test_a_residual_block_keeps_its_skip_path(backend):
 @pytest.mark.parametrize(("name", "arguments"), DIFFERENTIABLE, ids=names(DIFFERENTIABLE))
 def test_every_operator_by_keyword(native, name, arguments):
     f, given = public(name), converted(native.put, arguments)
-    wrt = [key for key in FUNCTIONS[f].gradient.route.differentiable if given.get(key) is not None]
+    wrt = with_gradient(name, arguments)
     y, pullback = ck.vjp(f, **converted(native.put, fresh(arguments)))
     expected = pullback.gradients([y], wrt)
     got, traced_pullback = ck.vjp(

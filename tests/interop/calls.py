@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from cupy_kernels._core.functions import FUNCTIONS
 from tests.rank.cases import TABLE
 from tests.support.calls import RRELU as RANDOM
-from tests.support.calls import converted, fresh, with_gradients
+from tests.support.calls import converted, fresh, public, with_gradients
 from tests.support.families import listed
 
 __all__ = ["RANDOM", "TABLE", "converted", "fresh"]
@@ -18,6 +19,13 @@ WITH_OPTIONS = [c for c in CALLS if set(c[1]) - {"x", "dy"} or c[0].startswith("
 
 def names(calls):
     return [name for name, _ in calls]
+
+
+def with_gradient(name, arguments):
+    """The names of the arguments that have one."""
+    return [
+        key for key in FUNCTIONS[public(name)].gradient.route.differentiable if key in arguments
+    ]
 
 
 def assert_results(got, expected, fetch, tolerance=1e-12):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cupy_kernels as ck
-from tests.interop.calls import DIFFERENTIABLE, TABLE, converted, fresh, names
+from tests.interop.calls import DIFFERENTIABLE, TABLE, converted, fresh, names, with_gradient
 from tests.support.calls import public
 
 pytestmark = pytest.mark.torch
@@ -22,10 +22,7 @@ def test_gradcheck(place, name, arguments):
     np.testing.assert_allclose(function(**tensors).cpu(), public(name)(**expected), 1e-12, 1e-12)
     if "running_var" in expected:
         np.testing.assert_allclose(tensors["running_var"].cpu(), expected["running_var"], 1e-12)
-    differentiable = (
-        "x z a b w weight bias residual attention param logits input weights grid".split()
-    )
-    keys = [key for key in differentiable if key in tensors]
+    keys = with_gradient(name, arguments)
 
     def of_leaves(*leaves):
         return function(**tensors | dict(zip(keys, leaves, strict=True)))

@@ -9,7 +9,7 @@ from unittest.mock import patch
 import pytest
 
 import cupy_kernels as ck
-from tests.interop.calls import DIFFERENTIABLE, converted, names
+from tests.interop.calls import DIFFERENTIABLE, converted, names, with_gradient
 from tests.support.calls import public
 
 pytestmark = [pytest.mark.torch, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
@@ -18,10 +18,10 @@ torch = pytest.importorskip("torch")
 CHECKED = [call for call in DIFFERENTIABLE if set(call[1]) != {"x"} or call[0] == "gelu"]
 
 
-def tensors_of(arguments, place):
+def tensors_of(name, arguments, place):
     tensors = converted(lambda array: torch.tensor(array, device=place), arguments)
-    for name in tensors.keys() & "x z w weight bias attention param logits".split():
-        tensors[name].requires_grad_()
+    for key in with_gradient(name, arguments):
+        tensors[key].requires_grad_()
     return tensors
 
 
@@ -31,7 +31,7 @@ def test_opcheck(place, name, arguments):
 
     function = ck.torch.wrap(public(name))
     with patch.object(_library, "forward", wraps=_library.forward) as forward:
-        function(**tensors_of(arguments, place))
+        function(**tensors_of(name, arguments, place))
     results = torch.library.opcheck(torch.ops.cupy_kernels.forward, forward.call_args.args)
     assert set(results.values()) == {"SUCCESS"}
 
