@@ -67,6 +67,15 @@ def test_every_operator_by_keyword(native, name, arguments):
         assert_same(native.get(gradient), native.get(expected[key]))
 
 
+def test_integer_results_are_plain(backend):
+    def f(x):
+        return x * (ck.ndimage.correlate(x, [2.0], np.int32) if x.ndim else x.astype(int))
+
+    assert (
+        backend.get(ck.grad(lambda x: f(x).sum() + f(x[0]))(backend.put(np.array([1.6])))) == 3 + 1
+    )
+
+
 def test_only_the_gradients_that_are_needed_are_computed(monkeypatch):
     asked, operator = [], FUNCTIONS[ck.linear].operator
     backward = operator.backward

@@ -28,11 +28,13 @@ def _sliced(x: Traced, index: tuple[Any, ...]) -> tuple[Array, Pullback]:
 
 
 def _basic(item: Any) -> Any:
-    """An item of an index in Python's own types, unless it is an array."""
+    """An item of an index as ints, slices of them or a list, unless it is an array."""
     if type(item) is slice:
         return slice(
             *[n if n is None else operator.index(n) for n in (item.start, item.stop, item.step)]
         )
+    if type(item) is range:
+        return list(item)
     return int(item) if isinstance(item, np.integer) else item
 
 

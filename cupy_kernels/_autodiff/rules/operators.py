@@ -63,7 +63,9 @@ def _run(function: Function, arguments: Arguments, values: Sequence[Any], option
         if out is not None:
             raise in_place_refusal(f"{function.name}, with {operator.out_name}=,")
     scalars = {name: arguments[name] for name in operator.scalars}
-    return _operator(*values[:count], function, options, scalars)
+    y = _operator(*values[:count], function, options, scalars)
+    # As a cast to integers, such a result has no gradient.
+    return y.value if operator.out_sets_dtype and y.dtype.kind in "biu" else y
 
 
 @rule(np.matmul)
