@@ -14,7 +14,8 @@ np.expand_dims(x, (0, -1)); np.moveaxis(x, (0, 1), (-1, 0)); np.flip(x); np.flip
 np.roll(x, 5); np.roll(x, (1, -6, 1), (0, 2, 2)); np.broadcast_to(x[:, :1], (2, 2, 5, 4))
 x[1]; x[1, 2, 3]; x[..., ::-2]; x[None, -1, ..., None]; x[np.int64(1), np.array(1) :]; x[()]; x[5:]
 x[[1, 1, 0]]; x[:, I2]; x[..., I2]; x[0, :, I2]; x[:, 0, I2]; x[None, I2, 1:]; x[I2, ..., 0]; x[[]]
-x[np.array(1)]; x[range(2)]; x[:, [2], None, 1]; np.take(x, I2); x.take([3], axis=-1); np.take(x, 1, 1)
+x[np.array(1)]
+x[range(2)]; x[:, [2], None, 1]; np.take(x, I2); x.take([3], axis=-1); np.take(x, 1, 1)
 np.stack(list(x), -1); np.stack(x); np.concatenate(x, 1); np.concatenate((x, x[0]), None)
 np.concatenate([x, put(np.zeros((2, 1, 4)))], -2); np.stack([x[0, 0, 0], 0])
 np.split(x, 2, -1)[1]; np.concatenate(np.split(x, [1, 3, 9], 2)[::-1], 2); x[0] + x[:, 1:2].sum(0)

@@ -69,6 +69,8 @@ def assert_no_gradient_is_dropped(backend, name, f):
     for index, pattern in enumerate(patterns(lambda: backend.put(other))):
 
         def scalar(x, pattern=pattern):
+            if ".random." in name:
+                importlib.import_module(name.rpartition(".")[0]).seed(0)
             # It may also have written into its first argument.
             given = []
             results = pattern(lambda *args: given.extend(args) or f(*args), x)
@@ -81,11 +83,8 @@ def assert_no_gradient_is_dropped(backend, name, f):
             )
 
         try:
-            value, gradient = ck.value_and_grad(scalar)(backend.put(x))
+            gradient = ck.grad(scalar)(backend.put(x))
         except Exception:
-            continue
-        if ".random." in name:
-            assert type(value) is not Traced
             continue
         ends = [
             float(ck.value_and_grad(scalar)(backend.put(x + m))[0])

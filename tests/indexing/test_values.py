@@ -76,7 +76,7 @@ def test_hot_rows_go_through_the_segment_tree(backend, launches, reduce):
     random = np.random.default_rng(0)
     indices = (400 ** random.random(9000) ** 2).astype(np.int32) - 1
     check_scatter(backend, np.round(normal(random, (2, 9000, 4))), indices, 400, 1, reduce)
-    levels = [name for name in launches if name.startswith("scatter_tree_level")]
+    levels = [name for name in launches if "scatter_tree_level" in name]
     assert len(levels) >= 2 or backend.name == "numpy"
 
 

@@ -1,5 +1,6 @@
 """Planning and launching the passes of the radix sort."""
 
+from collections.abc import Sequence
 from math import isqrt
 from typing import Any, NamedTuple
 
@@ -95,19 +96,23 @@ class RadixSort:
             self._values(index) | {"offset_count": 0 if offsets is None else len(offsets)},
         )
 
-    def run(self, first_pass: int = 0) -> None:
+    def run(self, first_pass: int = 0, *, then: Sequence[PendingLaunch] = ()) -> None:
+        """`then` read the sorted list, and share a launch with the search for its offsets."""
         for index in range(first_pass, self._plan.passes):
             launch(self._device, self.histogram(index))
             if self._scans:
                 self._scan()
             launch(self._device, self.scatter(index))
         if self._offsets is not None and self._plan.passes > 1:
-            self._kernel("offsets.cu", "segment_offsets", THREADS).bind(
-                self._device,
+            search = PendingLaunch(
+                self._kernel("offsets.cu", "segment_offsets", THREADS),
                 ceil_div(len(self._offsets), THREADS),
-                THREADS,
-                layout=self._source.layout,
-            )(self._source.data, self._result, self._offsets)
+                0,
+                (self._source.data, self._result, self._offsets),
+                {"layout": self._source.layout},
+            )
+            then = search, *then
+        launch(self._device, *then)
 
     def _scan(self) -> None:
         bins, partitions = 2**self._plan.digit_bits, self._plan.partitions

@@ -17,14 +17,15 @@ from cupy_kernels._runtime.device import Device, device_of
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._types import Array
 
-# What a block copies, and the most rows that it lists.
-BLOCK_VECTORS, MOST_TILE_ROWS = 1024, 512
+# The most that a block copies, and the most rows that it lists.
+BLOCK_BYTES, BLOCK_VECTORS, MOST_TILE_ROWS = 2**14, 4096, 512
 LISTED_ROW_BYTES = 16
 # Each half of the L2 cache keeps its own copy of a line, and the result streams through it too.
 PART_L2_SHARE = 1 / 4
 MOST_PARTS = 8
-# Each pass reads the indices again, and writes whole rows far apart.
-MIN_ROW_BYTES_PER_PART, MIN_PARTED_ROW_BYTES = 32, 128
+# Each pass reads the indices again.
+MIN_ROW_BYTES_PER_PART = 32
+LINE_BYTES = 128
 
 
 class GatherLayout(NamedTuple):
@@ -54,13 +55,17 @@ def _parts(device: Device, rows: int, row_bytes: int, items: int) -> int:
     """They pay only where rows are read again, and a part comes near to fitting the cache."""
     wanted = ceil_power_of_two(ceil_div(rows * row_bytes, int(PART_L2_SHARE * device.l2_bytes)))
     most = min(MOST_PARTS, 1 << (row_bytes // MIN_ROW_BYTES_PER_PART).bit_length() >> 1)
-    is_worth_it = items >= rows and row_bytes >= MIN_PARTED_ROW_BYTES and wanted <= 2 * most
+    # Two passes that wrote to one line would each cost it a read.
+    is_worth_it = items >= rows and row_bytes % LINE_BYTES == 0 and wanted <= 2 * most
     return min(wanted, most) if is_worth_it else 1
 
 
-def _tiling(device: Device, y_rows: int, row_vectors: int, parts: int) -> tuple[int, int]:
+def _tiling(
+    device: Device, y_rows: int, row_vectors: int, vector_bytes: int, parts: int
+) -> tuple[int, int]:
     """A tile's rows and a slab's vectors. A small result still gets a block for every SM."""
-    vectors = min(BLOCK_VECTORS, max(THREADS, y_rows * row_vectors // (4 * device.sm_count)))
+    share = max(THREADS, y_rows * row_vectors // (4 * device.sm_count))
+    vectors = min(BLOCK_BYTES // vector_bytes, BLOCK_VECTORS, share)
     if row_vectors > vectors:
         return 1, evened(row_vectors, vectors)
     return min(parts * vectors // row_vectors, MOST_TILE_ROWS), row_vectors
@@ -82,7 +87,9 @@ def gather(problem: Indexing, table: Array, indices: Array, saved: Array, out: A
         width = gcd(widest, row_size, outer_stride, row_stride)
         device, y_rows, row_vectors = device_of(out), out.size // row_size, row_size // width
         parts = _parts(device, problem.rows, row_size * table.itemsize, indices.size)
-        tile_rows, slab_vectors = _tiling(device, y_rows, row_vectors, parts)
+        tile_rows, slab_vectors = _tiling(
+            device, y_rows, row_vectors, width * table.itemsize, parts
+        )
         counts = indices.size, ceil_div(y_rows, tile_rows), ceil_div(row_vectors, slab_vectors)
         items, tiles, slabs, slab = map(Divisor.of, (*counts, slab_vectors))
         sizes = (

@@ -11,6 +11,7 @@ from cupy_kernels._blocks.sort import KeyLayout, KeySource, RadixSort
 from cupy_kernels._ops.indexing.cuda.indices import THREADS, orders
 from cupy_kernels._ops.indexing.problem import Indexing, Reduce
 from cupy_kernels._runtime.device import device_of
+from cupy_kernels._runtime.fusion import PendingLaunch, launch
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._runtime.signature import Instance
 from cupy_kernels._types import INT32, Array, DType, compute_dtype
@@ -35,13 +36,10 @@ class ScatterLayout(NamedTuple):
     nodes: int
 
 
-def _sorted_by_row(indices: Array, rows: int) -> tuple[Array, Array]:
-    """A KeyedList of the items, and where each row's segment starts in it."""
-    device, layout = device_of(indices), KeyLayout(1, 1, Divisor.of(1), indices.size, rows)
+def _sort(indices: Array, items: Array, offsets: Array) -> RadixSort:
+    layout = KeyLayout(1, 1, Divisor.of(1), indices.size, len(offsets) - 1)
     keys = KeySource("indexing/indices.cuh", RowKeys(indices.dtype), dense.read(indices), layout)
-    items, offsets = device.empty((1 + indices.size, 2), INT32), device.empty((1 + rows,), INT32)
-    RadixSort(keys, items, offsets).run()
-    return items, offsets
+    return RadixSort(keys, items, offsets)
 
 
 def _level_sizes(items: int) -> list[int]:
@@ -60,15 +58,16 @@ def scatter(
     table, x = as_pairs(table), dense.read(as_pairs(x), x_order)
     row_size = prod(table.shape[axis] for axis in order[order.index(problem.axis) + 1 :])
     outer, levels = table.size // (problem.rows * row_size), _level_sizes(indices.size)
-    items, offsets = _sorted_by_row(indices, problem.rows)
+    # A KeyedList of the items, and where each row's segment starts in it.
+    items, offsets = (device.empty(s, INT32) for s in ((1 + indices.size, 2), (1 + problem.rows,)))
     tree = device.empty((outer, sum(levels), row_size, 1 + is_extreme), compute_dtype(x.dtype))
     winners = dense.empty(x, table.shape, INT32, order) if saves and is_extreme else None
     with dense.written(table, order) as result:
         width = gcd(row_size, dense.widest_pack(x, result), 4 if is_extreme else 8)
         layout = ScatterLayout(outer, Divisor.of(row_size // width), indices.size, sum(levels))
 
-        def launch(name: str, rows: int, /, *arrays: Array | None, **values: object) -> None:
-            Kernel(
+        def pending(name: str, rows: int, /, *arrays: Array, **values: object) -> PendingLaunch:
+            kernel = Kernel(
                 "indexing/scatter.cu",
                 name,
                 THREADS,
@@ -77,17 +76,19 @@ def scatter(
                 Index=index_type(max(x.size, table.size)),
                 kReduce=int(problem.reduce),
                 kWidth=width,
-            ).bind(
-                device,
-                ceil_div(outer * rows * row_size // width, THREADS),
-                THREADS,
-                0,
-                layout=layout,
-                **values,
-            )(x, items, *arrays)
+            )
+            blocks = ceil_div(outer * rows * row_size // width, THREADS)
+            return PendingLaunch(
+                kernel, blocks, 0, (x, items, *arrays), values | {"layout": layout}
+            )
 
-        for level, count in enumerate(levels, 1):
-            launch("scatter_tree_level", count, tree, count=Divisor.of(count), level=level)
+        tree_levels = [
+            pending("scatter_tree_level", count, tree, count=Divisor.of(count), level=level)
+            for level, count in enumerate(levels, 1)
+        ]
         values = {"rows": Divisor.of(problem.rows), "levels": len(levels)}
-        launch("scatter_rows", problem.rows, offsets, tree, result, winners, **values)
+        rows = pending("scatter_rows", problem.rows, offsets, tree, result, winners, **values)
+        _sort(indices, items, offsets).run(then=tree_levels[:1])
+        for work in *tree_levels[1:], rows:
+            launch(device, work)
     return offsets if saves and problem.reduce is Reduce.MEAN else winners
