@@ -8,14 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from cupy_kernels._blocks import dense
-from cupy_kernels._blocks.divisor import Divisor, ceil_div, ceil_power_of_two, evened, index_type
+from cupy_kernels._blocks.divisor import (
+    Divisor,
+    ceil_div,
+    ceil_power_of_two,
+    evened,
+    floor_power_of_two,
+    index_type,
+)
 from cupy_kernels._blocks.pairs import as_pairs
 from cupy_kernels._ops.indexing.cuda.indices import THREADS, orders
 from cupy_kernels._ops.indexing.problem import Indexing, Reduce
 from cupy_kernels._runtime import memory
 from cupy_kernels._runtime.device import Device, device_of
 from cupy_kernels._runtime.kernel import Kernel
-from cupy_kernels._types import Array
+from cupy_kernels._types import Array, Shape
 
 # The most that a block copies, and the most rows that it lists.
 BLOCK_BYTES, BLOCK_VECTORS, MOST_TILE_ROWS = 2**14, 4096, 512
@@ -54,21 +61,28 @@ def _merged_stride(array: Array, axes: Sequence[int]) -> int | None:
 def _parts(device: Device, rows: int, row_bytes: int, items: int) -> int:
     """They pay only where rows are read again, and a part comes near to fitting the cache."""
     wanted = ceil_power_of_two(ceil_div(rows * row_bytes, int(PART_L2_SHARE * device.l2_bytes)))
-    most = min(MOST_PARTS, 1 << (row_bytes // MIN_ROW_BYTES_PER_PART).bit_length() >> 1)
+    most = min(MOST_PARTS, floor_power_of_two(max(row_bytes // MIN_ROW_BYTES_PER_PART, 1)))
     # Two passes that wrote to one line would each cost it a read.
     is_worth_it = items >= rows and row_bytes % LINE_BYTES == 0 and wanted <= 2 * most
     return min(wanted, most) if is_worth_it else 1
 
 
-def _tiling(
-    device: Device, y_rows: int, row_vectors: int, vector_bytes: int, parts: int
-) -> tuple[int, int]:
-    """A tile's rows and a slab's vectors. A small result still gets a block for every SM."""
-    share = max(THREADS, y_rows * row_vectors // (4 * device.sm_count))
+def _layout(
+    device: Device, y_shape: Shape, rows: int, strides: Sequence[int], vector_bytes: int
+) -> GatherLayout:
+    """y is (outer, items, row vectors), and the `strides` of x count vectors too."""
+    outer, items, row_vectors = y_shape
+    parts = _parts(device, rows, row_vectors * vector_bytes, items)
+    # A small result still gets blocks for every SM.
+    share = max(THREADS, prod(y_shape) // (4 * device.sm_count))
     vectors = min(BLOCK_BYTES // vector_bytes, BLOCK_VECTORS, share)
-    if row_vectors > vectors:
-        return 1, evened(row_vectors, vectors)
-    return min(parts * vectors // row_vectors, MOST_TILE_ROWS), row_vectors
+    slab_vectors = evened(row_vectors, vectors)
+    tile_rows = 1 if row_vectors > vectors else min(parts * vectors // row_vectors, MOST_TILE_ROWS)
+    tiles, slabs = ceil_div(outer * items, tile_rows), ceil_div(row_vectors, slab_vectors)
+    divisors = map(Divisor.of, (items, tiles, slabs, slab_vectors))
+    return GatherLayout._make(
+        [outer * items, rows, row_vectors, *strides, *divisors, tile_rows, parts]
+    )
 
 
 def gather(problem: Indexing, table: Array, indices: Array, saved: Array, out: Array) -> None:
@@ -85,22 +99,9 @@ def gather(problem: Indexing, table: Array, indices: Array, saved: Array, out: A
     with dense.written(out, out_order) as result:
         widest = dense.widest_pack(table, result) if stride == 1 else 1
         width = gcd(widest, row_size, outer_stride, row_stride)
-        device, y_rows, row_vectors = device_of(out), out.size // row_size, row_size // width
-        parts = _parts(device, problem.rows, row_size * table.itemsize, indices.size)
-        tile_rows, slab_vectors = _tiling(
-            device, y_rows, row_vectors, width * table.itemsize, parts
-        )
-        counts = indices.size, ceil_div(y_rows, tile_rows), ceil_div(row_vectors, slab_vectors)
-        items, tiles, slabs, slab = map(Divisor.of, (*counts, slab_vectors))
-        sizes = (
-            y_rows,
-            problem.rows,
-            row_vectors,
-            outer_stride // width,
-            row_stride // width,
-            stride,
-        )
-        layout = GatherLayout(*sizes, items, tiles, slabs, slab, tile_rows, parts)
+        y_shape = out.size // (indices.size * row_size), indices.size, row_size // width
+        device, strides = device_of(out), (outer_stride // width, row_stride // width, stride)
+        layout = _layout(device, y_shape, problem.rows, strides, width * table.itemsize)
         if saved is None:
             # A plain gather only moves bits, so one kernel serves all the types of a size.
             bits = np.dtype(f"u{table.itemsize}")
@@ -111,13 +112,13 @@ def gather(problem: Indexing, table: Array, indices: Array, saved: Array, out: A
             THREADS,
             T=table.dtype,
             Entry=indices.dtype,
-            Index=index_type(y_rows),
+            Index=index_type(layout.y_rows),
             kReduce=int(problem.reduce),
             kWidth=width,
         ).bind(
             device,
-            parts * tiles.value * slabs.value,
+            layout.parts * layout.tiles.value * layout.slabs.value,
             THREADS,
-            (tile_rows + 1) * LISTED_ROW_BYTES,
+            (layout.tile_rows + 1) * LISTED_ROW_BYTES,
             layout=layout,
         )(table, dense.read(indices), saved, result)
