@@ -78,7 +78,6 @@ CK_KERNEL radix_histogram(const Element* data, const int* source, int* histogram
 }
 
 // Each bin's items in all the blocks, and in those before this one.
-template <int kUnroll>
 CK_DEVICE void add_histograms(const int* histograms, int bins, VirtualBlock vblock,
                               int* bin_offsets, int* block_offsets) {
 #pragma unroll 1
@@ -87,7 +86,7 @@ CK_DEVICE void add_histograms(const int* histograms, int bins, VirtualBlock vblo
   // `bins` divides 4 * blockDim.x, so a thread reads the same four bins of every histogram.
   using Counts = Pack<int, 4>;
   Counts all{}, earlier{};
-  block_strided_for<kUnroll>(
+  block_strided_for<8>(
       vblock.count * bins / 4, [&](int i) { return load_vector<Counts>(histograms + 4 * i); },
       [&](int i, const Counts& counts) {
         for (int n = 0; n < 4; ++n) {
@@ -120,7 +119,6 @@ CK_DEVICE void scan_bins(int bins, int* total, Count count, Use use) {
 
 // An exclusive scan in (bin, block) order. `bin_offsets` gets where each bin starts, and then the
 // total. `block_offsets` gets where this block's items of each bin start.
-template <int kUnroll>
 CK_DEVICE void scan_histograms(const int* histograms, RadixDigit digit, VirtualBlock vblock,
                                int* bin_offsets, int* block_offsets) {
   const int bins = digit.bins;
@@ -131,7 +129,7 @@ CK_DEVICE void scan_histograms(const int* histograms, RadixDigit digit, VirtualB
       block_offsets[b] = histograms[vblock.index * bins + b];
     }
   } else {
-    add_histograms<kUnroll>(histograms, bins, vblock, bin_offsets, block_offsets);
+    add_histograms(histograms, bins, vblock, bin_offsets, block_offsets);
   }
   __syncthreads();
   scan_bins(
@@ -174,8 +172,7 @@ CK_KERNEL radix_scatter(const Element* data, const int* source, const int* histo
   int* warp_bins = bin_offsets + bins + 1;
   int* own_bins = warp_bins + warp * bins;
 
-  // A keyed sort shares its registers with no fused kernel, and can keep more loads in flight.
-  scan_histograms<kKeyed ? 24 : 8>(histograms, digit, vblock, bin_offsets, block_offsets);
+  scan_histograms(histograms, digit, vblock, bin_offsets, block_offsets);
   if (global_thread(vblock) == 0) sorted[0] = bin_offsets[bins];
   for (int b = global_thread(vblock); b < offset_count; b += grid_threads(vblock)) {
     offsets[b] = bin_offsets[b];
