@@ -6,6 +6,7 @@ from typing import Any
 
 from cupy_kernels._core.functions import ForwardFunction, GradientFunction, Wrt
 from cupy_kernels._core.operator import Arguments
+from cupy_kernels._core.options import IMMUTABLE
 from cupy_kernels._types import Array
 
 
@@ -62,14 +63,16 @@ def saving(
     """The outputs of the route that saves, which start with the results, and their pullback."""
     gradient, route, count = function.gradient, function.saving_route, len(function.operator.inputs)
     assert gradient is not None
-    options = options and route.plain(options)
+    if not IMMUTABLE.issuperset(map(type, options)):
+        options = route.plain(options)
     outputs, scalars = route.call(values, options, scalars)
-    inputs = list(values[:count])
-    for index, copy in enumerate(outputs[-count:]):
-        if copy is not None:
-            inputs[index] = copy
-        elif isinstance(inputs[index], list):
-            inputs[index] = deepcopy(inputs[index])
+    inputs: Sequence[Any] = values[:count]
+    # Only a call with an `out` can have overwritten an input.
+    if values[-1] is not None or len(values) > count + 1 or list in map(type, inputs):
+        inputs = [
+            copy if copy is not None else deepcopy(value) if type(value) is list else value
+            for copy, value in zip(outputs[-count:], inputs, strict=True)
+        ]
     saved = outputs[len(values) - count : -count]
     return outputs, Pullback(gradient, inputs, saved, options, scalars)
 

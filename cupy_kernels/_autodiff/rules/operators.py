@@ -10,7 +10,7 @@ from cupy_kernels._autodiff import operands
 from cupy_kernels._autodiff.rules.elementwise import astype
 from cupy_kernels._autodiff.tape import Pullback, Several, kept, primitive
 from cupy_kernels._core import functions, vjp
-from cupy_kernels._core.functions import Function
+from cupy_kernels._core.functions import ForwardFunction, Function
 from cupy_kernels._core.operator import Arguments
 from cupy_kernels._core.traced import Traced, in_place_refusal, refusal, rule
 from cupy_kernels._ops.linear.api import matmul
@@ -20,34 +20,41 @@ from cupy_kernels._types import Array
 _PAD_MODES = "constant", "edge", "reflect", "symmetric", "wrap"
 
 
+def _refuse_traced_state(function: ForwardFunction, inputs: Sequence[Any], options: Any) -> Any:
+    """Returns the names of the inputs that the call updates."""
+    updated = function.operator.updates(dict(zip(function.option_names, options, strict=True)))
+    for name, x in zip(function.operator.inputs, inputs, strict=False):
+        if name in updated and type(x) is Traced:
+            raise in_place_refusal(f"{function.name}, given a traced {name},")
+    return updated
+
+
 @primitive
 def _operator(*operands: Any) -> tuple[Any, Pullback | None]:
-    """Takes the operator's inputs, and then its function, its options and its scalars by name."""
-    *inputs, function, options, scalars = operands
-    operator, wanted, plain, updated = function.operator, {}, [], ()
-    if function.may_update:
-        updated = operator.updates(dict(zip(function.option_names, options, strict=True)))
+    """Takes the inputs, a None for each `out`, and then the function, its options and scalars."""
+    *values, (function, options, scalars) = operands
+    operator, wanted, plain = function.operator, {}, []
+    updated = _refuse_traced_state(function, values, options) if function.may_update else ()
     for position, name in enumerate(operator.inputs):
-        if type(x := inputs[position]) is Traced:
-            inputs[position] = x.value
-            if name in updated:
-                raise in_place_refusal(f"{function.name}, given a traced {name},")
+        if type(x := values[position]) is Traced:
+            values[position] = x.value
             if x.node is not None:
                 if function.gradient is None or not operator.inputs[name].has_gradient:
                     raise refusal(f"{function.name}'s {name}")
                 wanted[name] = position
         elif x is not None and name not in updated:
             plain.append(position)
-    outs = (None,) * len(operator.results)
+    pullback: Pullback | None
     if wanted:
         for position in plain:
-            inputs[position] = kept(inputs[position])
-        outputs, pullback = vjp.saving(function, (*inputs, *outs), options, scalars)
+            values[position] = kept(values[position])
+        outputs, saved = vjp.saving(function, tuple(values), options, scalars)
+        pullback = partial(_by_position, saved, wanted)
     else:
-        outputs, pullback = function.route.call((*inputs, *outs), options, scalars)[0], None
-    kind = operator.results_type
-    y = outputs[0] if kind is None else Several(outputs[: len(outs)], kind._make)
-    return y, pullback and partial(_by_position, pullback, wanted)
+        outputs, pullback = function.route.call(tuple(values), options, scalars)[0], None
+    if (kind := operator.results_type) is None:
+        return outputs[0], pullback
+    return Several(outputs[: len(operator.results)], kind._make), pullback
 
 
 def _by_position(pullback: vjp.Pullback, wanted: dict[str, int], *dy: Array) -> dict[int, Array]:
@@ -59,11 +66,13 @@ def _run(function: Function, arguments: Arguments, values: Sequence[Any], option
     operator = function.operator
     if function is not function.forward:
         raise refusal(f"{function.name}, which has no derivative of its own,")
-    for out in values[(count := len(operator.inputs)) :]:
+    for out in values[len(operator.inputs) :]:
         if out is not None:
             raise in_place_refusal(f"{function.name}, with {operator.out_name}=,")
-    scalars = {name: arguments[name] for name in operator.scalars}
-    y = _operator(*values[:count], function, options, scalars)
+    scalars = {}
+    for name in operator.scalars:
+        scalars[name] = arguments[name]
+    y = _operator(*values, (function, options, scalars))
     # As a cast to integers, such a result has no gradient.
     return y.value if operator.out_sets_dtype and y.dtype.kind in "biu" else y
 
