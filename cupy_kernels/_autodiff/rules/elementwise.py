@@ -26,6 +26,8 @@ from cupy_kernels._types import (
 BOOL = np.dtype(bool)
 # Up to here, a whole exponent is applied by multiplying.
 MOST_WHOLE_POWER = 32
+_ARITHMETIC = """add subtract negative multiply divide square sqrt exp expm1 log log1p sin cos
+tanh""".split()
 _USUAL_POWERS = {0.5: "sqrt", 2.0: "square", 3.0: "cube"}
 
 
@@ -103,9 +105,7 @@ def _comparison(name: str, a: Any, b: Any) -> Array:
     return compute.evaluate(name, BOOL, list(map(value_of, _rounded(checked, dtype))))
 
 
-for (
-    _name
-) in "add subtract negative multiply divide square sqrt exp expm1 log log1p sin cos tanh".split():
+for _name in _ARITHMETIC:
     RULES[getattr(np, _name)] = partial(_arithmetic, _name)
 for _name in "maximum", "minimum":
     RULES[getattr(np, _name)] = partial(_selecting, _name)

@@ -81,9 +81,8 @@ def _check_tensor(path: str, tensor: Tensor, first: Array) -> None:
 def _check_distinct(tensors: Sequence[Tensor]) -> None:
     written = [array for p, _, m, v in tensors for array in (p, m, v)]
     is_on_gpu = written and is_device_array(written[0])
-    if len(set(map(attrgetter("data.ptr" if is_on_gpu else "ctypes.data"), written))) < len(
-        written
-    ):
+    addresses = set(map(attrgetter("data.ptr" if is_on_gpu else "ctypes.data"), written))
+    if len(addresses) < len(written):
         raise ValueError(
             "adam_step: two of the parameters and moments share their memory: "
             "list a tied parameter once, and use it twice in the function"
