@@ -1,8 +1,8 @@
 // y[outer, item, :] = x[outer, indices[item], :], or 0 for an index out of range.
 //
-// A block lists a tile of y's rows in shared memory, and then copies them. If x is larger than the
-// L2 cache, the grid makes several passes over y, each of which takes only one part of x's rows. A
-// row that is named many times is then read from DRAM once.
+// A block compacts a tile of y's rows into a list in shared memory, and then copies them. If x is
+// larger than the L2 cache, this is cache blocking: x's rows are partitioned by their low bits, and
+// the grid passes over y once for each partition. A repeated row is then read from DRAM only once.
 //
 // With kReduce other than kSum, this is the gradient of that scatter: x is its dy, and `saved` is
 // what it wrote. y is dense. Requires aligned vectors that divide a row.
@@ -11,8 +11,8 @@
 
 namespace ck {
 
-// Sizes and the strides of x count vectors. Blocks go by (part, tile, slab), where a slab is a
-// share of the columns. `parts` is a power of two.
+// Sizes and the strides of x count vectors. The grid is (partition, tile, slab), where slabs split
+// a very long row's columns. `partitions` is a power of two.
 struct GatherLayout {
   int64 y_rows;
   int64 x_rows;
@@ -25,7 +25,7 @@ struct GatherLayout {
   Divisor slabs;
   Divisor slab_vectors;
   int tile_rows;
-  int parts;
+  int partitions;
 };
 
 // `source` is where the row starts in x, and `place` its number in the tile.
@@ -35,23 +35,23 @@ struct alignas(16) ListedRow {
   int is_inside;
 };
 
-// Returns how many rows of the tile belong to this part. Their order in the list has no effect.
+// Returns how many of the tile's rows belong to this partition. Their order has no effect.
 template <class Index, class Entry>
-CK_DEVICE int list_rows(const Entry* indices, const GatherLayout& layout, Index first, int part,
-                        ListedRow* list, int* listed) {
+CK_DEVICE int list_rows(const Entry* indices, const GatherLayout& layout, Index first,
+                        int partition, ListedRow* list, int* listed) {
   if (threadIdx.x == 0) *listed = 0;
   __syncthreads();
   const int count = min(int64(layout.tile_rows), layout.y_rows - first);
   const auto load = [&](int i) { return indices[divide(first + i, layout.items).remainder]; };
   block_strided_for(count, load, [&](int place, Entry index) {
     const int64 row = row_named(index, layout.x_rows);
-    if ((row & (layout.parts - 1)) != part) return;
+    if ((row & (layout.partitions - 1)) != partition) return;
     const int64 outer = divide(first + place, layout.items).quotient;
-    const int slot = layout.parts == 1 ? place : atomicAdd(listed, 1);
+    const int slot = layout.partitions == 1 ? place : atomicAdd(listed, 1);
     list[slot] = {outer * layout.outer_stride + row * layout.row_stride, place, row >= 0};
   });
   __syncthreads();
-  return layout.parts == 1 ? count : *listed;
+  return layout.partitions == 1 ? count : *listed;
 }
 
 // `at` is the vector's first element in x, which is dense.
@@ -70,13 +70,14 @@ CK_DEVICE void apply_slopes(Pack<T, kWidth>& dy, const int* saved, int64 at, int
 template <class T, class Entry, class Index, int kReduce, int kWidth>
 CK_KERNEL gather(const T* x, const Entry* indices, const int* saved, T* y,
                  const GatherLayout& layout) {
-  int part = blockIdx.x;
-  const int64 slab_start = take_digit(part, layout.slabs) * layout.slab_vectors.value;
-  const Index first = take_digit(part, layout.tiles) * Index(layout.tile_rows);
+  int partition = blockIdx.x;
+  const int64 slab_start = take_digit(partition, layout.slabs) * layout.slab_vectors.value;
+  const Index first = take_digit(partition, layout.tiles) * Index(layout.tile_rows);
   ListedRow* list = static_cast<ListedRow*>(dynamic_shared_memory());
-  const int rows = list_rows(indices, layout, first, part, list, &list[layout.tile_rows].place);
+  const int rows =
+      list_rows(indices, layout, first, partition, list, &list[layout.tile_rows].place);
 
-  // The last slab starts early rather than ends short, and writes some columns again.
+  // The last slab overlaps the one before it, so that all have the same width.
   const int64 column = min(slab_start, layout.row_vectors - layout.slab_vectors.value);
   x += column * layout.vector_stride * kWidth;
   y += (first * layout.row_vectors + column) * kWidth;

@@ -13,18 +13,19 @@ template <class Real, int kReduce, bool = kReduce == kMax || kReduce == kMin> st
 };
 
 // NaN beats every number, and the earlier item wins a tie, so the order of merging has no effect.
-// A minimum is the maximum of the negated elements.
+// `arg_item` is the argmax, or -1 for none. A minimum is the maximum of the negated elements.
 template <class Real, int kReduce> struct Partial<Real, kReduce, true> {
   Real maximum = 0;
-  int winner = -1;
+  int arg_item = -1;
 
   static CK_DEVICE Partial of(Real x, int item) { return {kReduce == kMax ? x : -x, item}; }
 
   CK_DEVICE void merge(Partial other) {
     const bool is_nan = maximum != maximum, is_other_nan = other.maximum != other.maximum;
     const bool is_tie = other.maximum == maximum || (is_nan && is_other_nan);
-    const bool is_beaten = is_tie ? other.winner < winner : other.maximum > maximum || is_other_nan;
-    if (winner < 0 || (other.winner >= 0 && is_beaten)) *this = other;
+    const bool is_beaten =
+        is_tie ? other.arg_item < arg_item : other.maximum > maximum || is_other_nan;
+    if (arg_item < 0 || (other.arg_item >= 0 && is_beaten)) *this = other;
   }
 
   CK_DEVICE Real result(int count) const { return kReduce == kMin && count ? -maximum : maximum; }

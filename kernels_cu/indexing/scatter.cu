@@ -100,10 +100,10 @@ CK_KERNEL scatter_tree_level(const T* x, const int* sorted, void* tree, const Sc
   column.node(level, index) = total;
 }
 
-// One thread for each vector of y. `winners`, unless it is null, gets each extreme's item.
+// One thread for each vector of y. `arg_items`, unless it is null, gets each argmax or argmin.
 template <class T, class Index, int kReduce, int kWidth>
 CK_KERNEL scatter_rows(const T* x, const int* sorted, const int* offsets, const void* tree, T* y,
-                       int* winners, const ScatterLayout& layout, const Divisor& rows, int levels,
+                       int* arg_items, const ScatterLayout& layout, const Divisor& rows, int levels,
                        VirtualBlock vblock) {
   const Index at = global_thread(vblock);
   Index outer = at;
@@ -131,7 +131,7 @@ CK_KERNEL scatter_rows(const T* x, const int* sorted, const int* offsets, const 
   for (int i = 0; i < kWidth; ++i) {
     result.values[i] = narrow<T>(total.elements[i].result(count));
     if constexpr (kReduce == kMax || kReduce == kMin) {
-      if (winners) winners[int64(at) * kWidth + i] = total.elements[i].winner;
+      if (arg_items) arg_items[int64(at) * kWidth + i] = total.elements[i].arg_item;
     }
   }
   store_vector<true>(y + int64(at) * kWidth, result);

@@ -58,7 +58,7 @@ WORKLOAD = [
     *forced(LONG_INDICES, gather((13, 7), (201,))),
     *forced({"_blocks.sort.radix_sort.MIN_SCANNED_ITEMS": 5000}, gather((700, 3), (5003,))),
     *forced(
-        {"_ops.indexing.cuda.gather.PART_L2_SHARE": 1e-5}, scatter((301, 64), 11, reduce="max")
+        {"_ops.indexing.cuda.gather.PARTITION_L2_SHARE": 1e-5}, scatter((301, 64), 11, reduce="max")
     ),
 ]
 

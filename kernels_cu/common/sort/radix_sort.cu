@@ -211,7 +211,7 @@ CK_KERNEL radix_scatter(const Element* data, const int* source, const int* histo
     }
     __syncthreads();
     if constexpr (kStaged) {
-      // From here on `bin_offsets` lead from the tile to the list, and end with the tile's size.
+      // Reuses `bin_offsets`: each bin's place in the list less that in the tile, then the count.
       scan_bins(
           bins, bin_offsets + bins, [&](int b) { return block_offsets[b] - warp_bins[b]; },
           [&](int b, int start) { bin_offsets[b] = warp_bins[b] - start; });

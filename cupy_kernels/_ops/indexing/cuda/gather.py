@@ -21,6 +21,7 @@ from cupy_kernels._ops.indexing.cuda.indices import THREADS, orders
 from cupy_kernels._ops.indexing.problem import Indexing, Reduce
 from cupy_kernels._runtime import memory
 from cupy_kernels._runtime.device import Device, device_of
+from cupy_kernels._runtime.extent import LINE_BYTES
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._types import Array, Shape
 
@@ -28,11 +29,10 @@ from cupy_kernels._types import Array, Shape
 BLOCK_BYTES, BLOCK_VECTORS, MOST_TILE_ROWS = 2**14, 4096, 512
 LISTED_ROW_BYTES = 16
 # Each half of the L2 cache keeps its own copy of a line, and the result streams through it too.
-PART_L2_SHARE = 1 / 4
-MOST_PARTS = 8
+PARTITION_L2_SHARE = 1 / 4
+MOST_PARTITIONS = 8
 # Each pass reads the indices again.
-MIN_ROW_BYTES_PER_PART = 32
-LINE_BYTES = 128
+MIN_ROW_BYTES_PER_PARTITION = 32
 
 
 class GatherLayout(NamedTuple):
@@ -47,7 +47,7 @@ class GatherLayout(NamedTuple):
     slabs: Divisor
     slab_vectors: Divisor
     tile_rows: int
-    parts: int
+    partitions: int
 
 
 def _merged_stride(array: Array, axes: Sequence[int]) -> int | None:
@@ -58,11 +58,15 @@ def _merged_stride(array: Array, axes: Sequence[int]) -> int | None:
     return runs[-1][1] // array.itemsize if runs else 0
 
 
-def _parts(device: Device, rows: int, row_bytes: int, items: int) -> int:
-    """They pay only where rows are read again, and a part comes near to fitting the cache."""
-    wanted = ceil_power_of_two(ceil_div(rows * row_bytes, int(PART_L2_SHARE * device.l2_bytes)))
-    most = min(MOST_PARTS, floor_power_of_two(max(row_bytes // MIN_ROW_BYTES_PER_PART, 1)))
-    # Two passes that wrote to one line would each cost it a read.
+def _partitions(device: Device, rows: int, row_bytes: int, items: int) -> int:
+    """They pay only where rows are read again, and a partition comes near to fitting the cache."""
+    wanted = ceil_power_of_two(
+        ceil_div(rows * row_bytes, int(PARTITION_L2_SHARE * device.l2_bytes))
+    )
+    most = min(
+        MOST_PARTITIONS, floor_power_of_two(max(row_bytes // MIN_ROW_BYTES_PER_PARTITION, 1))
+    )
+    # Rows must be whole cache lines, or two passes would each write a piece of one.
     is_worth_it = items >= rows and row_bytes % LINE_BYTES == 0 and wanted <= 2 * most
     return min(wanted, most) if is_worth_it else 1
 
@@ -72,16 +76,18 @@ def _layout(
 ) -> GatherLayout:
     """y is (outer, items, row vectors), and the `strides` of x count vectors too."""
     outer, items, row_vectors = y_shape
-    parts = _parts(device, rows, row_vectors * vector_bytes, items)
+    partitions = _partitions(device, rows, row_vectors * vector_bytes, items)
     # A small result still gets blocks for every SM.
     share = max(THREADS, prod(y_shape) // (4 * device.sm_count))
     vectors = min(BLOCK_BYTES // vector_bytes, BLOCK_VECTORS, share)
     slab_vectors = evened(row_vectors, vectors)
-    tile_rows = 1 if row_vectors > vectors else min(parts * vectors // row_vectors, MOST_TILE_ROWS)
+    tile_rows = (
+        1 if row_vectors > vectors else min(partitions * vectors // row_vectors, MOST_TILE_ROWS)
+    )
     tiles, slabs = ceil_div(outer * items, tile_rows), ceil_div(row_vectors, slab_vectors)
     divisors = map(Divisor.of, (items, tiles, slabs, slab_vectors))
     return GatherLayout._make(
-        [outer * items, rows, row_vectors, *strides, *divisors, tile_rows, parts]
+        [outer * items, rows, row_vectors, *strides, *divisors, tile_rows, partitions]
     )
 
 
@@ -117,7 +123,7 @@ def gather(problem: Indexing, table: Array, indices: Array, saved: Array, out: A
             kWidth=width,
         ).bind(
             device,
-            layout.parts * layout.tiles.value * layout.slabs.value,
+            layout.partitions * layout.tiles.value * layout.slabs.value,
             THREADS,
             (layout.tile_rows + 1) * LISTED_ROW_BYTES,
             layout=layout,

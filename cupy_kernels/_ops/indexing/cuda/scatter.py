@@ -16,7 +16,7 @@ from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._runtime.signature import Instance
 from cupy_kernels._types import INT32, Array, DType, compute_dtype
 
-# Short rows wait for three loads in turn, which takes many blocks an SM to hide.
+# Blocks an SM. A short segment is three dependent loads, whose latency only occupancy hides.
 OCCUPANCY = 8
 # That of the segment tree in scatter.cu.
 FAN_OUT = 32
@@ -61,7 +61,7 @@ def scatter(
     # A KeyedList of the items, and where each row's segment starts in it.
     items, offsets = (device.empty(s, INT32) for s in ((1 + indices.size, 2), (1 + problem.rows,)))
     tree = device.empty((outer, sum(levels), row_size, 1 + is_extreme), compute_dtype(x.dtype))
-    winners = dense.empty(x, table.shape, INT32, order) if saves and is_extreme else None
+    arg_items = dense.empty(x, table.shape, INT32, order) if saves and is_extreme else None
     with dense.written(table, order) as result:
         width = gcd(row_size, dense.widest_pack(x, result), 4 if is_extreme else 8)
         layout = ScatterLayout(outer, Divisor.of(row_size // width), indices.size, sum(levels))
@@ -87,8 +87,8 @@ def scatter(
             for level, count in enumerate(levels, 1)
         ]
         values = {"rows": Divisor.of(problem.rows), "levels": len(levels)}
-        rows = pending("scatter_rows", problem.rows, offsets, tree, result, winners, **values)
+        rows = pending("scatter_rows", problem.rows, offsets, tree, result, arg_items, **values)
         _sort(indices, items, offsets).run(then=tree_levels[:1])
         for work in *tree_levels[1:], rows:
             launch(device, work)
-    return offsets if saves and problem.reduce is Reduce.MEAN else winners
+    return offsets if saves and problem.reduce is Reduce.MEAN else arg_items
