@@ -58,7 +58,7 @@ class TracedCall:
             )
         if Traced in map(type, leaves):
             raise stale_refusal()
-        self._trace = trace = count()
+        trace = count()
         self._leaves = [tape.leaf(x, trace) if operands.is_float(x) else x for x in leaves]
         for x in self._leaves:
             check_size(function, "an argument", x.shape if type(x) is Traced else ())

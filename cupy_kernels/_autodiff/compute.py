@@ -3,7 +3,7 @@
 Every result is a new array in its operands' layout. On a GPU it comes from our own kernels.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -13,9 +13,9 @@ import numpy as np
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.arithmetic import cuda, reference
 from cupy_kernels._core import arrays
-from cupy_kernels._core.call import check_size, describe_place
+from cupy_kernels._core.call import check_same_place, check_size
 from cupy_kernels._runtime import extent
-from cupy_kernels._runtime.device import Device, device_of
+from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.extent import Form
 from cupy_kernels._runtime.replay import replayed
 from cupy_kernels._types import FLOAT32, Array, DType, Shape
@@ -28,10 +28,7 @@ _LARGE = 2**20
 def check_places(function: str, given: Sequence[Array]) -> None:
     first, *others = map(arrays.place_of, given)
     for place in others:
-        if place is not first:
-            raise (ValueError if place and first else TypeError)(
-                f"{function}: got {describe_place(first)} and {describe_place(place)}"
-            )
+        check_same_place(f"{function}: one operand", place, "another", first)
 
 
 def aligned(array: Array) -> Array:
@@ -48,14 +45,10 @@ def layout_among(given: Sequence[Array], shape: Shape) -> Form | None:
     return Form(like.shape, like.strides, like.dtype) if like.ndim == len(shape) else None
 
 
-def _fastest_axis(array: Array) -> list[int]:
-    return [axis for axis in dense.order_of(array) if array.shape[axis] > 1][-1:]
-
-
 def _coalesced(array: Array, out: Array) -> Array:
-    """A large array that lies across the result goes through a tiled transpose first."""
+    """A large array whose fastest axis is not the result's goes through a tiled transpose first."""
     is_whole = array.shape == out.shape and array.size >= _LARGE and all(array.strides)
-    if is_whole and _fastest_axis(array) != _fastest_axis(out):
+    if is_whole and dense.fastest_axis(array) != dense.fastest_axis(out):
         return dense.read(array, dense.order_of(out))
     return array
 
@@ -144,19 +137,13 @@ def assign(dest: Array, source: Array | float, *, adds: bool = False) -> None:
         replayed(_assign_on_gpu, (adds,), (dest, source))
 
 
-def on(device: Device | None, work: Callable[[], Array]) -> Array:
-    return device.run(work) if device else work()
-
-
 def empty(beside: Array, shape: Shape, dtype: DType, like: Form | None = None) -> Array:
     device = arrays.place_of(beside)
-    return on(device, lambda: arrays.empty(device, shape, dtype, like))
+    return arrays.run_on(device, lambda: arrays.empty(device, shape, dtype, like))
 
 
-def full(
-    beside: Array, shape: Shape, dtype: DType, value: float, like: Form | None = None
-) -> Array:
-    assign(result := empty(beside, shape, dtype, like), value)
+def full(beside: Array, shape: Shape, dtype: DType, value: float) -> Array:
+    assign(result := empty(beside, shape, dtype), value)
     return result
 
 
@@ -187,9 +174,15 @@ def _is_view(shape: Shape, strides: tuple[int, ...], new: Shape) -> bool:
     return True
 
 
+def in_c_order(x: Array) -> Array:
+    """For a GPU array. CuPy's own copy would be slow."""
+    if x.flags.c_contiguous:
+        return x
+    assign(result := empty(x, x.shape, x.dtype), x)
+    return result
+
+
 def reshaped(x: Array, shape: Shape) -> Array:
-    """A view if there is one. CuPy's own copy would be slow."""
-    if not (type(x) is np.ndarray or x.flags.c_contiguous or _is_view(x.shape, x.strides, shape)):
-        assign(in_c_order := empty(x, x.shape, x.dtype), x)
-        x = in_c_order
-    return x.reshape(shape)
+    """A view if there is one."""
+    is_view = type(x) is np.ndarray or x.flags.c_contiguous or _is_view(x.shape, x.strides, shape)
+    return (x if is_view else in_c_order(x)).reshape(shape)

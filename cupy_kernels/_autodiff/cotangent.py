@@ -82,7 +82,7 @@ class Cotangent:
             is_ready = len(terms) == 1 and terms[0].dtype == dtype
             return terms[0] if is_ready else self._sum_of_terms(dtype)
         are_apart = _are_apart(parts, form.shape)
-        # An element is rounded to a half type only once, or twice if it is in a single term.
+        # A half type is exact enough to work in if no element takes more than one addition.
         working = dtype if are_apart and len(terms) < 2 else compute.widened(dtype)
         if terms:
             total = self._sum_of_terms(working)

@@ -22,14 +22,18 @@ def order_of(array: Array) -> list[int]:
     return list(memory_order(array.shape, array.strides) or range(array.ndim))
 
 
+def fastest_axis(array: Array) -> int | None:
+    """Among those longer than 1."""
+    return next((axis for axis in reversed(order_of(array)) if array.shape[axis] > 1), None)
+
+
 def channels_last(array: Array) -> list[int]:
     return [0, *range(2, array.ndim), 1]
 
 
 def image_order(x: Array) -> list[int]:
     """Channels-last, if channels are the fastest axis, and otherwise C order."""
-    fastest = [axis for axis in order_of(x) if x.shape[axis] > 1][-1:]
-    return channels_last(x) if fastest == [1] else list(range(x.ndim))
+    return channels_last(x) if fastest_axis(x) == 1 else list(range(x.ndim))
 
 
 def is_dense(array: Array, order: Sequence[int]) -> bool:

@@ -1,6 +1,6 @@
 """What the core does to arrays, for NumPy and CuPy alike. A GPU array's device must be current."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,11 @@ from cupy_kernels._types import Array, DType, Shape
 def place_of(array: Array) -> Device | None:
     """None is the host."""
     return device_of(array) if is_device_array(array) else None
+
+
+def run_on(place: Device | None, work: Callable[[], Array]) -> Array:
+    """With that device current, unless it is the host."""
+    return place.run(work) if place else work()
 
 
 def placeholder(shape: Shape, dtype: DType) -> Array:

@@ -46,6 +46,13 @@ def describe_place(device: Device | None) -> str:
     return "a NumPy array" if device is None else f"a CuPy array on device {device.id}"
 
 
+def check_same_place(label: str, place: Device | None, other: str, usual: Device | None) -> None:
+    if place is not usual:
+        raise (ValueError if place and usual else TypeError)(
+            f"{label} is {describe_place(place)}, but {other} is {describe_place(usual)}"
+        )
+
+
 def check_size(function: str, name: str, shape: Shape) -> None:
     """CuPy's own count of the elements can wrap around, and an empty array can have a huge axis."""
     if prod(shape) > MOST_ELEMENTS or prod(filter(None, shape)) >= 2**59:
@@ -226,12 +233,9 @@ class Call:
         checks.require(self.function, condition, expected, *given)
 
     def check_place(self, name: str, array: Array) -> None:
-        if (device := arrays.place_of(array)) is not self.device:
-            error = ValueError if device and self.device else TypeError
-            raise error(
-                f"{self.function}: {name} is {describe_place(device)}, "
-                f"but {self._leader} is {describe_place(self.device)}"
-            )
+        check_same_place(
+            f"{self.function}: {name}", arrays.place_of(array), self._leader, self.device
+        )
 
     def dtype_of(self, name: str) -> DType:
         """That of an input's gradient, and of the input itself once it is converted."""

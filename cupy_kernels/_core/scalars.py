@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cupy_kernels._core import arrays, checks, host, random
-from cupy_kernels._core.call import describe_place
+from cupy_kernels._core.call import check_same_place
 from cupy_kernels._core.options import plain
 from cupy_kernels._runtime import compiler, foreign, memory, recording
 from cupy_kernels._runtime.device import Device, device_of, is_device_array
@@ -120,11 +120,8 @@ class ScalarChecks:
         return Seed(seed)
 
     def _seed_array(self, seed: Array) -> Seed | Array:
-        if (place := arrays.place_of(seed)) is not (device := self._device):
-            raise (ValueError if place and device else TypeError)(
-                f"{self.function}: seed is {describe_place(place)}, "
-                f"but x is {describe_place(device)}"
-            )
+        device = self._device
+        check_same_place(f"{self.function}: seed", arrays.place_of(seed), "x", device)
         if host.in_native_order(seed.dtype) != np.uint64:
             raise TypeError(f"{self.function}: a seed array must be uint64, not {seed.dtype}")
         self.require(seed.size == 1, "a seed array must have one element", seed.shape)

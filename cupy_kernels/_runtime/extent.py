@@ -8,6 +8,8 @@ from cupy_kernels._types import Array, DType, Shape
 
 # The widest access of any kernel, and so all of an address's alignment that a plan may depend on.
 PACK_BYTES = 16
+# Of the L1 and L2 caches.
+LINE_BYTES = 128
 
 
 class Form(NamedTuple):

@@ -57,6 +57,13 @@ def upload(function: str, device: Device, host: Array) -> Array:
     return device.run(lambda: device.cupy.asarray(host))
 
 
+def read_check(function: str, findings: Array) -> Array:
+    """What a kernel that checked indices wrote. It waits for the current stream."""
+    if device_of(findings).is_capturing():
+        raise ValueError(f"{function}: check must be False while a CUDA graph is being captured")
+    return findings.get()
+
+
 def read_scalar(function: str, array: Array) -> Any:
     """It waits for the current stream."""
     device = device_of(array)

@@ -3,6 +3,7 @@
 import numpy as np
 
 import cupy_kernels as ck
+from cupy_kernels._blocks.activations.kernel import functor
 from cupy_kernels._blocks.arithmetic.formulas import FORMULAS
 from tests.blocks.cases import REDUCE_ONLY, REDUCTIONS
 from tests.hardening.case import Case
@@ -15,11 +16,11 @@ C64, C128, BOOL = map(np.dtype, ("complex64", "complex128", bool))
 def _formulas():
     """Each value and slope, in a real type and, where it has one, a complex type."""
     for index, (name, formula) in enumerate(FORMULAS.items()):
-        functor = "formula::" + "".join(map(str.capitalize, name.split("_")))
+        struct = f"formula::{functor(name)}"
         results = [i for i, f in enumerate([formula.value, *formula.slopes]) if f]
         types = [[(BF16, BF16), (F64, F64)][index % 2]]
         types += [[(C128, C128), (C64, C64)][index % 2]] * formula.takes_complex
-        yield from ((functor, value, *[t] * 5, r) for r in results for value, t in types)
+        yield from ((struct, value, *[t] * 5, r) for r in results for value, t in types)
     yield "formula::Less", F64, BOOL, BF16, F64, BOOL, BOOL, 0
     yield "formula::Where", C64, F32, C64, BF16, BOOL, C64, 1
 

@@ -24,10 +24,7 @@ _ADJOINT_NORMS = {"backward": "forward", "ortho": "ortho", "forward": "backward"
 def _transform(name: str, x: Array, lengths: Shape, axes: Shape, norm: str) -> Array:
     if not is_device_array(x):
         return getattr(np.fft, name)(x, lengths, axes, norm)
-    if not x.flags.c_contiguous:
-        compute.assign(in_c_order := compute.empty(x, x.shape, x.dtype), x)
-        x = in_c_order
-    return cufft.transform(device_of(x), name, x, lengths, axes, norm)
+    return cufft.transform(device_of(x), name, compute.in_c_order(x), lengths, axes, norm)
 
 
 @primitive

@@ -8,6 +8,8 @@ import numpy as np
 from cupy_kernels._autodiff import operands
 from cupy_kernels._core.traced import RULES, value_of
 
+_OF_FIRST = "shape ndim size iscomplexobj isrealobj zeros_like ones_like empty_like argsort".split()
+
 
 def _of_first(f: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
     return f(value_of(a), *args, **kwargs)
@@ -25,9 +27,7 @@ def _elementwise(f: Any, x: Any) -> Any:
     return f(value_of(x))
 
 
-for (
-    _name
-) in "shape ndim size iscomplexobj isrealobj zeros_like ones_like empty_like argsort".split():
+for _name in _OF_FIRST:
     RULES[getattr(np, _name)] = partial(_of_first, getattr(np, _name))
 for _f in np.argmax, np.argmin:
     RULES[_f] = partial(_position, _f)

@@ -16,7 +16,7 @@ class Stream(NamedTuple):
 
 @lru_cache(maxsize=64)
 def functor(formula: str) -> str:
-    return formula.title().replace("_", "")
+    return "".join(map(str.capitalize, formula.split("_")))
 
 
 def seed_arguments(draws: Draws | None) -> tuple[Stream, Array | None]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cupy_kernels._blocks.activations.kernel import functor
 from cupy_kernels._blocks.elementwise import ElementwiseKernel
 from cupy_kernels._types import FLOAT32, FLOAT64, Array
 
@@ -41,7 +42,7 @@ def evaluate(
     template = (
         # A half result needs less precision.
         ("T", out.dtype if out.itemsize == 2 and value == FLOAT32 else value),
-        ("Formula", "formula::" + "".join(map(str.capitalize, name.split("_")))),
+        ("Formula", f"formula::{functor(name)}"),
         *zip(("Out", "A", "B", "C", "D"), dtypes, strict=True),
         ("kResult", 0 if slope is None else 1 + slope),
         ("kArrays", sum((array is not None) << i for i, array in enumerate(arrays))),

@@ -19,6 +19,7 @@ from cupy_kernels._blocks.reduce.config import (
 )
 from cupy_kernels._blocks.reduce.problem import SUM_ONLY, ReduceProblem, ReduceShape
 from cupy_kernels._runtime.device import Device
+from cupy_kernels._runtime.extent import LINE_BYTES
 from cupy_kernels._types import compute_dtype
 
 WIDE_THREADS = 256
@@ -36,7 +37,6 @@ MAX_CLUSTER_BLOCKS = 8
 MAX_TILES_PER_SPLIT = 64
 # With shorter columns, a thread of a ColumnMap has too little to do.
 MIN_COLUMN_LENGTH = 16
-LINE_BYTES = 128
 SECTOR_BYTES = 32
 # For the persistent modes. A thread has 128 registers, and each of its sums takes so many bytes.
 PERSISTENT_THREADS = 512

@@ -20,12 +20,12 @@ from cupy_kernels._types import FLOAT32, FLOAT64, INT64, Array, DType, Shape
 _MOMENTS = "exp_avg", "exp_avg_sq"
 
 
-def _new(device: Device | None, shape: Shape, dtype: DType, like: Array | None = None) -> Array:
+def _zeros(device: Device | None, shape: Shape, dtype: DType, like: Array | None = None) -> Array:
     def zeros() -> Array:
         arrays.fill(array := arrays.empty(device, shape, dtype, like), 0)
         return array
 
-    return device.run(zeros) if device else zeros()
+    return arrays.run_on(device, zeros)
 
 
 def _params(function: str, params: Tree) -> list[Any]:
@@ -57,9 +57,9 @@ def adam_state(params: Tree) -> dict[str, Any]:
         for path, leaf in zip(trees.paths(params), leaves, strict=True):
             check_param(f"adam_state: params{path}", leaf, leaves[0])
         device = arrays.place_of(leaves[0])
-        state = {"step": _new(device, (), INT64)}
+        state = {"step": _zeros(device, (), INT64)}
         for name in _MOMENTS:
-            zeros = (_new(device, p.shape, moment_dtype(p.dtype), p) for p in leaves)
+            zeros = (_zeros(device, p.shape, moment_dtype(p.dtype), p) for p in leaves)
             state[name] = trees.rebuilt(params, zeros)
     return state
 
@@ -150,4 +150,4 @@ def adam_step(
                 (cuda if device else reference).step(options, work, count, norm)
             return norm
 
-        return device.run(step) if device else step()
+        return arrays.run_on(device, step)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cupy_kernels._core import arrays, host, trees
-from cupy_kernels._core.call import describe_place
+from cupy_kernels._core.call import check_same_place
 from cupy_kernels._core.trees import Tree
 from cupy_kernels._ops.adam.problem import Tensor, Work
 from cupy_kernels._runtime import foreign
@@ -37,11 +37,7 @@ def moment_dtype(dtype: DType) -> DType:
 def _check_array(label: str, array: Any, first: Array) -> None:
     if not (is_device_array(array) or type(array) is np.ndarray or isinstance(array, np.memmap)):
         raise TypeError(f"{label} must be a CuPy or NumPy array, not {type(array).__name__}")
-    if (place := arrays.place_of(array)) is not (usual := arrays.place_of(first)):
-        raise (ValueError if place and usual else TypeError)(
-            f"{label} is {describe_place(place)}, "
-            f"but the first parameter is {describe_place(usual)}"
-        )
+    check_same_place(label, arrays.place_of(array), "the first parameter", arrays.place_of(first))
 
 
 def check_param(label: str, array: Any, first: Array) -> None:

@@ -20,7 +20,7 @@ from cupy_kernels._runtime.launch import Launch
 from cupy_kernels._types import FLOAT64, Array, DType
 
 _FILE = "adam/adam.cu"
-THREADS = 256
+THREADS, BEGIN_THREADS = 256, 1024
 # As many as fit the 4 KB of a kernel's parameters.
 TENSORS = 90
 # A block's elements, in the sum of squares and in the update.
@@ -75,9 +75,10 @@ def _batches(tensors: Sequence[Tensor]) -> Iterator[_Batch]:
 
 
 @lru_cache(maxsize=256)
-def _launch(device: Device, name: str, blocks: int, **template: DType | int) -> Launch:
-    threads = 1024 if name == "adam_begin_step" else THREADS
-    # Unfused, the vectorized and the scalar path round alike.
+def _launch(
+    device: Device, name: str, blocks: int, threads: int, **template: DType | int
+) -> Launch:
+    # Without FMA contraction, the vectorized and the scalar path round alike.
     kernel = Kernel(_FILE, name, threads, 1, fuses=False, cluster=1, **template)
     return kernel.bind_some(device, blocks, threads, _WARP_SUMS_BYTES)
 
@@ -96,13 +97,13 @@ def step(options: AdamOptions, work: Work, count: Array, norm: Array) -> None:
     for batch in _batches(staged):
         common = {"Grad": batch.grad, "kTensors": TENSORS}
         blocks, listed = batch.listed(SUM_CHUNK)
-        launch = _launch(device, "adam_sum_squares", blocks, kChunk=SUM_CHUNK, **common)
+        launch = _launch(device, "adam_sum_squares", blocks, THREADS, kChunk=SUM_CHUNK, **common)
         sums.append((launch, total, listed))
         total += blocks
         blocks, listed = batch.listed(UPDATE_CHUNK)
         common |= {"Param": batch.param, "kChunk": UPDATE_CHUNK}
-        updates.append((_launch(device, "adam_update", blocks, **common), listed))
-    begin = _launch(device, "adam_begin_step", 1, Real=norm.dtype)
+        updates.append((_launch(device, "adam_update", blocks, THREADS, **common), listed))
+    begin = _launch(device, "adam_begin_step", 1, BEGIN_THREADS, Real=norm.dtype)
     block_sums, scalars = (device.empty((size,), FLOAT64) for size in (total, _SCALARS))
 
     for launch, first, listed in sums:

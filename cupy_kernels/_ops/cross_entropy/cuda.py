@@ -40,7 +40,7 @@ def _run(
     """`arrays` are the logits, the labels and, in the backward pass, the gradient to write."""
     (logits, labels, out), axis = arrays, problem.axis
     order = list(range(logits.ndim))
-    if [a for a in dense.order_of(logits) if logits.shape[a] > 1][-1:] == [axis]:
+    if dense.fastest_axis(logits) == axis:
         order.append(order.pop(axis))
     # In both orders that this gives, the slices lie in C order, as the labels do.
     order, shape = arrange(logits.shape, {axis}, order)

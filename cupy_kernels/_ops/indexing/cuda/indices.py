@@ -6,7 +6,7 @@ from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.divisor import ceil_div
 from cupy_kernels._blocks.pairs import as_pairs
 from cupy_kernels._ops.indexing.problem import bad_index_error
-from cupy_kernels._runtime import recording
+from cupy_kernels._runtime import memory, recording
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._types import INT64, Array
@@ -16,9 +16,7 @@ THREADS = 128
 
 def _raise_first(function: str, rows: int, arrays: tuple[Array, Array]) -> None:
     positions, indices = arrays
-    if device_of(indices).is_capturing():
-        raise ValueError(f"{function}: check must be False while a CUDA graph is being captured")
-    if (position := int(positions.get().min())) < indices.size:
+    if (position := int(memory.read_check(function, positions).min())) < indices.size:
         index = indices.reshape(-1)[position : position + 1].get().item()
         raise bad_index_error(function, position, index, rows)
 

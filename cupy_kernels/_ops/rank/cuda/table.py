@@ -10,7 +10,7 @@ from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.divisor import Divisor, ceil_div
 from cupy_kernels._blocks.sort import KeyLayout, KeySource, RadixSort
 from cupy_kernels._ops.rank.problem import bad_row_error
-from cupy_kernels._runtime import recording
+from cupy_kernels._runtime import memory, recording
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._runtime.kernel import Kernel
@@ -79,9 +79,7 @@ def reduction_width(dtype: DType) -> int:
 
 def _raise_first(function: str, arrays: tuple[Array, Array]) -> None:
     bad_rows, entries = arrays
-    if device_of(entries).is_capturing():
-        raise ValueError(f"{function}: check must be False while a CUDA graph is being captured")
-    if (row := int(bad_rows.get().min())) < len(entries):
+    if (row := int(memory.read_check(function, bad_rows).min())) < len(entries):
         raise bad_row_error(function, row, entries[row].get().tolist(), len(entries))
 
 
