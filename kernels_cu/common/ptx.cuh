@@ -64,6 +64,17 @@ CK_DEVICE unsigned short float_to_bfloat16_bits(float value) {
 }
 #endif
 
+// Two conversions in one instruction, from sm_80 on.
+template <bool kIsBFloat16> CK_DEVICE unsigned float_pair_to_bits(float low, float high) {
+  unsigned bits;
+  if constexpr (kIsBFloat16) {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  }
+  return bits;
+}
+
 // 2^x, within two units in the last place.
 CK_DEVICE float fast_exp2(float x) {
   float power;

@@ -81,12 +81,16 @@ inline bool __any_sync(unsigned lanes, bool vote, int line = __builtin_LINE()) {
   return __ballot_sync(lanes, vote, line);
 }
 
-template <class T> T __shfl_xor_sync(unsigned, T value, int distance, int line = __builtin_LINE()) {
+template <class T> T __shfl_sync(unsigned, T value, int lane, int line = __builtin_LINE()) {
   unsigned long long bits = 0;
   __builtin_memcpy(&bits, &value, sizeof value);
-  bits = emulator::exchange_in_warp(bits, line)[threadIdx.x % 32 ^ distance];
+  bits = emulator::exchange_in_warp(bits, line)[lane];
   __builtin_memcpy(&value, &bits, sizeof value);
   return value;
+}
+
+template <class T> T __shfl_xor_sync(unsigned, T value, int distance, int line = __builtin_LINE()) {
+  return __shfl_sync(~0u, value, threadIdx.x % 32 ^ distance, line);
 }
 
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
@@ -156,6 +160,7 @@ inline int ld_acquire(const int* counter) { return *counter; }
   }
 
 EMULATOR_MATH(atan2)
+EMULATOR_MATH(ceil)
 EMULATOR_MATH(copysign)
 EMULATOR_MATH(cos)
 EMULATOR_MATH(cosh)
@@ -219,6 +224,13 @@ inline unsigned short float_to_half_bits(float value) {
   const int exponent = max(int(__float_as_uint(size) >> 23) - 127, -14);
   const int steps = __builtin_rintf(size * __uint_as_float((127 + 10 - exponent) << 23));
   return sign | (((exponent + 14) << 10) + steps);
+}
+
+inline unsigned short float_to_bfloat16_bits(float value);
+
+template <bool kIsBFloat16> unsigned float_pair_to_bits(float low, float high) {
+  const auto bits = kIsBFloat16 ? float_to_bfloat16_bits : float_to_half_bits;
+  return bits(low) | unsigned(bits(high)) << 16;
 }
 
 inline float fast_exp2(float x) { return x < -126 ? 0 : __builtin_exp2f(x); }

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <deque>
+#include <vector>
 
 #include "cuda.h"
 
@@ -165,8 +167,14 @@ void emulator::stmatrix(void* row, const unsigned* words, bool transposes) {
   }
 }
 
+namespace emulator {
+
+// Each thread's wgmmas that are not yet committed, and its groups that are not yet waited for.
+static std::vector<Wgmma> started[1024];
+static std::deque<std::vector<Wgmma>> committed[1024];
+
 // One lane does its whole warp's 16 rows, so that each operand is read once.
-void emulator::wgmma(const Wgmma& own) {
+static void run_wgmma(const Wgmma& own) {
   const auto* posted = exchange_in_warp(reinterpret_cast<uintptr_t>(&own), __LINE__);
   const auto of = [&](int lane) { return reinterpret_cast<const Wgmma*>(posted[lane]); };
   const int k_size = own.kind == Kind::kTf32 ? 8 : 16, top = threadIdx.x / 32 % 4 * 16;
@@ -174,10 +182,11 @@ void emulator::wgmma(const Wgmma& own) {
     // A is kept transposed, so that the loop over its rows vectorizes.
     double a[16][16], line[16];
     for (int row = 0; row < 16; ++row) {
-      if (!own.a_fragment) read_k(line, own.kind, own.a, own.a_k_major, top + row);
+      if (own.a) read_k(line, own.kind, own.a, own.a_k_major, top + row);
       for (int k = 0; k < k_size; ++k) {
-        const unsigned* fragment = of(row % 8 * 4 + k % 4)->a_fragment;
-        a[k][row] = own.a_fragment ? number(own.kind, fragment[row / 8 + k / 4 * 2]) : line[k];
+        const int per_word = k_size / 8, word = k / per_word;
+        const unsigned bits = of(row % 8 * 4 + word % 4)->a_fragment[row / 8 + word / 4 * 2];
+        a[k][row] = own.a ? line[k] : number(own.kind, bits >> k % per_word * 16);
       }
     }
     for (int col = 0; col < own.n; ++col) {
@@ -198,3 +207,22 @@ void emulator::wgmma(const Wgmma& own) {
   }
   exchange_in_warp(0, __LINE__);
 }
+
+void start_wgmma(const Wgmma& operands) { started[threadIdx.x].push_back(operands); }
+
+void warpgroup_commit() { committed[threadIdx.x].emplace_back().swap(started[threadIdx.x]); }
+
+// As late as possible, so that a result that is read too early, or a stage that is released too
+// early, spoils the sums.
+void warpgroup_wait(unsigned pending) {
+  for (auto& groups = committed[threadIdx.x]; groups.size() > pending; groups.pop_front()) {
+    for (const Wgmma& operands : groups.front()) run_wgmma(operands);
+  }
+}
+
+void forget_wgmmas() {
+  for (auto& wgmmas : started) wgmmas.clear();
+  for (auto& groups : committed) groups.clear();
+}
+
+}  // namespace emulator

@@ -1,5 +1,5 @@
 // Host twins of the PTX in common/gemm/sm90/, and of the mbarriers.
-// TMA loads and wgmmas finish as soon as they start.
+// A TMA load finishes as soon as it starts, and a wgmma only when it is waited for.
 #pragma once
 
 namespace emulator {
@@ -19,12 +19,16 @@ struct Wgmma {
   int n;
   bool a_k_major, b_k_major, accumulates;
   unsigned long long a, b;
-  // A in registers, in place of its descriptor.
-  const unsigned* a_fragment;
+  // A in registers, if its descriptor is 0.
+  unsigned a_fragment[4];
   float* d;
 };
 
-void wgmma(const Wgmma& operands);
+void start_wgmma(const Wgmma& operands);
+void warpgroup_commit();
+void warpgroup_wait(unsigned pending);
+// Those that a failed launch left behind.
+void forget_wgmmas();
 
 }  // namespace emulator
 
@@ -76,23 +80,34 @@ void tma_load_im2col(void* shared, const Map& map, void* barrier, const int (&pi
   emulator::tma_load(shared, &map, barrier, corner, tap + 1);
 }
 
-inline void warpgroup_arrive(float*) {}
-inline void warpgroup_commit_and_wait(float*) {}
-
-template <class T, int kN, bool kKMajorA, bool kKMajorB>
-void wgmma_ss(float* d, unsigned long long a, unsigned long long b) {
-  using emulator::Kind;
-  const Kind kind = sizeof(T) == 4       ? Kind::kTf32
-                    : __is_same(T, Half) ? Kind::kFloat16
-                                         : Kind::kBFloat16;
-  emulator::wgmma(
-      {kind, kN, kKMajorA, kKMajorB, true, a, b, nullptr, d});
+inline void tma_load_bytes(void* shared, const void* global, int bytes, void* barrier) {
+  for (int i = 0; i < bytes; i += 16) {
+    cp_async<16>(static_cast<char*>(shared) + i, static_cast<const char*>(global) + i);
+  }
+  emulator::mbarrier_complete_tx(barrier, (bytes + 15) / 16 * 16);
 }
 
-template <int kN, bool kAccumulates = true>
+inline void fence_proxy_async() {}
+inline void warpgroup_fence_operands(void*) {}
+inline void warpgroup_arrive(float* = nullptr) {}
+using emulator::warpgroup_commit;
+template <int kPending> void warpgroup_wait(float*) { emulator::warpgroup_wait(kPending); }
+inline void warpgroup_commit_and_wait(float* d) { warpgroup_commit(), warpgroup_wait<0>(d); }
+
+template <class T>
+constexpr emulator::Kind kWgmmaKind = sizeof(T) == 4       ? emulator::Kind::kTf32
+                                      : __is_same(T, Half) ? emulator::Kind::kFloat16
+                                                           : emulator::Kind::kBFloat16;
+
+template <class T, int kN, bool kKMajorA, bool kKMajorB, bool kAccumulates = true>
+void wgmma_ss(float* d, unsigned long long a, unsigned long long b) {
+  emulator::start_wgmma({kWgmmaKind<T>, kN, kKMajorA, kKMajorB, kAccumulates, a, b, {}, d});
+}
+
+template <class T, int kN, bool kKMajorB, bool kAccumulates = true>
 void wgmma_rs(float* d, const unsigned (&a)[4], unsigned long long b) {
-  emulator::wgmma(
-      {emulator::Kind::kTf32, kN, true, true, kAccumulates, 0, b, a, d});
+  emulator::start_wgmma(
+      {kWgmmaKind<T>, kN, true, kKMajorB, kAccumulates, 0, b, {a[0], a[1], a[2], a[3]}, d});
 }
 
 }  // namespace ck

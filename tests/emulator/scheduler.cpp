@@ -177,7 +177,10 @@ extern "C" const char* launch(void (*kernel)(void**), void** values, int grid, i
   gridDim.x = grid;
   blockDim.x = threads;
   for (int first = 0; first < grid; first += cluster) {
-    if (const char* fault = run_cluster(first, cluster, shared_bytes)) return fault;
+    if (const char* fault = run_cluster(first, cluster, shared_bytes)) {
+      emulator::forget_wgmmas();
+      return fault;
+    }
   }
   return nullptr;
 }

@@ -45,4 +45,15 @@ template <class Config> CK_DEVICE void convert_fragment(unsigned (&big)[4], unsi
   }
 }
 
+// Turns two pairs of an accumulator's columns, 8 apart, into 4 consecutive ones. Returns how far
+// the first moved.
+template <class Out> CK_DEVICE int exchange_with_neighbour(Pack<Out, 4>& pack) {
+  const bool is_odd = threadIdx.x % 2;
+  const auto own = RawPack<Out, 4>::of(pack);
+  const unsigned got = __shfl_xor_sync(~0u, is_odd ? own.words[0] : own.words[1], 1);
+  const unsigned words[] = {is_odd ? got : own.words[0], is_odd ? own.words[1] : got};
+  memcpy(&pack, words, sizeof pack);
+  return is_odd ? 6 : 0;
+}
+
 }  // namespace ck

@@ -36,6 +36,12 @@ template <class T, int kMN, int kK, bool kKMajor> class alignas(16) SmemTile {
     }
   }
 
+  // Stores a pack that lies within one 16-byte chunk.
+  template <class Stored>
+  CK_DEVICE void write(unsigned mn, unsigned k, int mn_offset, const Stored& pack) {
+    store_vector(const_cast<T*>(at(mn, k, mn_offset, 0)), pack);
+  }
+
   // Starts to load row r from row `row_of(r)` of the matrix, from `first_col` on. Whatever is out
   // of bounds is zero-filled.
   template <int kThreads, bool kRowsMayRepeat = false, class RowOf>

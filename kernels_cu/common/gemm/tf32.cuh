@@ -10,15 +10,20 @@ CK_DEVICE unsigned add_rounding_bias(unsigned bits, float fraction) {
   return __float_as_uint(__fmaf_ieee_rz(__uint_as_float(bits), fraction, __uint_as_float(bits)));
 }
 
+// Rounds `bits` to its big part, and returns the small part.
+CK_DEVICE unsigned split_tf32(unsigned& bits) {
+  const float whole = __uint_as_float(bits);
+  bits = add_rounding_bias(bits, 0x1p-11f) & 0xffffe000;
+  return __float_as_uint(ieee_sub(whole, __uint_as_float(bits)));
+}
+
 // 3xTF32 scales small parts up by this, or those of tiny numbers would underflow
 // (Ootomo and Yokota, arXiv 2203.03341). They still stay below the number itself.
 constexpr float kSmallPartScale = 0x1p11f;
 
-// Rounds `bits` to its big part, and returns the small part, scaled.
+// split_tf32, with the small part scaled.
 CK_DEVICE unsigned split_3xtf32(unsigned& bits) {
-  const float whole = __uint_as_float(bits);
-  bits = add_rounding_bias(bits, 0x1p-11f) & 0xffffe000;
-  return __float_as_uint(ieee_mul(ieee_sub(whole, __uint_as_float(bits)), kSmallPartScale));
+  return __float_as_uint(ieee_mul(__uint_as_float(split_tf32(bits)), kSmallPartScale));
 }
 
 // Adds the sum of big x small products. An infinite operand has a small part of NaN, and the big

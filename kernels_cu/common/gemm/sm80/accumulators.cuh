@@ -79,16 +79,6 @@ template <class Config> class Accumulators {
     return Config::warp_n() + j / 2 * 8 + 2 * lane_in_quad() + j % 2;
   }
 
-  // Turns two pairs of columns, 8 apart, into 4 consecutive ones. Returns how far the first moved.
-  template <class Out> static CK_DEVICE int exchange_with_neighbour(Pack<Out, 4>& pack) {
-    const bool is_odd = threadIdx.x % 2;
-    const auto own = RawPack<Out, 4>::of(pack);
-    const unsigned got = __shfl_xor_sync(~0u, is_odd ? own.words[0] : own.words[1], 1);
-    const unsigned words[] = {is_odd ? got : own.words[0], is_odd ? own.words[1] : got};
-    memcpy(&pack, words, sizeof pack);
-    return is_odd ? 6 : 0;
-  }
-
   CK_DEVICE void promote(const AccumulatorFragment<float>& c, int mma_m, int mma_n, unsigned mask) {
 #pragma unroll
     for (int n = 0; n < 8; ++n) {

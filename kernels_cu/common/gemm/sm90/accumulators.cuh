@@ -4,6 +4,7 @@
 #pragma once
 #include "common/gemm/fragments.cuh"
 #include "common/gemm/sm90/config.cuh"
+#include "common/gemm/sm90/descriptor.cuh"
 #include "common/gemm/sm90/wgmma.cuh"
 
 namespace ck {
@@ -43,14 +44,6 @@ template <class Config, bool kKMajorA, bool kKMajorB> class WgmmaAccumulators {
   CK_DEVICE float* from(int mma_m, int n) { return values_ + mma_m * kPerMma + n / 2; }
 
  private:
-  // The matrix descriptor of a k-block. In units of 16 bytes, it holds the start address, the
-  // leading byte offset (between MN-major squares) and the stride byte offset (between groups of 8
-  // rows). Bit 62 selects the 128-byte swizzle.
-  template <bool kKMajor> static CK_DEVICE uint64 descriptor(const void* tile, int k_block) {
-    constexpr uint64 kLayout = 8192 / 16 << 16 | uint64(1024 / 16) << 32 | uint64(1) << 62;
-    return kLayout | ((shared_address(tile) & 0x3ffff) / 16 + k_block * (kKMajor ? 2 : 128));
-  }
-
   CK_DEVICE void load_a(unsigned (&a)[kKBlocks][4], const Stage& stage, int mma_m) {
     const int first = first_m_ + 64 * mma_m;
 #pragma unroll
@@ -77,8 +70,8 @@ template <class Config, bool kKMajorA, bool kKMajorB> class WgmmaAccumulators {
       const int k_block = i / Config::kMmasM, mma_m = i % Config::kMmasM;
       const T* a = stage.a.at(0, 0, first_m_ + 64 * mma_m, 0);
       wgmma_ss<T, kN, kKMajorA, kKMajorB>(values_ + mma_m * kPerMma,
-                                          descriptor<kKMajorA>(a, k_block),
-                                          descriptor<kKMajorB>(stage.b, k_block));
+                                          matrix_descriptor<kKMajorA>(a, k_block),
+                                          matrix_descriptor<kKMajorB>(stage.b, k_block));
     }
     warpgroup_commit_and_wait(values_);
   }
@@ -92,8 +85,8 @@ template <class Config, bool kKMajorA, bool kKMajorB> class WgmmaAccumulators {
 #pragma unroll
     for (int i = 0; i < kKBlocks * Config::kMmasM; ++i) {
       const int k_block = i / Config::kMmasM, mma_m = i % Config::kMmasM;
-      wgmma_rs<kN>(values_ + mma_m * kPerMma, a[mma_m][k_block],
-                   descriptor<true>(stage.b, k_block));
+      wgmma_rs<T, kN, true>(values_ + mma_m * kPerMma, a[mma_m][k_block],
+                            matrix_descriptor<true>(stage.b, k_block));
     }
     warpgroup_commit_and_wait(values_);
   }
@@ -101,8 +94,8 @@ template <class Config, bool kKMajorA, bool kKMajorB> class WgmmaAccumulators {
   // Tensor cores truncate as they add. So a stage's correction terms, and then its big x big
   // products, each start from zero and are promoted on the CUDA cores.
   CK_DEVICE void accumulate_3xtf32(const Stage& stage) {
-    const auto b_big = [&](int k_block) { return descriptor<true>(&stage.b[0], k_block); };
-    const auto b_small = [&](int k_block) { return descriptor<true>(&stage.b[1], k_block); };
+    const auto b_big = [&](int k_block) { return matrix_descriptor<true>(&stage.b[0], k_block); };
+    const auto b_small = [&](int k_block) { return matrix_descriptor<true>(&stage.b[1], k_block); };
 #pragma unroll
     for (int mma_m = 0; mma_m < Config::kMmasM; ++mma_m) {
       unsigned a_big[kKBlocks][4], a_small[kKBlocks][4];
@@ -112,20 +105,20 @@ template <class Config, bool kKMajorA, bool kKMajorB> class WgmmaAccumulators {
 
       float partial[kPerMma], *sums = values_ + mma_m * kPerMma;
       warpgroup_arrive(partial);
-      wgmma_rs<kN, false>(partial, a_small[0], b_big(0));
+      wgmma_rs<T, kN, true, false>(partial, a_small[0], b_big(0));
 #pragma unroll
       for (int k = 0; k < kKBlocks; ++k) {
-        if (k > 0) wgmma_rs<kN>(partial, a_small[k], b_big(k));
-        wgmma_rs<kN>(partial, a_big[k], b_small(k));
+        if (k > 0) wgmma_rs<T, kN, true>(partial, a_small[k], b_big(k));
+        wgmma_rs<T, kN, true>(partial, a_big[k], b_small(k));
       }
       warpgroup_commit_and_wait(partial);
 #pragma unroll
       for (int i = 0; i < kPerMma; ++i) add_correction(sums[i], partial[i]);
 
       warpgroup_arrive(partial);
-      wgmma_rs<kN, false>(partial, a_big[0], b_big(0));
+      wgmma_rs<T, kN, true, false>(partial, a_big[0], b_big(0));
 #pragma unroll
-      for (int k = 1; k < kKBlocks; ++k) wgmma_rs<kN>(partial, a_big[k], b_big(k));
+      for (int k = 1; k < kKBlocks; ++k) wgmma_rs<T, kN, true>(partial, a_big[k], b_big(k));
       warpgroup_commit_and_wait(partial);
 #pragma unroll
       for (int i = 0; i < kPerMma; ++i) sums[i] = ieee_add(sums[i], partial[i]);

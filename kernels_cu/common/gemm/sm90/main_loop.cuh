@@ -10,7 +10,9 @@ CK_DEVICE void consumer_main_loop(Accumulators& accumulators, PipelineState<Stag
                                   int k_tiles) {
 #pragma unroll 1
   for (int i = 0; i < k_tiles; ++i) {
-    state.consume([&](const Stage& stage) { accumulators.accumulate(stage); });
+    state.acquire();
+    accumulators.accumulate(state.stage());
+    state.release();
   }
 }
 

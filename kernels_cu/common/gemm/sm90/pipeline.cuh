@@ -35,12 +35,15 @@ template <class Stage, int kStages> class PipelineState {
     advance();
   }
 
-  template <class Use> CK_DEVICE void consume(Use use) {
-    pipeline_.full_barriers[stage_].wait(phase_);
-    use(pipeline_.stages[stage_]);
+  // A consumer may use `stage()` between these two.
+  CK_DEVICE void acquire() { pipeline_.full_barriers[stage_].wait(phase_); }
+
+  CK_DEVICE void release() {
     if (threadIdx.x % 32 == 0) pipeline_.empty_barriers[stage_].arrive();
     advance();
   }
+
+  CK_DEVICE Stage& stage() const { return pipeline_.stages[stage_]; }
 
  private:
   CK_DEVICE void advance() {

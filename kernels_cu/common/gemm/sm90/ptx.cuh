@@ -53,6 +53,9 @@ template <bool kTranspose> CK_DEVICE void stmatrix(void* row, const unsigned (&w
   }
 }
 
+// Makes this thread's stores to shared memory visible to wgmma and TMA.
+CK_DEVICE void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
 CK_DEVICE void prefetch_tensor_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
 }
@@ -69,7 +72,15 @@ CK_DEVICE void tma_load_tiled(void* shared, const TensorMap& map, void* mbarrier
                : "memory");
 }
 
-// The same in im2col mode: one filter tap of consecutive windows, over two or three spatial axes.
+// The same for contiguous bytes, without a swizzle. They and both addresses are multiples of 16.
+CK_DEVICE void tma_load_bytes(void* shared, const void* global, int bytes, void* mbarrier) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+               " [%0], [%1], %2, [%3];"
+               :: "r"(shared_address(shared)), "l"(__cvta_generic_to_global(global)), "r"(bytes),
+               "r"(shared_address(mbarrier)) : "memory");
+}
+
+// A load in im2col mode: one filter tap of consecutive windows, over two or three spatial axes.
 // `pixel` is the first window's (w, h, d, image), and `tap` the first channel and the tap's
 // (w, h, d) offsets.
 template <int kAxes>

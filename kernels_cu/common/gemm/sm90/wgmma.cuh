@@ -11,16 +11,31 @@ template <int kCount> CK_DEVICE void warpgroup_fence_operands(float (&d)[kCount]
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(d[i])::"memory");
 }
 
-// wgmmas run asynchronously between these two. Neither their accumulators nor their operands may be
-// touched meanwhile.
+// The same for a fragment of A.
+CK_DEVICE void warpgroup_fence_operands(unsigned (&a)[4]) {
+  asm volatile("" : "+r"(a[0]), "+r"(a[1]), "+r"(a[2]), "+r"(a[3])::"memory");
+}
+
+// wgmmas run asynchronously from an arrive to the wait for their group. Neither their accumulators
+// nor their operands may be touched meanwhile.
+CK_DEVICE void warpgroup_arrive() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+
 template <int kCount> CK_DEVICE void warpgroup_arrive(float (&d)[kCount]) {
   warpgroup_fence_operands(d);
-  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+  warpgroup_arrive();
+}
+
+CK_DEVICE void warpgroup_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+// Waits for all groups but the kPending latest.
+template <int kPending, int kCount> CK_DEVICE void warpgroup_wait(float (&d)[kCount]) {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+  warpgroup_fence_operands(d);
 }
 
 template <int kCount> CK_DEVICE void warpgroup_commit_and_wait(float (&d)[kCount]) {
-  asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
-  warpgroup_fence_operands(d);
+  warpgroup_commit();
+  warpgroup_wait<0>(d);
 }
 
 // PTX wants each accumulator named.
@@ -42,44 +57,53 @@ template <int kCount> CK_DEVICE void warpgroup_commit_and_wait(float (&d)[kCount
 #define CK_D_96(at) CK_D_64(at), CK_D_32(at + 64)
 #define CK_D_128(at) CK_D_64(at), CK_D_64(at + 64)
 
-// p0 to p5 below are the names of the asm operands that follow the accumulators.
+// p0 to p6 below are the names of the asm operands that follow the accumulators.
 #define CK_WGMMA(n, count, kind, operands, ...)            \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n kind \
                " {" CK_NAMES_##count "}, " operands : CK_D_##count(d) : __VA_ARGS__)
-#define CK_FOR_EACH_N(issue)                                                           \
-  if constexpr (kN == 32) issue(32, 16, "%16", "%17", "%18", "%19", "%20", "%21");     \
-  if constexpr (kN == 64) issue(64, 32, "%32", "%33", "%34", "%35", "%36", "%37");     \
-  if constexpr (kN == 128) issue(128, 64, "%64", "%65", "%66", "%67", "%68", "%69");   \
-  if constexpr (kN == 192) issue(192, 96, "%96", "%97", "%98", "%99", "%100", "%101"); \
-  if constexpr (kN == 256) issue(256, 128, "%128", "%129", "%130", "%131", "%132", "%133")
+#define CK_FOR_EACH_N(issue, kind, transposes)                                            \
+  if constexpr (kN == 32)                                                                 \
+    issue(32, 16, kind, transposes, "%16", "%17", "%18", "%19", "%20", "%21", "%22");     \
+  if constexpr (kN == 64)                                                                 \
+    issue(64, 32, kind, transposes, "%32", "%33", "%34", "%35", "%36", "%37", "%38");     \
+  if constexpr (kN == 128)                                                                \
+    issue(128, 64, kind, transposes, "%64", "%65", "%66", "%67", "%68", "%69", "%70");    \
+  if constexpr (kN == 192)                                                                \
+    issue(192, 96, kind, transposes, "%96", "%97", "%98", "%99", "%100", "%101", "%102"); \
+  if constexpr (kN == 256)                                                                \
+    issue(256, 128, kind, transposes, "%128", "%129", "%130", "%131", "%132", "%133", "%134")
+
+// TF32 has no operands for the major modes.
+#define CK_KEEP(text) text
+#define CK_DROP(text)
+#define CK_FOR_EACH_TYPE(issue)                         \
+  if constexpr (kSame<T, Half>) {                       \
+    CK_FOR_EACH_N(issue, "k16.f32.f16.f16", CK_KEEP);   \
+  } else if constexpr (kSame<T, BFloat16>) {            \
+    CK_FOR_EACH_N(issue, "k16.f32.bf16.bf16", CK_KEEP); \
+  } else {                                              \
+    CK_FOR_EACH_N(issue, "k8.f32.tf32.tf32", CK_DROP);  \
+  }
 
 // d += A x B for M = 64, N = kN and 32 bytes of K, with both operands in shared memory and given by
-// descriptors. Only 16-bit types may be MN-major.
-template <class T, int kN, bool kKMajorA, bool kKMajorB>
+// descriptors. Only 16-bit types may be MN-major. Without kAccumulates, d = A x B.
+template <class T, int kN, bool kKMajorA, bool kKMajorB, bool kAccumulates = true>
 CK_DEVICE void wgmma_ss(float* d, uint64 a, uint64 b) {
-#define CK_OPERANDS "l"(a), "l"(b), "n"(int(!kKMajorA)), "n"(int(!kKMajorB))
-#define CK_HALVES(type, n, count, p0, p1, p2, p3) \
-  CK_WGMMA(n, count, "k16.f32." type "." type, p0 "," p1 ",1,1,1," p2 "," p3 ";", CK_OPERANDS)
-#define CK_FLOAT16(n, count, p0, p1, p2, p3, p4, p5) CK_HALVES("f16", n, count, p0, p1, p2, p3)
-#define CK_BFLOAT16(n, count, p0, p1, p2, p3, p4, p5) CK_HALVES("bf16", n, count, p0, p1, p2, p3)
-#define CK_TF32(n, count, p0, p1, p2, p3, p4, p5) \
-  CK_WGMMA(n, count, "k8.f32.tf32.tf32", p0 "," p1 ",1,1,1;", CK_OPERANDS)
-  if constexpr (kSame<T, Half>) {
-    CK_FOR_EACH_N(CK_FLOAT16);
-  } else if constexpr (kSame<T, BFloat16>) {
-    CK_FOR_EACH_N(CK_BFLOAT16);
-  } else {
-    CK_FOR_EACH_N(CK_TF32);
-  }
+#define CK_SS(n, count, kind, transposes, p0, p1, p2, p3, p4, p5, p6)                     \
+  CK_WGMMA(n, count, kind, p0 "," p1 "," p2 ",1,1" transposes("," p3 "," p4) ";", "l"(a), \
+           "l"(b), "n"(int(kAccumulates)), "n"(int(!kKMajorA)), "n"(int(!kKMajorB)))
+  CK_FOR_EACH_TYPE(CK_SS);
 }
 
-// The same for TF32, with A in registers as an mma.sync fragment. Without kAccumulates, d = A x B.
-template <int kN, bool kAccumulates = true>
+// The same with A in registers, as an mma.sync fragment.
+template <class T, int kN, bool kKMajorB, bool kAccumulates = true>
 CK_DEVICE void wgmma_rs(float* d, const unsigned (&a)[4], uint64 b) {
-#define CK_TF32_RS(n, count, p0, p1, p2, p3, p4, p5)                                         \
-  CK_WGMMA(n, count, "k8.f32.tf32.tf32", "{" p0 "," p1 "," p2 "," p3 "}," p4 "," p5 ",1,1;", \
-           "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(kAccumulates)))
-  CK_FOR_EACH_N(CK_TF32_RS);
+#define CK_RS(n, count, kind, transposes, p0, p1, p2, p3, p4, p5, p6)                  \
+  CK_WGMMA(n, count, kind,                                                             \
+           "{" p0 "," p1 "," p2 "," p3 "}," p4 "," p5 ",1,1" transposes("," p6) ";",   \
+           "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(kAccumulates)), \
+           "n"(int(!kKMajorB)))
+  CK_FOR_EACH_TYPE(CK_RS);
 }
 
 }  // namespace ck
