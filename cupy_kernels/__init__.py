@@ -70,6 +70,7 @@ from cupy_kernels._ops.activations.smooth_rectifiers import (
     swish_backward,
 )
 from cupy_kernels._ops.adam.api import adam_state, adam_step
+from cupy_kernels._ops.attention.api import attention, attention_backward
 from cupy_kernels._ops.batch_norm.api import batch_norm, batch_norm_backward
 from cupy_kernels._ops.complex.api import (
     complex_exp,
@@ -142,7 +143,7 @@ from cupy_kernels._ops.softmax.api import (
     softmax_backward,
 )
 
-__version__ = "0.11.0"
+__version__ = "0.12.0"
 
 __all__ = [
     "activation",
@@ -154,6 +155,8 @@ __all__ = [
     "add_tensor",
     "alpha_dropout",
     "alpha_dropout_backward",
+    "attention",
+    "attention_backward",
     "avg_pool",
     "avg_pool_backward",
     "batch_norm",

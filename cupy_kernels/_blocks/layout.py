@@ -7,8 +7,31 @@ from operator import mul
 from typing import NamedTuple
 
 from cupy_kernels._blocks.divisor import Divisor
+from cupy_kernels._types import Array, Shape
 
 MAX_MODES = 5
+
+
+def element_strides(array: Array) -> Shape:
+    """An axis of length 1 gets 0, so that it broadcasts."""
+    pairs = zip(array.shape, array.strides, strict=True)
+    return tuple(stride // array.itemsize * (size > 1) for size, stride in pairs)
+
+
+def merged_modes(shape: Sequence[int], strides: Sequence[int]) -> list[tuple[int, int]]:
+    """The fewest (extent, stride) pairs that walk through these axes, as in CuTe's coalesce."""
+    modes: list[tuple[int, int]] = []
+    for size, stride in zip(shape, strides, strict=True):
+        if size > 1:
+            continues = modes and modes[-1][1] == size * stride
+            modes.append((modes.pop()[0] * size if continues else size, stride))
+    return modes
+
+
+def merged_stride(shape: Shape, strides: Shape, axes: Sequence[int]) -> int | None:
+    """That of the axes merged into one, or None if they do not merge."""
+    modes = merged_modes([shape[axis] for axis in axes], [strides[axis] for axis in axes])
+    return None if len(modes) > 1 else modes[0][1] if modes else 0
 
 
 class LayoutShape(NamedTuple):

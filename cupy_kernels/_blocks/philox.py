@@ -22,10 +22,20 @@ def philox(key: int, counter: Sequence[Array]) -> list[Array]:
     return [a, b, c, d]
 
 
+def _words(seed: int | Array, blocks: Array) -> list[Array]:
+    zeros = np.zeros_like(blocks)
+    return philox(seed, (blocks & _LOW, blocks >> 32, zeros, zeros))
+
+
 def uniform(draws: Draws, shape: Shape) -> Array:
     """Number i of the stream is word i % 4 of the block whose counter is i // 4, in [0, 1)."""
     count, (block, skipped) = prod(shape), divmod(draws.first, 4)
     blocks = block + np.arange((skipped + count + 3) // 4, dtype=np.uint64)
-    zeros = np.zeros_like(blocks)
-    words = np.stack(philox(draws.seed, (blocks & _LOW, blocks >> 32, zeros, zeros)), axis=1)
+    words = np.stack(_words(draws.seed, blocks), axis=1)
     return (words.ravel()[skipped : skipped + count] >> 8).reshape(shape) / 2**24
+
+
+def uniform_at(draws: Draws, indices: Array) -> Array:
+    """The same for any elements. Each takes a whole block."""
+    blocks, word = np.divmod(indices + draws.first, 4)
+    return (np.choose(word, _words(draws.seed, blocks.astype(np.uint64))) >> 8) / 2**24

@@ -23,7 +23,8 @@ class _SeedProbe(ScalarChecks):
         pass
 
     def real(self, name: str, value: Any, *, may_be_infinite: bool = False) -> float:
-        return 0.5
+        # A probability of 0 draws nothing.
+        return 0.0 if type(value) in (int, float) and not value else 0.5
 
     real_or_array = complex_number = real
 

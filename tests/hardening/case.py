@@ -19,7 +19,8 @@ from tests.support.calls import converted
 from tests.support.compare import assert_accurate_overall, relative_error
 
 INTEGERS = dict.fromkeys(["indices", "labels", "rank_offset", "page_view", "rank"], "i4") | {
-    "seed": "u8"
+    "seed": "u8",
+    "mask": "?",
 }
 
 
@@ -46,7 +47,7 @@ def run(backend, function, arguments):
 
 def widened(array):
     kind = array.dtype.kind
-    return array if kind in "iu" else array.astype(np.complex128 if kind == "c" else np.float64)
+    return array if kind in "biu" else array.astype(np.complex128 if kind == "c" else np.float64)
 
 
 def _as_reals(array):

@@ -1,7 +1,6 @@
 """Launching kernels_cu/indexing/gather.cu."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from math import gcd, prod
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from cupy_kernels._blocks.divisor import (
     floor_power_of_two,
     index_type,
 )
+from cupy_kernels._blocks.layout import element_strides, merged_stride
 from cupy_kernels._blocks.pairs import as_pairs
 from cupy_kernels._ops.indexing.cuda.indices import THREADS, orders
 from cupy_kernels._ops.indexing.problem import Indexing, Reduce
@@ -51,11 +51,7 @@ class GatherLayout(NamedTuple):
 
 
 def _merged_stride(array: Array, axes: Sequence[int]) -> int | None:
-    """In elements, if one stride walks through these axes."""
-    runs = [(array.shape[a], array.strides[a]) for a in axes if array.shape[a] > 1]
-    if any(slow != size * fast for (_, slow), (size, fast) in pairwise(runs)):
-        return None
-    return runs[-1][1] // array.itemsize if runs else 0
+    return merged_stride(array.shape, element_strides(array), axes)
 
 
 def _partitions(device: Device, rows: int, row_bytes: int, items: int) -> int:

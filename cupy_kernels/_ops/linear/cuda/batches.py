@@ -5,12 +5,12 @@ As in a tensor contraction, an axis that only two of the three arrays have can j
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import pairwise
 from math import prod
 from typing import NamedTuple, TypeAlias
 
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.gemm.matrices import Matrices
+from cupy_kernels._blocks.layout import element_strides, merged_stride
 from cupy_kernels._types import Array, Shape
 
 # Fewer rows or columns would leave most of a tile empty, so they take in the batch even by a copy.
@@ -29,16 +29,10 @@ class _Tensor(NamedTuple):
 
     @classmethod
     def of(cls, array: Array, batch: Shape) -> "_Tensor":
-        pairs = zip(array.shape, array.strides, strict=True)
-        strides = tuple(stride // array.itemsize * (size > 1) for size, stride in pairs)
-        return cls(array, (*batch, *array.shape[-2:]), strides)
+        return cls(array, (*batch, *array.shape[-2:]), element_strides(array))
 
     def stride_of(self, axes: Sequence[int]) -> int | None:
-        """That of the axes merged into one, or None if they do not merge."""
-        modes = [(self.shape[axis], self.strides[axis]) for axis in axes if self.shape[axis] > 1]
-        if any(slow != size * fast for (_, slow), (size, fast) in pairwise(modes)):
-            return None
-        return modes[-1][1] if modes else 0
+        return merged_stride(self.shape, self.strides, axes)
 
     def merges(self, *modes: Sequence[int]) -> bool:
         return None not in map(self.stride_of, modes)

@@ -1,0 +1,228 @@
+"""Which kernel and tile a pass gets, and how its work is shared out. These are pure functions."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from cupy_kernels._blocks.divisor import ceil_div, evened, round_up
+from cupy_kernels._blocks.gemm.math_mode import MathMode
+from cupy_kernels._ops.attention.cuda.config import (
+    SPLIT_TILE_SIZE,
+    WARPGROUP_ROWS,
+    WARPGROUP_THREADS,
+    AttentionConfig,
+    AttentionFeatures,
+    AttentionPass,
+)
+from cupy_kernels._runtime.device import Device
+from cupy_kernels._types import FLOAT32, FLOAT64, DType
+
+# Shorter sequences and smaller heads would leave most of a Hopper tile empty.
+SM90_LEAST_LENGTH, SM90_LEAST_DIM = 65, 33
+# The most registers that fragments may take. On sm90 that depends on the block's rows.
+SM90_FRAGMENT_REGISTERS = {128: 196, 192: 128}
+SM90_3XTF32_RESULT_REGISTERS = 64
+SM80_FRAGMENT_REGISTERS = {MathMode.TENSOR_OP: 192, MathMode.TF32X3: 160}
+SM80_WIDTHS = {MathMode.TENSOR_OP: (64, 32, 16), MathMode.TF32X3: (32, 16)}
+# Of a sequence, for a block of so many rows.
+SM80_LEAST_ROWS = {128: 513, 64: 33, 32: 1}
+MOST_DROPOUT_COLS = 64
+# A third warpgroup hides more of the softmax, which is worth this much more padding.
+THIRD_CONSUMER_GAIN = 1.1
+# A thread of the kernels without TMA may take all 255 registers.
+SM80_WARPS = 8
+LEAST_SPLIT_COLS, MOST_SPLITS = 256, 128
+
+
+class Sizes(NamedTuple):
+    """`heads` and `kv_heads` are those of the whole batch."""
+
+    dtype: DType
+    heads: int
+    kv_heads: int
+    queries: int
+    keys: int
+    dims: tuple[int, int]
+    is_causal: bool
+    tf32: bool
+
+    @property
+    def math(self) -> MathMode:
+        """On tensor cores."""
+        return MathMode.TF32X3 if self.dtype == FLOAT32 and not self.tf32 else MathMode.TENSOR_OP
+
+    def rows_and_cols(self, stage: AttentionPass) -> tuple[int, int]:
+        return (self.keys, self.queries) if stage.is_transposed else (self.queries, self.keys)
+
+
+class AttentionPlan(NamedTuple):
+    """`splits` blocks share each row tile's columns. A block takes `span` work tiles at a time."""
+
+    config: AttentionConfig
+    features: AttentionFeatures
+    is_sm90: bool
+    splits: int
+    span: int
+    blocks: int
+
+    @property
+    def threads(self) -> int:
+        return self.config.threads + self.is_sm90 * WARPGROUP_THREADS
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.config.sm90_shared_bytes if self.is_sm90 else self.config.shared_bytes
+
+
+def _fragment_registers(config: AttentionConfig, features: AttentionFeatures) -> int:
+    """The results, one step's S and dP or packed P, and its share of the mask and the bias."""
+    values = config.n // 2
+    loads = features.mask_width and values // features.mask_width
+    loads += features.bias_width and values
+    logits = 2 * values if config.stage.needs_dp else 3 * values // 2
+    return config.result_registers + logits + loads + 16 * features.has_dropout
+
+
+def _configs(
+    sizes: Sizes,
+    math: MathMode,
+    stage: AttentionPass,
+    m: int,
+    widths: Sequence[int],
+    dims: Sequence[int],
+) -> Iterator[AttentionConfig]:
+    """For each width of a streamed tile, except those that would stay half empty."""
+    for n in widths:
+        if n < 2 * sizes.rows_and_cols(stage)[1] or n == widths[-1]:
+            yield AttentionConfig(sizes.dtype, math, stage, m, n, *dims)
+
+
+def _computed_logits(sizes: Sizes, config: AttentionConfig) -> float:
+    """In one head, with the padding of the tiles."""
+    rows, cols = sizes.rows_and_cols(config.stage)
+    seen = min(cols, cols - rows / 2 + config.m / 2) if sizes.is_causal else cols
+    return round_up(rows, config.m) * max(seen, config.n)
+
+
+def _with_most_stages(
+    device: Device, config: AttentionConfig, *choices: tuple[int, int]
+) -> AttentionConfig | None:
+    """A second resident stage lets the next work tile's loads start early."""
+    configs = (replace(config, resident_stages=r, stages=s) for r, s in choices)
+    return next((c for c in configs if c.sm90_shared_bytes <= device.shared_bytes), None)
+
+
+def _sm90_config(
+    device: Device, sizes: Sizes, stage: AttentionPass, features: AttentionFeatures
+) -> AttentionConfig | None:
+    dims = [round_up(dim, 64) for dim in sizes.dims]
+
+    def widest(m: int, *widths: int) -> AttentionConfig | None:
+        configs = (
+            _with_most_stages(device, config, (2, 4), (2, 3), (2, 2), (1, 3), (1, 2))
+            for config in _configs(sizes, MathMode.TENSOR_OP, stage, m, widths, dims)
+            if _fragment_registers(config, features) <= SM90_FRAGMENT_REGISTERS[m]
+            if config.n <= MOST_DROPOUT_COLS or not features.has_dropout
+        )
+        return next(filter(None, configs), None)
+
+    two = widest(2 * WARPGROUP_ROWS, 128, 64, 32)
+    three = widest(3 * WARPGROUP_ROWS, 128) if stage is AttentionPass.FORWARD else None
+    if two and three:
+        gain = THIRD_CONSUMER_GAIN * _computed_logits(sizes, two) / _computed_logits(sizes, three)
+        return three if gain > 1 else two
+    return two
+
+
+def _sm90_3xtf32_config(
+    device: Device, sizes: Sizes, stage: AttentionPass, features: AttentionFeatures
+) -> AttentionConfig | None:
+    dims = [round_up(dim, SPLIT_TILE_SIZE) for dim in sizes.dims]
+    (config,) = _configs(sizes, MathMode.TF32X3, stage, 2 * WARPGROUP_ROWS, [SPLIT_TILE_SIZE], dims)
+    if config.result_registers > SM90_3XTF32_RESULT_REGISTERS:
+        return None
+    return _with_most_stages(device, config, (2, 4), (2, 3), (1, 4), (1, 3))
+
+
+def _sm80_config(
+    device: Device, sizes: Sizes, stage: AttentionPass, features: AttentionFeatures
+) -> AttentionConfig | None:
+    math, rows = sizes.math, sizes.rows_and_cols(stage)[0]
+    # A panel is 128 bytes, or 64 if that is the whole row.
+    panel = 128 // sizes.dtype.itemsize
+    dims = [round_up(dim, panel if 2 * dim > panel else panel // 2) for dim in sizes.dims]
+    configs = [
+        config
+        for m, least_rows in SM80_LEAST_ROWS.items()
+        if rows >= least_rows
+        for config in _configs(sizes, math, stage, m, SM80_WIDTHS[math], dims)
+        if config.shared_bytes <= device.shared_bytes
+        if _fragment_registers(config, features) <= SM80_FRAGMENT_REGISTERS[math]
+    ]
+    # First fill the SM with warps.
+    return max(configs, key=lambda c: (_occupancy(device, c) * c.threads, c.n), default=None)
+
+
+def _simt_config(sizes: Sizes, stage: AttentionPass) -> AttentionConfig:
+    m = 64 if sizes.rows_and_cols(stage)[0] > 32 else 32
+    dims = [round_up(dim, 32 if dim <= 32 else 64) for dim in sizes.dims]
+    return next(_configs(sizes, MathMode.SIMT, stage, m, [32], dims))
+
+
+def _occupancy(device: Device, config: AttentionConfig) -> int:
+    return device.occupancy(config.threads, config.shared_bytes, 32 * SM80_WARPS // config.threads)
+
+
+def _config(
+    device: Device, sizes: Sizes, stage: AttentionPass, features: AttentionFeatures
+) -> tuple[AttentionConfig, bool]:
+    """And whether it is for the sm90 kernel."""
+    suits_sm90 = (
+        (sizes.dtype.itemsize == 2 or sizes.math is MathMode.TF32X3)
+        and stage is not AttentionPass.DBIAS
+        and min(sizes.queries, sizes.keys) >= SM90_LEAST_LENGTH
+        and max(sizes.dims) >= SM90_LEAST_DIM
+        and device.has_wgmma
+    )
+    sm90_config = _sm90_3xtf32_config if sizes.math is MathMode.TF32X3 else _sm90_config
+    if suits_sm90 and (config := sm90_config(device, sizes, stage, features)):
+        return config, True
+    has_mma = sizes.dtype != FLOAT64 and device.arch >= 80
+    config = _sm80_config(device, sizes, stage, features) if has_mma else None
+    return config or _simt_config(sizes, stage), False
+
+
+def splits_to_fill(slots: int, work_tiles: int, terms: int, least_terms: int) -> int:
+    """As many as fill the idle slots of the device, with an even share of the terms each."""
+    wanted = max(1, min(slots // work_tiles, terms // least_terms, MOST_SPLITS))
+    return ceil_div(terms, evened(terms, ceil_div(terms, wanted)))
+
+
+def slots_of(device: Device, config: AttentionConfig, is_sm90: bool) -> int:
+    return device.sm_count * (1 if is_sm90 else _occupancy(device, config))
+
+
+@lru_cache(maxsize=256)
+def plan(
+    device: Device, sizes: Sizes, stage: AttentionPass, features: AttentionFeatures
+) -> AttentionPlan:
+    config, is_sm90 = _config(device, sizes, stage, features)
+    rows, cols = sizes.rows_and_cols(stage)
+    work_tiles = (sizes.kv_heads if stage.is_transposed else sizes.heads) * ceil_div(rows, config.m)
+    slots = slots_of(device, config, is_sm90)
+    col_tiles, least_tiles = ceil_div(cols, config.n), ceil_div(LEAST_SPLIT_COLS, config.n)
+    splits = splits_to_fill(slots, work_tiles, col_tiles, least_tiles)
+    if not is_sm90:
+        return AttentionPlan(config, features, False, splits, 1, work_tiles * splits)
+    span = 2 if sizes.is_causal and work_tiles > slots else 1
+    blocks = min(ceil_div(work_tiles * splits, span), slots)
+    return AttentionPlan(config, features, True, splits, span, blocks)
+
+
+def fuses_dk_and_dv(device: Device, sizes: Sizes, features: AttentionFeatures) -> bool:
+    """One pass saves computing P twice, but needs the registers for both results."""
+    stages = AttentionPass.DK_DV, AttentionPass.DK
+    (both, both_is_sm90), (one, one_is_sm90) = (_config(device, sizes, s, features) for s in stages)
+    is_alike = (both.math, both_is_sm90) == (one.math, one_is_sm90)
+    return is_alike and both.result_registers <= 128 and 2 * both.n >= one.n

@@ -1,0 +1,88 @@
+// The attention kernels' run-time parameters. _ops/attention/cuda/params.py is the host's side.
+#pragma once
+#include "common/gemm/types.cuh"
+#include "common/layout.cuh"
+
+namespace ck {
+
+// The two operands of a side: q or k, and v or dy.
+enum Operand { kQk, kVo };
+
+// Of an array (batch..., heads, length, dim). Its rows are contiguous, and whole aligned packs.
+struct HeadStrides {
+  BatchStrides batch;
+  int64 head;
+  int64 row;
+};
+
+CK_DEVICE int64 row_offset(const HeadStrides& strides, int batch, int head, int row) {
+  return batch_offset(batch, strides.batch) + head * strides.head + row * strides.row;
+}
+
+// Of an array that broadcasts to the logits.
+struct LogitStrides {
+  LayoutStrides batch;
+  int64 head;
+  int64 query;
+  int64 key;
+};
+
+// `group` query heads share a key head. Query i sees key j only if j <= i + diagonal.
+struct AttentionShape {
+  LayoutShape batch;
+  Divisor heads;
+  Divisor group;
+  int queries;
+  int keys;
+  int dims[2];
+  int diagonal;
+};
+
+// From the fastest on, a work tile is numbered by its row tile, split, resident head and batch.
+// A persistent block takes `span` consecutive ones at a time.
+struct Schedule {
+  Divisor row_tiles;
+  Divisor splits;
+  Divisor heads;
+  int work_tiles;
+  int span;
+};
+
+// The weights that are kept are multiplied by `scale`.
+struct DropoutParams {
+  uint64 seed;
+  uint64 first_draw;
+  double probability;
+  double scale;
+};
+
+// The arrays are indexed by Operand. A weight is 2^(slope * (logit - maximum)), where the logit is
+// q . k alone unless there is a bias: the scale is then part of the slope.
+struct AttentionParams {
+  AttentionShape shape;
+  Schedule schedule;
+  HeadStrides resident[2];
+  HeadStrides streamed[2];
+  HeadStrides results[2];
+  int64 split_strides[2];
+  LogitStrides mask;
+  LogitStrides bias;
+  DropoutParams dropout;
+  double scale;
+  double slope;
+  // The queries that each head has in the array of QueryPair.
+  int padded_queries;
+};
+
+// The pointers of a kernel that does not use TMA.
+template <class T> struct Operands {
+  const T* resident[2];
+  const T* streamed[2];
+};
+
+// Counts the query heads in C order.
+CK_DEVICE int64 flat_head(const AttentionShape& shape, int batch, int head) {
+  return batch * shape.heads.value + head;
+}
+
+}  // namespace ck

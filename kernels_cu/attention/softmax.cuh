@@ -1,0 +1,67 @@
+// The online softmax of a thread's two rows.
+#pragma once
+#include "attention/fragment.cuh"
+#include "attention/statistics.cuh"
+#include "common/math.cuh"
+#include "common/reduce/warp.cuh"
+
+namespace ck {
+
+template <class Config> class TileSoftmax {
+  using T = typename Config::T;
+  using Real = typename Config::Real;
+
+ public:
+  CK_DEVICE explicit TileSoftmax(Real slope) : slope_(slope) {}
+
+  // Replaces logits with their weights. What was accumulated before must then be rescaled.
+  CK_DEVICE void update(Fragment<Real, Config::kN>& s) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      RowSoftmax<Real>& row = rows_[half];
+      Real values[Config::kN / 4];
+#pragma unroll
+      for (int n = 0; n < Config::kN / 4; ++n) values[n] = s[value_index(half, n)];
+      const Real old_maximum = row.maximum;
+      row.maximum = fmax(old_maximum, reduce_lanes<4>(reduce(values, Maximum{}), Maximum{}));
+      factors_[half] = quick_exp2((old_maximum - row.maximum) * slope_);
+      // Subtracting first costs an instruction, but is exact however large the logits are.
+#pragma unroll
+      for (int n = 0; n < Config::kN / 4; ++n) {
+        values[n] = quick_exp2(fma(values[n] - row.maximum, slope_, Real(kHeadroom<T>)));
+        s[value_index(half, n)] = values[n];
+      }
+      row.total = fma(row.total, factors_[half], reduce(values, Plus{}));
+    }
+  }
+
+  template <int kCount> CK_DEVICE void rescale(Real (&y)[kCount]) const {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) y[i] *= factors_[half_of_value(i)];
+  }
+
+  // Until now, each lane of a quad has had the total of its own columns.
+  CK_DEVICE void finish(Real scale) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      rows_[half].total = reduce_lanes<4>(rows_[half].total, Plus{});
+      factors_[half] = scale * reciprocal(rows_[half].total);
+    }
+  }
+
+  // A row with nothing to attend to is 0.
+  CK_DEVICE Real normalized(int half, Real y) const {
+    return rows_[half].total == 0 ? 0 : y * factors_[half];
+  }
+
+  CK_DEVICE RowSoftmax<Real> state(int half) const {
+    return {rows_[half].maximum, rows_[half].total * kWeightUnit<T>};
+  }
+
+ private:
+  Real slope_;
+  RowSoftmax<Real> rows_[2];
+  Real factors_[2];
+};
+
+}  // namespace ck
