@@ -8,10 +8,10 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.family import measure, save
-from benchmarks.results import ACCURACY, FAMILIES
+from benchmarks.results import ACCURACY, FAMILIES, UNMEASURED
 from benchmarks.workers import JobError, Worker, precompile
 
-EVERYTHING = (*FAMILIES, ACCURACY)
+EVERYTHING = (*FAMILIES, *UNMEASURED, ACCURACY)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,7 +1,7 @@
 """What a family tells the harness about each of its cases."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 Tensor: TypeAlias = Any
@@ -14,7 +14,9 @@ class Case:
 
     `precision` is a dtype's name, or "tf32". `floors` takes the CuPy arrays and returns, for each
     pass, the bare work that any implementation must do. `cached_peer` builds the eager peer, where
-    that gains from work done ahead. A `wall_clock` case is timed with the host's share included.
+    that gains from work done ahead, and `backends` are more peers by name. A `wall_clock` case is
+    timed with the host's share included.
+
     The last inputs are passed to us as `keywords`, and keep their dtype. The last `states` of them
     have no gradient. `apart` names the inputs, if each one's gradient is timed on its own. An
     `is_extra` case counts in a mean of its own, and so does each `layout` and each `kind`. A random
@@ -29,6 +31,7 @@ class Case:
     peer: Function
     floors: Callable[..., Mapping[str, Callable[[], object]]]
     cached_peer: Callable[[], Function] | None = None
+    backends: Mapping[str, Function] = field(default_factory=dict)
     wall_clock: bool = False
     compiles: bool = True
     keywords: tuple[str, ...] = ()

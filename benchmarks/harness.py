@@ -36,11 +36,12 @@ def _ours(case: Case, tensors: Sequence[Tensor], dy: Tensor) -> Contender:
     *arrays, upstream = (cupy.from_dlpack(tensor) for tensor in (*tensors, dy))
     options = {name: arrays.pop() for name in reversed(case.keywords)} | dict(case.options)
     _, pullback = ck.vjp(case.function, *arrays, **options)
+    count = len(tensors) - case.states
 
     def both() -> tuple[Any, ...]:
         y, pullback = ck.vjp(case.function, *arrays, **options)
         gradients = pullback(upstream)
-        return (y, *gradients[: len(tensors)]) if isinstance(gradients, tuple) else (y, gradients)
+        return (y, *gradients[:count]) if isinstance(gradients, tuple) else (y, gradients)
 
     apart: Contender = {f"d{name}": partial(pullback, upstream, wrt=name) for name in case.apart}
     return {
@@ -161,6 +162,7 @@ def measure(case: Case | Probe, clock: DeviceClock, *, with_compile: bool) -> di
     eager = case.cached_peer() if case.cached_peer else case.peer
     exact = _exact(case, case.exact or eager, tensors, dy)
     contenders = {"ours": _ours(case, tensors, dy), "eager": _peer(case, eager, tensors, dy)}
+    contenders |= {name: _peer(case, peer, tensors, dy) for name, peer in case.backends.items()}
     if with_compile and case.compiles:
         contenders["compiled"] = _peer(case, _compiled(case), tensors, dy)
 

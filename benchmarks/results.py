@@ -12,7 +12,10 @@ FAMILIES = tuple(
     """psa elementwise softmax batch_norm pooling rank conv models filters resampling ndimage
     linear matmul norms indexing training""".split()
 )
+# These have no committed results, and so no tables.
+UNMEASURED = ("attention",)
 ACCURACY = "accuracy"
+PEERS = ("eager", "compiled", "cudnn", "flash", "efficient", "yardstick")
 STAGES = ("forward", "backward", "dx", "dw", "both")
 
 
@@ -34,7 +37,7 @@ def passes(row: Row) -> list[str]:
 
 def best_peer(row: Row, stage: str) -> float:
     times = row[stage]
-    return min(float(times[name]) for name in ("eager", "compiled", "yardstick") if name in times)
+    return min(float(times[name]) for name in PEERS if name in times)
 
 
 def speedup(row: Row, stage: str) -> float:
