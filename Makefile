@@ -20,7 +20,7 @@ MAIN := $(or $(CUDA),cpu)
 BENCHMARKS := benchmarks-$(or $(CUDA),cuda13)
 PYTEST = OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(PYTHON) -m pytest -n auto --maxprocesses 12
 
-.PHONY: demo digits classify segment clicks deconvolve register pictures test test-torch nvrtc lint benchmark docs
+.PHONY: demo digits classify generate segment clicks deconvolve register pictures test test-torch nvrtc lint benchmark docs
 .NOTPARALLEL:
 
 demo: $(call needs,$(MAIN),examples $(CUDA))
@@ -31,6 +31,11 @@ digits: $(call needs,$(MAIN),examples $(CUDA))
 
 classify: $(call needs,$(MAIN),examples $(CUDA))
 	$(PYTHON) -m examples.classify $(if $(PHOTO),"$(PHOTO)") $(ARGS)
+
+# The prompt goes through the environment, so that it may hold quotes.
+generate: $(call needs,$(MAIN),examples $(CUDA))
+	$(PYTHON) -m examples.generate $(ARGS) $(if $(value PROMPT),-- "$$TEXT")
+generate: export TEXT := $(value PROMPT)
 
 segment: $(call needs,$(MAIN),examples $(CUDA))
 	$(PYTHON) -m examples.psa_head $(ARGS)
