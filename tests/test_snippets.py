@@ -17,6 +17,7 @@ ATTENTION = {"x": (1, 2, 30, 30), "attention": (1, 59 * 59, 30, 30)}
 # The shapes of the arrays that a page's snippets take for granted.
 SHAPES = {
     "activations.md": dict.fromkeys(("x", "dy", "dest", "src"), IMAGES),
+    "attention.md": {"x": (2, 10, 5), "w": (96, 5), "dy": (2, 4, 10, 8)},
     "batch_norm.md": {"x": IMAGES, "dy": IMAGES}
     | dict.fromkeys(("weight", "bias", "mean", "variance"), (4,)),
     "conv.md": {"x": IMAGES, "dy": IMAGES, "w": (4, 4, 3, 3), "bias": (4,)}
