@@ -45,12 +45,15 @@ def exact_and_bounds(
     is_tf32 = tf32 and dtype == np.float32
     rounding = 2.0**-10 if is_tf32 else eps(dtype) * (dtype.itemsize == 2)
     scale = float(real.type(q.shape[-1] ** -0.5 if scale is None else scale))
+    # The equal elements of a broadcast view all round the same way.
+    rounds_alike = any(0 in x.strides for x in (q, k, v, dy))
     group = q.shape[-3] // k.shape[-3]
     q, dy = (x.astype(np.float64) for x in (q, dy))
     k, v = (np.repeat(x.astype(np.float64), group, -3) for x in (k, v))
 
     def product(a, b, a_error=0, rounds=True):
-        error = (a_error + sum_error(a.shape[-1], dtype) * abs(a)) @ abs(b)
+        share = sum_error(a.shape[-1], dtype) + rounding * (rounds and rounds_alike)
+        error = (a_error + share * abs(a)) @ abs(b)
         return a @ b, error + 4 * rounding * rounds * np.sqrt(a**2 @ b**2)
 
     def per_kv_head(x):

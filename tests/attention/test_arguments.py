@@ -21,6 +21,7 @@ LONG = np.broadcast_to(K[:, :, :1], (2, 2, 2**28, 8))
         ({"q": Q[0]}, ValueError, r"same 2 to 7 axes, but got \(4, 3, 8\) and \(2, 2, 5, 8\)"),
         ({"v": np.ones((2, 2, 5, 257))}, ValueError, "v's last axis may be 256 long, but got 257"),
         ({"k": LONG, "v": LONG}, ValueError, "k may have 536870912 rows in all"),
+        (dict.fromkeys("qkv", LONG[0, 0]), ValueError, "there may be 1125899906842624 logits"),
         ({"mask": np.ones((5, 3), bool)}, ValueError, r"\(5, 3\).*logits' shape \(2, 4, 3, 5\)"),
         ({"bias": np.ones((2, 3, 5))}, ValueError, r"bias has shape \(2, 3, 5\)"),
         ({"mask": np.ones(5)}, TypeError, "mask must be bool, not float64: pass an additive"),

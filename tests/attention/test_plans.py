@@ -9,6 +9,7 @@ import pytest
 import cupy_kernels as ck
 from cupy_kernels._ops.attention.cuda import heuristics
 from cupy_kernels._ops.attention.cuda.config import AttentionPass
+from cupy_kernels._ops.attention.cuda.plan import plan_of
 from cupy_kernels._runtime.kernel import HOPPER
 from tests.attention.cases import DROPS, attention
 from tests.attention.oracle import arrays, check, run
@@ -36,12 +37,12 @@ def plan_as(monkeypatch):
     """Takes the tiles of another card, whatever runs them."""
 
     def pose(arch):
-        choose = heuristics._config
-        monkeypatch.setattr(heuristics, "_config", lambda _, *rest: choose(card_of(arch), *rest))
-        heuristics.plan.cache_clear()
+        choose = heuristics.choose
+        monkeypatch.setattr(heuristics, "choose", lambda _, *rest: choose(card_of(arch), *rest))
+        plan_of.cache_clear()
 
     yield pose
-    heuristics.plan.cache_clear()
+    plan_of.cache_clear()
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,12 @@ import numpy as np
 
 from cupy_kernels._core import checks
 from cupy_kernels._core.call import Call
-from cupy_kernels._ops.attention.problem import MOST_BATCH_AXES, MOST_HEAD_DIM, MOST_ROWS
+from cupy_kernels._ops.attention.problem import (
+    MOST_BATCH_AXES,
+    MOST_HEAD_DIM,
+    MOST_LOGITS,
+    MOST_ROWS,
+)
 from cupy_kernels._types import Shape, compute_dtype
 
 
@@ -46,6 +51,7 @@ def logits_shape(call: Call) -> Shape:
         call.require(prod(rows) <= MOST_ROWS, f"{name} may have {MOST_ROWS} rows in all", shape)
 
     shape = *q.shape[:-1], k.shape[-2]
+    call.require(prod(shape) <= MOST_LOGITS, f"there may be {MOST_LOGITS} logits", shape)
     for name in "mask", "bias":
         if call[name] is not None:
             checks.broadcasts(call.function, name, call[name].shape, "the logits'", shape)

@@ -9,6 +9,8 @@ MOST_HEAD_DIM = 256
 MOST_BATCH_AXES = 4
 # Of all heads together, so that kernels can count them in 32 bits.
 MOST_ROWS = 2**29
+# They take no memory, but more would keep any GPU busy for many minutes.
+MOST_LOGITS = 2**50
 
 
 class Dropout(NamedTuple):

@@ -8,9 +8,9 @@ from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.divisor import Divisor, ceil_div
 from cupy_kernels._blocks.layout import LayoutShape, LayoutStrides, element_strides
 from cupy_kernels._blocks.reduce import sum_over
-from cupy_kernels._ops.attention.cuda import heuristics
 from cupy_kernels._ops.attention.cuda.config import AttentionPass
 from cupy_kernels._ops.attention.cuda.launcher import Launcher
+from cupy_kernels._ops.attention.cuda.plan import slots_of, splits_to_fill
 from cupy_kernels._types import Array, Shape
 
 LEAST_SPLIT_TERMS = 4
@@ -47,8 +47,8 @@ def run(launcher: Launcher, dy: Array, statistics: Array, dbias: Array) -> None:
     key_tiles, query_tiles = ceil_div(keys, config.n), ceil_div(rows, config.m)
     summed_query_tiles = ceil_div(queries, config.m) if rows < queries else 1
     tiles, terms = prod(kept) * query_tiles * key_tiles, prod(summed) * summed_query_tiles
-    slots = heuristics.slots_of(launcher.device, config, is_sm90=False)
-    splits = heuristics.splits_to_fill(slots, tiles, terms, LEAST_SPLIT_TERMS)
+    slots = slots_of(launcher.device, config, is_sm90=False)
+    splits = splits_to_fill(slots, tiles, terms, LEAST_SPLIT_TERMS)
 
     is_direct = splits == 1 and rows == queries
     partial_shape = splits, *kept, rows if rows == queries else min(queries, config.m), keys

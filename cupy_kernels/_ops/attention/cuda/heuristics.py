@@ -1,16 +1,14 @@
-"""Which kernel and tile a pass gets, and how its work is shared out. These are pure functions."""
+"""Which kernel and tile a pass gets. That follows from the registers and the shared memory."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
-from cupy_kernels._blocks.divisor import ceil_div, evened, round_up
+from cupy_kernels._blocks.divisor import round_up
 from cupy_kernels._blocks.gemm.math_mode import MathMode
 from cupy_kernels._ops.attention.cuda.config import (
     SPLIT_TILE_SIZE,
     WARPGROUP_ROWS,
-    WARPGROUP_THREADS,
     AttentionConfig,
     AttentionFeatures,
     AttentionPass,
@@ -27,12 +25,12 @@ SM80_FRAGMENT_REGISTERS = {MathMode.TENSOR_OP: 192, MathMode.TF32X3: 160}
 SM80_WIDTHS = {MathMode.TENSOR_OP: (64, 32, 16), MathMode.TF32X3: (32, 16)}
 # Of a sequence, for a block of so many rows.
 SM80_LEAST_ROWS = {128: 513, 64: 33, 32: 1}
-MOST_DROPOUT_COLS = 64
-# A third warpgroup hides more of the softmax, which is worth this much more padding.
+MOST_DROPOUT_COLS, DROPOUT_REGISTERS = 64, 16
+MOST_DK_DV_REGISTERS = 128
+# A third warpgroup hides more of the softmax, at a guess worth this much more padding.
 THIRD_CONSUMER_GAIN = 1.1
 # A thread of the kernels without TMA may take all 255 registers.
 SM80_WARPS = 8
-LEAST_SPLIT_COLS, MOST_SPLITS = 256, 128
 
 
 class Sizes(NamedTuple):
@@ -56,32 +54,13 @@ class Sizes(NamedTuple):
         return (self.keys, self.queries) if stage.is_transposed else (self.queries, self.keys)
 
 
-class AttentionPlan(NamedTuple):
-    """`splits` blocks share each row tile's columns. A block takes `span` work tiles at a time."""
-
-    config: AttentionConfig
-    features: AttentionFeatures
-    is_sm90: bool
-    splits: int
-    span: int
-    blocks: int
-
-    @property
-    def threads(self) -> int:
-        return self.config.threads + self.is_sm90 * WARPGROUP_THREADS
-
-    @property
-    def shared_bytes(self) -> int:
-        return self.config.sm90_shared_bytes if self.is_sm90 else self.config.shared_bytes
-
-
 def _fragment_registers(config: AttentionConfig, features: AttentionFeatures) -> int:
     """The results, one step's S and dP or packed P, and its share of the mask and the bias."""
     values = config.n // 2
     loads = features.mask_width and values // features.mask_width
     loads += features.bias_width and values
     logits = 2 * values if config.stage.needs_dp else 3 * values // 2
-    return config.result_registers + logits + loads + 16 * features.has_dropout
+    return config.result_registers + logits + loads + DROPOUT_REGISTERS * features.has_dropout
 
 
 def _configs(
@@ -161,7 +140,7 @@ def _sm80_config(
         if _fragment_registers(config, features) <= SM80_FRAGMENT_REGISTERS[math]
     ]
     # First fill the SM with warps.
-    return max(configs, key=lambda c: (_occupancy(device, c) * c.threads, c.n), default=None)
+    return max(configs, key=lambda c: (occupancy(device, c) * c.threads, c.n), default=None)
 
 
 def _simt_config(sizes: Sizes, stage: AttentionPass) -> AttentionConfig:
@@ -170,14 +149,14 @@ def _simt_config(sizes: Sizes, stage: AttentionPass) -> AttentionConfig:
     return next(_configs(sizes, MathMode.SIMT, stage, m, [32], dims))
 
 
-def _occupancy(device: Device, config: AttentionConfig) -> int:
+def occupancy(device: Device, config: AttentionConfig) -> int:
     return device.occupancy(config.threads, config.shared_bytes, 32 * SM80_WARPS // config.threads)
 
 
-def _config(
+def choose(
     device: Device, sizes: Sizes, stage: AttentionPass, features: AttentionFeatures
 ) -> tuple[AttentionConfig, bool]:
-    """And whether it is for the sm90 kernel."""
+    """The config, and whether it is for an sm90 kernel."""
     suits_sm90 = (
         (sizes.dtype.itemsize == 2 or sizes.math is MathMode.TF32X3)
         and stage is not AttentionPass.DBIAS
@@ -193,36 +172,9 @@ def _config(
     return config or _simt_config(sizes, stage), False
 
 
-def splits_to_fill(slots: int, work_tiles: int, terms: int, least_terms: int) -> int:
-    """As many as fill the idle slots of the device, with an even share of the terms each."""
-    wanted = max(1, min(slots // work_tiles, terms // least_terms, MOST_SPLITS))
-    return ceil_div(terms, evened(terms, ceil_div(terms, wanted)))
-
-
-def slots_of(device: Device, config: AttentionConfig, is_sm90: bool) -> int:
-    return device.sm_count * (1 if is_sm90 else _occupancy(device, config))
-
-
-@lru_cache(maxsize=256)
-def plan(
-    device: Device, sizes: Sizes, stage: AttentionPass, features: AttentionFeatures
-) -> AttentionPlan:
-    config, is_sm90 = _config(device, sizes, stage, features)
-    rows, cols = sizes.rows_and_cols(stage)
-    work_tiles = (sizes.kv_heads if stage.is_transposed else sizes.heads) * ceil_div(rows, config.m)
-    slots = slots_of(device, config, is_sm90)
-    col_tiles, least_tiles = ceil_div(cols, config.n), ceil_div(LEAST_SPLIT_COLS, config.n)
-    splits = splits_to_fill(slots, work_tiles, col_tiles, least_tiles)
-    if not is_sm90:
-        return AttentionPlan(config, features, False, splits, 1, work_tiles * splits)
-    span = 2 if sizes.is_causal and work_tiles > slots else 1
-    blocks = min(ceil_div(work_tiles * splits, span), slots)
-    return AttentionPlan(config, features, True, splits, span, blocks)
-
-
 def fuses_dk_and_dv(device: Device, sizes: Sizes, features: AttentionFeatures) -> bool:
     """One pass saves computing P twice, but needs the registers for both results."""
     stages = AttentionPass.DK_DV, AttentionPass.DK
-    (both, both_is_sm90), (one, one_is_sm90) = (_config(device, sizes, s, features) for s in stages)
+    (both, both_is_sm90), (one, one_is_sm90) = (choose(device, sizes, s, features) for s in stages)
     is_alike = (both.math, both_is_sm90) == (one.math, one_is_sm90)
-    return is_alike and both.result_registers <= 128 and 2 * both.n >= one.n
+    return is_alike and both.result_registers <= MOST_DK_DV_REGISTERS and 2 * both.n >= one.n

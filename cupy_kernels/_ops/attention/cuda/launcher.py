@@ -8,9 +8,9 @@ from cupy_kernels._blocks.divisor import Divisor, ceil_div, ceil_power_of_two, r
 from cupy_kernels._blocks.gemm.math_mode import MathMode
 from cupy_kernels._blocks.layout import LayoutShape, element_strides
 from cupy_kernels._blocks.reduce.config import WARP
-from cupy_kernels._ops.attention.cuda import heads, heuristics
+from cupy_kernels._ops.attention.cuda import heads
 from cupy_kernels._ops.attention.cuda.config import AttentionFeatures, AttentionPass
-from cupy_kernels._ops.attention.cuda.heuristics import AttentionPlan, Sizes
+from cupy_kernels._ops.attention.cuda.heuristics import Sizes
 from cupy_kernels._ops.attention.cuda.params import (
     AttentionParams,
     AttentionShape,
@@ -19,6 +19,7 @@ from cupy_kernels._ops.attention.cuda.params import (
     LogitStrides,
     Schedule,
 )
+from cupy_kernels._ops.attention.cuda.plan import AttentionPlan, plan_of
 from cupy_kernels._ops.attention.problem import Attention, Inputs
 from cupy_kernels._runtime import memory
 from cupy_kernels._runtime.device import device_of
@@ -88,7 +89,7 @@ class Launcher:
         return AttentionFeatures(mask, bias, self.problem.dropout is not None)
 
     def plan(self, stage: AttentionPass) -> AttentionPlan:
-        return heuristics.plan(self.device, self.sizes, stage, self.features(stage))
+        return plan_of(self.device, self.sizes, stage, self.features(stage))
 
     def params(
         self,
