@@ -1,8 +1,6 @@
 // Combines the results of a forward pass whose keys were split across blocks (split-KV).
 #include "attention/statistics.cuh"
-#include "common/math.cuh"
 #include "common/pack.cuh"
-#include "common/reduce/warp.cuh"
 
 namespace ck {
 
@@ -13,7 +11,7 @@ CK_KERNEL attention_combine(const Compute<T>* partials, const Compute<T>* partia
                             Compute<T>* states, const AttentionShape& shape,
                             const HeadStrides& y_strides, int rows, int splits, Compute<T> slope) {
   using Real = Compute<T>;
-  using State = RowSoftmax<Real>;
+  using State = OnlineSoftmax<Real>;
   constexpr int kPack = 16 / sizeof(Real);
   const int dim = shape.dims[kVo], thread = blockIdx.x * blockDim.x + threadIdx.x;
   const int lane = thread % kLanes, first = thread / kLanes * kPack;

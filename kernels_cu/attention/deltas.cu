@@ -12,7 +12,7 @@ CK_KERNEL attention_deltas(const T* y, const T* dy, const Compute<T>* states,
                            const HeadStrides& y_strides, const HeadStrides& dy_strides,
                            const Divisor& padded_queries) {
   using Real = Compute<T>;
-  using State = RowSoftmax<Real>;
+  using State = OnlineSoftmax<Real>;
   constexpr int kPack = 16 / sizeof(T);
   const int64 row = (int64(blockIdx.x) * blockDim.x + threadIdx.x) / kLanes;
   const auto [flat, query] = divide(row, padded_queries);

@@ -16,7 +16,7 @@ template <class Config, class Features, class Bias, class Out> struct ForwardPas
 
   Modifiers<Config, Features, Bias> modifiers;
   Out* y;
-  RowSoftmax<Real>* states;
+  OnlineSoftmax<Real>* states;
 
   template <class Collective> CK_DEVICE void run(Collective& collective, const Work& work) const {
     TileSoftmax<Config> softmax(modifiers.params.slope);

@@ -11,8 +11,8 @@ template <class Config, class Features, class Bias, class Out, class Real>
 CK_DEVICE auto make_pass(const Modifiers<Config, Features, Bias>& modifiers, const Real* statistics,
                          Real* states, Out* result_qk, Out* result_vo) {
   if constexpr (Config::kPass == AttentionPass::kForward) {
-    return ForwardPass<Config, Features, Bias, Out>{modifiers, result_vo,
-                                                    reinterpret_cast<RowSoftmax<Real>*>(states)};
+    return ForwardPass<Config, Features, Bias, Out>{
+        modifiers, result_vo, reinterpret_cast<OnlineSoftmax<Real>*>(states)};
   } else {
     return BackwardPass<Config, Features, Bias, Out>{
         modifiers, reinterpret_cast<const QueryPair<Real>*>(statistics), result_qk, result_vo};

@@ -2,8 +2,6 @@
 #pragma once
 #include "attention/fragment.cuh"
 #include "attention/statistics.cuh"
-#include "common/math.cuh"
-#include "common/reduce/warp.cuh"
 
 namespace ck {
 
@@ -18,7 +16,7 @@ template <class Config> class TileSoftmax {
   CK_DEVICE void update(Fragment<Real, Config::kN>& s) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      RowSoftmax<Real>& row = rows_[half];
+      OnlineSoftmax<Real>& row = rows_[half];
       Real values[Config::kN / 4];
 #pragma unroll
       for (int n = 0; n < Config::kN / 4; ++n) values[n] = s[value_index(half, n)];
@@ -54,13 +52,13 @@ template <class Config> class TileSoftmax {
     return rows_[half].total == 0 ? 0 : y * factors_[half];
   }
 
-  CK_DEVICE RowSoftmax<Real> state(int half) const {
+  CK_DEVICE OnlineSoftmax<Real> state(int half) const {
     return {rows_[half].maximum, rows_[half].total * kWeightUnit<T>};
   }
 
  private:
   Real slope_;
-  RowSoftmax<Real> rows_[2];
+  OnlineSoftmax<Real> rows_[2];
   Real factors_[2];
 };
 

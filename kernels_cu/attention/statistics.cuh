@@ -1,18 +1,15 @@
 // What the passes hand each other about each query.
+//
+// The forward pass's state is an OnlineSoftmax. Its methods do not apply, as they know no scale.
 #pragma once
 #include "attention/params.cuh"
+#include "common/softmax.cuh"
 
 namespace ck {
 
 // Weights are computed 2^kHeadroom times too large, so that small ones stay normal in float16.
 template <class T> constexpr int kHeadroom = kSame<T, Half> ? 12 : 0;
 template <class T> constexpr float kWeightUnit = 1.f / (1 << kHeadroom<T>);
-
-// The state of an online softmax. `maximum` starts finite so that -inf gets weight 0, not NaN.
-template <class Real> struct RowSoftmax {
-  Real maximum = -largest<Real>();
-  Real total = 0;
-};
 
 // For the backward pass, in the pairs that a thread of a transposed pass loads at once. One
 // log-sum-exp would lose the total beside a large maximum, such as a bias of -1e9 gives.

@@ -1,7 +1,7 @@
 """Scaled dot-product attention (Vaswani et al., 2017)."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, SupportsFloat, TypeAlias
+from typing import Any, Literal, SupportsFloat, TypeAlias
 
 from cupy_kernels._blocks.activations.problem import Draws
 from cupy_kernels._core import arrays, checks
@@ -13,19 +13,10 @@ from cupy_kernels._core.random import SeedArgument
 from cupy_kernels._core.scalars import ScalarChecks
 from cupy_kernels._ops.attention import checks as attention_checks
 from cupy_kernels._ops.attention import cuda, reference
-from cupy_kernels._ops.attention.problem import Attention, Dropout, Gradients, Inputs, Kept
+from cupy_kernels._ops.attention.problem import Attention, AttentionGradients, Dropout, Inputs, Kept
 from cupy_kernels._types import Array
 
 Causal: TypeAlias = bool | Literal["top_left", "bottom_right"]
-
-
-class AttentionGradients(NamedTuple):
-    """The gradients of `attention`. One that is absent, or that ``wrt=`` leaves out, is None."""
-
-    dq: Array
-    dk: Array
-    dv: Array
-    dbias: Array
 
 
 class _Attention(Operator):
@@ -99,7 +90,8 @@ class _Attention(Operator):
         y, states = self.call.saved.values()
         dy, y, *wanted = self._with_all_axes(dy, y, *gradients.values())
         kept = None if states is None else Kept(y, states)
-        self.backend.attention_backward(self.problem, dy, self._inputs(), kept, Gradients(*wanted))
+        destinations = AttentionGradients(*wanted)
+        self.backend.attention_backward(self.problem, dy, self._inputs(), kept, destinations)
 
     def chunk_axes(self) -> Mapping[str, Axes]:
         q, k = self.call["q"], self.call["k"]

@@ -60,8 +60,8 @@ class Kept(NamedTuple):
     states: Array
 
 
-class Gradients(NamedTuple):
-    """Where to write them. One that is not wanted is None."""
+class AttentionGradients(NamedTuple):
+    """The gradients of `attention`. One that is absent, or that ``wrt=`` leaves out, is None."""
 
     dq: Array
     dk: Array

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cupy_kernels._blocks.philox import uniform_at
-from cupy_kernels._ops.attention.problem import Attention, Gradients, Inputs, Kept
+from cupy_kernels._ops.attention.problem import Attention, AttentionGradients, Inputs, Kept
 from cupy_kernels._types import Array
 
 BLOCK_WEIGHTS = 2**21
@@ -73,7 +73,7 @@ def attention(problem: Attention, inputs: Inputs, y: Array, saves: bool) -> None
 
 
 def attention_backward(
-    problem: Attention, dy: Array, inputs: Inputs, kept: Kept | None, gradients: Gradients
+    problem: Attention, dy: Array, inputs: Inputs, kept: Kept | None, gradients: AttentionGradients
 ) -> None:
     q, k, v, dy = (_grouped(x, inputs) for x in (*inputs[:3], dy))
     dq, dk, dv = map(np.zeros_like, (q, k, v))

@@ -5,7 +5,7 @@ from cupy_kernels._ops.attention.cuda import dbias, forward, heads, heuristics
 from cupy_kernels._ops.attention.cuda.config import QUERY_REALS, AttentionPass
 from cupy_kernels._ops.attention.cuda.launcher import Launcher
 from cupy_kernels._ops.attention.cuda.params import HeadStrides
-from cupy_kernels._ops.attention.problem import Attention, Gradients, Inputs, Kept
+from cupy_kernels._ops.attention.problem import Attention, AttentionGradients, Inputs, Kept
 from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._types import Array
@@ -57,7 +57,7 @@ def _run_pass(
 
 
 def attention_backward(
-    problem: Attention, dy: Array, inputs: Inputs, kept: Kept | None, gradients: Gradients
+    problem: Attention, dy: Array, inputs: Inputs, kept: Kept | None, gradients: AttentionGradients
 ) -> None:
     launcher, (dq, dk, dv, _) = Launcher(problem, inputs), gradients
     dy = heads.readable(launcher.arranged(dy))

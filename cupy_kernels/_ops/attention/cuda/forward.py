@@ -18,7 +18,7 @@ SPLITS_PER_LANE = 4
 
 
 def empty_states(launcher: Launcher, splits: int = 1) -> Array:
-    """A RowSoftmax for each query."""
+    """An OnlineSoftmax for each query."""
     rows = splits * launcher.sizes.heads * launcher.sizes.queries
     return launcher.device.empty((rows, 2), launcher.real)
 
