@@ -29,15 +29,17 @@ template <class Config> class TileStatistics {
     }
   }
 
-  CK_DEVICE Real weight(int i, Real logit, Real slope) const {
+  CK_DEVICE Real weight(int i, Real logit, Real scale_log2) const {
     const int n = member(i);
-    return quick_exp2(fma(logit - pair(i).maximum[n], slope, -pair(i).log2_total[n]));
+    return quick_exp2(fma(logit - pair(i).maximum[n], scale_log2, -pair(i).log2_total[n]));
   }
 
   CK_DEVICE Real delta(int i) const { return pair(i).delta[member(i)]; }
 
   // Whether the query has nothing to attend to.
-  CK_DEVICE bool is_idle(int i) const { return pair(i).log2_total[member(i)] == infinity<Real>(); }
+  CK_DEVICE bool is_masked(int i) const {
+    return pair(i).log2_total[member(i)] == infinity<Real>();
+  }
 
  private:
   CK_DEVICE const QueryPair<Real>& pair(int i) const {
@@ -60,12 +62,12 @@ CK_DEVICE void logit_gradients(Real (&p)[kCount], Real (&ds)[kCount], Collective
   if constexpr (Config::kNeedsDp) collective.template multiply<kVo>(ds);
   const auto logits = modifiers.logits(work, step);
   const auto dropout = modifiers.dropout(work, step);
-  const Real slope = modifiers.params.slope;
+  const Real scale_log2 = modifiers.params.scale_log2;
 
   collective.template wait<Config::kNeedsDp>(p);
   logits.apply(p);
 #pragma unroll
-  for (int i = 0; i < Config::kN / 2; ++i) p[i] = statistics.weight(i, p[i], slope);
+  for (int i = 0; i < Config::kN / 2; ++i) p[i] = statistics.weight(i, p[i], scale_log2);
 
   if constexpr (Config::kNeedsDp) {
     collective.finish_computing(p);
@@ -102,7 +104,7 @@ template <class Config, class Features, class Bias, class Out> struct BackwardPa
       collective.acquire(step);
       if constexpr (Config::kIsTransposed) {
         const auto* columns = query_pairs(pairs, params, work.batch, step.head, step.first_col);
-        statistics = TileStatistics<Config>(collective.nearest_copy(columns));
+        statistics = TileStatistics<Config>(collective.statistics_at(columns));
       }
       Fragment<Real, Config::kN> p, ds;
       logit_gradients(p, ds, collective, statistics, modifiers, work, step);
@@ -117,7 +119,7 @@ template <class Config, class Features, class Bias, class Out> struct BackwardPa
     if constexpr (Config::kNeedsDp) {
       const Real scale = params.scale;
       store_result<kQk>(dqk, work, params, [&](int i) {
-        return !Config::kIsTransposed && statistics.is_idle(i) ? 0 : dqk_sums[i] * scale;
+        return !Config::kIsTransposed && statistics.is_masked(i) ? 0 : dqk_sums[i] * scale;
       });
     }
     if constexpr (Config::kHasDv) {

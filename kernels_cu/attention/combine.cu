@@ -9,7 +9,8 @@ namespace ck {
 template <class T, int kLanes>
 CK_KERNEL attention_combine(const Compute<T>* partials, const Compute<T>* partial_states, T* y,
                             Compute<T>* states, const AttentionShape& shape,
-                            const HeadStrides& y_strides, int rows, int splits, Compute<T> slope) {
+                            const HeadStrides& y_strides, int rows, int splits,
+                            Compute<T> scale_log2) {
   using Real = Compute<T>;
   using State = OnlineSoftmax<Real>;
   constexpr int kPack = 16 / sizeof(Real);
@@ -30,7 +31,7 @@ CK_KERNEL attention_combine(const Compute<T>* partials, const Compute<T>* partia
 #pragma unroll 4
   for (int split = lane; split < splits; split += kLanes) {
     const State part = split_states[split * rows];
-    const Real weight = part.total * quick_exp2((part.maximum - state.maximum) * slope);
+    const Real weight = part.total * quick_exp2((part.maximum - state.maximum) * scale_log2);
     const auto pack = load_vector<Pack<Real, kPack>>(partials + (split * rows + row) * dim + col);
     state.total += weight;
 #pragma unroll

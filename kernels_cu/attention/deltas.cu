@@ -35,11 +35,11 @@ CK_KERNEL attention_deltas(const T* y, const T* dy, const Compute<T>* states,
 
   const auto* head_states = reinterpret_cast<const State*>(states) + flat * shape.queries;
   const State state = query < shape.queries ? head_states[query] : State{0, 0};
-  const bool is_idle = state.total == 0;
+  const bool is_masked = state.total == 0;
   QueryPair<Real>& pair = reinterpret_cast<QueryPair<Real>*>(statistics)[row / 2];
   pair.maximum[row % 2] = state.maximum;
-  pair.log2_total[row % 2] = is_idle ? infinity<Real>() : log2(state.total * kWeightUnit<T>);
-  pair.delta[row % 2] = is_idle ? 0 : delta * kWeightUnit<T>;
+  pair.log2_total[row % 2] = is_masked ? infinity<Real>() : log2(state.total * kWeightUnit<T>);
+  pair.delta[row % 2] = is_masked ? 0 : delta * kWeightUnit<T>;
 }
 
 }  // namespace ck

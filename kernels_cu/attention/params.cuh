@@ -5,7 +5,7 @@
 
 namespace ck {
 
-// The two operands of a side: q or k, and v or dy.
+// Indexes a pair of operands by their head dimension: q and k have one, and v and dy the other.
 enum Operand { kQk, kVo };
 
 // Of an array (batch..., heads, length, dim). Its rows are contiguous, and whole aligned packs.
@@ -56,8 +56,8 @@ struct DropoutParams {
   double scale;
 };
 
-// The arrays are indexed by Operand. A weight is 2^(slope * (logit - maximum)), where the logit is
-// q . k alone unless there is a bias: the scale is then part of the slope.
+// The arrays are indexed by Operand. A weight is 2^(scale_log2 * (logit - maximum)). Without a
+// bias, the logit is q . k and scale_log2 is scale * log2(e). With one, the logit holds the scale.
 struct AttentionParams {
   AttentionShape shape;
   Schedule schedule;
@@ -69,12 +69,12 @@ struct AttentionParams {
   LogitStrides bias;
   DropoutParams dropout;
   double scale;
-  double slope;
+  double scale_log2;
   // The queries that each head has in the array of QueryPair.
   int padded_queries;
 };
 
-// The pointers of a kernel that does not use TMA.
+// For the loads that do not go through TMA.
 template <class T> struct Operands {
   const T* resident[2];
   const T* streamed[2];

@@ -10,7 +10,7 @@ template <class Config> class TileSoftmax {
   using Real = typename Config::Real;
 
  public:
-  CK_DEVICE explicit TileSoftmax(Real slope) : slope_(slope) {}
+  CK_DEVICE explicit TileSoftmax(Real scale_log2) : scale_log2_(scale_log2) {}
 
   // Replaces logits with their weights. What was accumulated before must then be rescaled.
   CK_DEVICE void update(Fragment<Real, Config::kN>& s) {
@@ -22,11 +22,11 @@ template <class Config> class TileSoftmax {
       for (int n = 0; n < Config::kN / 4; ++n) values[n] = s[value_index(half, n)];
       const Real old_maximum = row.maximum;
       row.maximum = fmax(old_maximum, reduce_lanes<4>(reduce(values, Maximum{}), Maximum{}));
-      factors_[half] = quick_exp2((old_maximum - row.maximum) * slope_);
+      factors_[half] = quick_exp2((old_maximum - row.maximum) * scale_log2_);
       // Subtracting first costs an instruction, but is exact however large the logits are.
 #pragma unroll
       for (int n = 0; n < Config::kN / 4; ++n) {
-        values[n] = quick_exp2(fma(values[n] - row.maximum, slope_, Real(kHeadroom<T>)));
+        values[n] = quick_exp2(fma(values[n] - row.maximum, scale_log2_, Real(kHeadroom<T>)));
         s[value_index(half, n)] = values[n];
       }
       row.total = fma(row.total, factors_[half], reduce(values, Plus{}));
@@ -57,7 +57,7 @@ template <class Config> class TileSoftmax {
   }
 
  private:
-  Real slope_;
+  Real scale_log2_;
   OnlineSoftmax<Real> rows_[2];
   Real factors_[2];
 };

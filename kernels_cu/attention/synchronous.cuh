@@ -1,4 +1,4 @@
-// What a collective has of Sm90Collective's interface if its products finish before they return.
+// The base of the collectives whose products are complete when they return, so no wait is needed.
 #pragma once
 #include "common/types.cuh"
 
@@ -13,8 +13,8 @@ struct SynchronousCollective {
   CK_DEVICE void acquire_resident() {}
   CK_DEVICE void release_resident() {}
 
-  // These are read in place. Other blocks hide the latency.
-  template <class Pair> CK_DEVICE const Pair* nearest_copy(const Pair* pairs) { return pairs; }
+  // The statistics are not staged in shared memory. Other warps hide the latency.
+  template <class Pair> CK_DEVICE const Pair* statistics_at(const Pair* pairs) { return pairs; }
 };
 
 }  // namespace ck

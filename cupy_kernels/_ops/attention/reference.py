@@ -60,7 +60,7 @@ def _blocks(problem: Attention, inputs: Inputs, q: Array, k: Array) -> Iterator[
         yield _Block(rows, weights, factors)
 
 
-def _unless_idle(rows: Array, weights: Array) -> Array:
+def _unless_fully_masked(rows: Array, weights: Array) -> Array:
     """Zeros for the queries that attend to nothing, even beside an infinite key or value."""
     return np.where(weights.any(-1, keepdims=True), rows, 0)
 
@@ -68,7 +68,7 @@ def _unless_idle(rows: Array, weights: Array) -> Array:
 def attention(problem: Attention, inputs: Inputs, y: Array, saves: bool) -> None:
     q, k, v = (_grouped(x, inputs) for x in inputs[:3])
     for rows, weights, factors in _blocks(problem, inputs, q, k):
-        block = _unless_idle((weights * factors) @ v, weights)
+        block = _unless_fully_masked((weights * factors) @ v, weights)
         y[..., rows, :] = block.reshape(y[..., rows, :].shape)
 
 
@@ -81,7 +81,7 @@ def attention_backward(
     for rows, weights, factors in _blocks(problem, inputs, q, k):
         dweights = (dy[..., rows, :] @ v.mT) * factors
         dlogits = weights * (dweights - (weights * dweights).sum(-1, keepdims=True))
-        dq[..., rows, :] = problem.scale * _unless_idle(dlogits @ k, weights)
+        dq[..., rows, :] = problem.scale * _unless_fully_masked(dlogits @ k, weights)
         dk += problem.scale * (dlogits.mT @ q[..., rows, :]).sum(-3, keepdims=True)
         dv += ((weights * factors).mT @ dy[..., rows, :]).sum(-3, keepdims=True)
         if dbias is not None:

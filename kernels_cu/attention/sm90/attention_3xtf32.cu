@@ -9,11 +9,11 @@ namespace ck {
 
 // The tiles of one product. Each one's loads are in flight while its stage is still in use.
 template <int kDim, bool kTransposes, class State>
-CK_DEVICE void produce_split_tiles(State& state, HeadRows<float> source) {
+CK_DEVICE void produce_tiles(State& state, HeadRows<float> source) {
 #pragma unroll 1
-  for (int col = 0; col < kDim; col += SplitTile::kSize) {
-    const SplitTileCopy<kTransposes> copy(source.from_col(col));
-    state.produce([&](SplitTile& tile, MBarrier& full) {
+  for (int col = 0; col < kDim; col += Tf32x3Tile::kSize) {
+    const Tf32x3TileCopy<kTransposes> copy(source.from_col(col));
+    state.produce([&](Tf32x3Tile& tile, MBarrier& full) {
       copy.store(tile);
       fence_proxy_async();
       full.arrive();
@@ -29,10 +29,10 @@ CK_DEVICE void produce_step(State& state, const Operands<float>& operands,
   constexpr int kQkDim = Config::kDims[kQk], kVoDim = Config::kDims[kVo];
   const auto qk = [&] { return streamed_rows<kQk>(operands, params, work, step); };
   const auto vo = [&] { return streamed_rows<kVo>(operands, params, work, step); };
-  produce_split_tiles<kQkDim, false>(state, qk());
-  if constexpr (Config::kNeedsDp) produce_split_tiles<kVoDim, false>(state, vo());
-  if constexpr (!Config::kNeedsDp || Config::kHasDv) produce_split_tiles<kVoDim, true>(state, vo());
-  if constexpr (Config::kNeedsDp) produce_split_tiles<kQkDim, true>(state, qk());
+  produce_tiles<kQkDim, false>(state, qk());
+  if constexpr (Config::kNeedsDp) produce_tiles<kVoDim, false>(state, vo());
+  if constexpr (!Config::kNeedsDp || Config::kHasDv) produce_tiles<kVoDim, true>(state, vo());
+  if constexpr (Config::kNeedsDp) produce_tiles<kQkDim, true>(state, qk());
 }
 
 template <class T, class Bias, class Out, class Config, class Features>
@@ -51,7 +51,7 @@ CK_KERNEL attention_3xtf32(const TensorMaps<1>& resident_qk, const TensorMaps<1>
     warpgroup_reg_dealloc<72>();
     const Operands<float> operands{{}, {streamed_qk, streamed_vo}};
     ResidentState<Config> resident(shared.resident);
-    PipelineState<SplitTile, Config::kStages> streamed(shared.streamed);
+    PipelineState<Tf32x3Tile, Config::kStages> streamed(shared.streamed);
     for_each_work_tile<Config>(params, [&](const WorkTile<Config>& work) {
       if (producer == 0) {
         produce_resident(resident, *resident_qk.maps, *resident_vo.maps, params, work);

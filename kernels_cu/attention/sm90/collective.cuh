@@ -65,7 +65,7 @@ template <class Config> class Sm90Collective {
   CK_DEVICE void acquire(Step) { qk_.acquire(), vo_.acquire(); }
   CK_DEVICE void release() { qk_.release(), vo_.release(); }
 
-  CK_DEVICE const QueryPair<float>* nearest_copy(const QueryPair<float>*) {
+  CK_DEVICE const QueryPair<float>* statistics_at(const QueryPair<float>*) {
     return qk_.stage().pairs;
   }
 

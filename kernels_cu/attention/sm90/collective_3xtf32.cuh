@@ -1,9 +1,9 @@
-// Products by wgmma for float32. A is split in registers, and B arrives in SplitTiles.
+// Products by wgmma for float32. A is split in registers, and B arrives in Tf32x3Tiles.
 //
 // A consumer waits for its own wgmmas, since the other keeps the tensor cores busy meanwhile.
 #pragma once
 #include "attention/fragment.cuh"
-#include "attention/sm90/split_tile.cuh"
+#include "attention/sm90/tile_3xtf32.cuh"
 #include "attention/sm90/tma.cuh"
 #include "attention/synchronous.cuh"
 #include "common/gemm/sm90/descriptor.cuh"
@@ -13,11 +13,11 @@ namespace ck {
 
 template <class Config> struct Tf32x3AttentionShared {
   ResidentPipeline<Config> resident;
-  alignas(1024) TmaPipeline<SplitTile, Config::kStages> streamed;
+  alignas(1024) TmaPipeline<Tf32x3Tile, Config::kStages> streamed;
 };
 
 template <class Config> class Tf32x3Collective : public SynchronousCollective {
-  static constexpr int kSize = SplitTile::kSize, kTileK = 32, kKBlocks = kTileK / 8;
+  static constexpr int kSize = Tf32x3Tile::kSize, kTileK = 32, kKBlocks = kTileK / 8;
   static_assert(Config::kN == kSize);
 
  public:
@@ -96,7 +96,7 @@ template <class Config> class Tf32x3Collective : public SynchronousCollective {
   }
 
   ResidentState<Config> resident_;
-  PipelineState<SplitTile, Config::kStages> streamed_;
+  PipelineState<Tf32x3Tile, Config::kStages> streamed_;
 };
 
 }  // namespace ck

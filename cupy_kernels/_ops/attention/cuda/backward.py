@@ -41,14 +41,14 @@ def _statistics(launcher: Launcher, dy: Array, kept: Kept | None) -> Array:
 
 def _run_pass(
     launcher: Launcher,
-    stage: AttentionPass,
+    pass_: AttentionPass,
     dy: Array,
     statistics: Array,
     dqk: Array | None,
     dv: Array | None,
 ) -> None:
-    plan, (q, k, v, *_) = launcher.plan(stage), launcher.inputs
-    resident, streamed = ((k, v), (q, dy)) if stage.is_transposed else ((q, dy), (k, v))
+    plan, (q, k, v, *_) = launcher.plan(pass_), launcher.inputs
+    resident, streamed = ((k, v), (q, dy)) if pass_.is_transposed else ((q, dy), (k, v))
     with (
         heads.summed_over_splits(dqk, plan.splits) as dqk,
         heads.summed_over_splits(dv, plan.splits) as dv,

@@ -13,8 +13,8 @@ WARP_ROWS, WARPGROUP_ROWS, WARPGROUP_THREADS = 16, 64, 128
 QUERY_REALS = 3
 # Of a TMA pipeline's stages, and so what each one's barriers take.
 SWIZZLE_ALIGNMENT = 1024
-SPLIT_TILE_SIZE = 64
-SPLIT_TILE_BYTES = 2 * 4 * SPLIT_TILE_SIZE**2
+TF32X3_TILE_SIZE = 64
+TF32X3_TILE_BYTES = 2 * 4 * TF32X3_TILE_SIZE**2
 
 
 class AttentionPass(IntEnum):
@@ -49,7 +49,7 @@ class AttentionConfig(Instance):
 
     dtype: DType
     math: MathMode
-    stage: AttentionPass
+    pass_: AttentionPass
     m: int
     n: int
     qk_dim: int
@@ -64,14 +64,14 @@ class AttentionConfig(Instance):
 
     @property
     def result_registers(self) -> int:
-        has_qk = self.stage in (AttentionPass.DQ, AttentionPass.DK, AttentionPass.DK_DV)
-        has_vo = self.stage in (AttentionPass.FORWARD, AttentionPass.DV, AttentionPass.DK_DV)
+        has_qk = self.pass_ in (AttentionPass.DQ, AttentionPass.DK, AttentionPass.DK_DV)
+        has_vo = self.pass_ in (AttentionPass.FORWARD, AttentionPass.DV, AttentionPass.DK_DV)
         cols = has_qk * self.qk_dim + has_vo * self.vo_dim or self.n
         return cols // 2 * compute_dtype(self.dtype).itemsize // 4
 
     @property
     def _resident_bytes(self) -> int:
-        cols = self.qk_dim + self.stage.needs_dp * self.vo_dim
+        cols = self.qk_dim + self.pass_.needs_dp * self.vo_dim
         return self.resident_stages * self.m * cols * self.dtype.itemsize
 
     @property
@@ -86,7 +86,7 @@ class AttentionConfig(Instance):
     @property
     def sm90_shared_bytes(self) -> int:
         if self.math is MathMode.TF32X3:
-            streamed = self.stages * SPLIT_TILE_BYTES
+            streamed = self.stages * TF32X3_TILE_BYTES
             return self._resident_bytes + streamed + 2 * SWIZZLE_ALIGNMENT
-        pairs = round_up(self.stage.is_transposed * self.n * QUERY_REALS * 4, SWIZZLE_ALIGNMENT)
+        pairs = round_up(self.pass_.is_transposed * self.n * QUERY_REALS * 4, SWIZZLE_ALIGNMENT)
         return self.shared_bytes + self.stages * pairs + 3 * SWIZZLE_ALIGNMENT

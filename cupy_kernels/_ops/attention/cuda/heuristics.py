@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cupy_kernels._blocks.divisor import round_up
 from cupy_kernels._blocks.gemm.math_mode import MathMode
 from cupy_kernels._ops.attention.cuda.config import (
-    SPLIT_TILE_SIZE,
+    TF32X3_TILE_SIZE,
     WARPGROUP_ROWS,
     AttentionConfig,
     AttentionFeatures,
@@ -50,8 +50,8 @@ class Sizes(NamedTuple):
         """On tensor cores."""
         return MathMode.TF32X3 if self.dtype == FLOAT32 and not self.tf32 else MathMode.TENSOR_OP
 
-    def rows_and_cols(self, stage: AttentionPass) -> tuple[int, int]:
-        return (self.keys, self.queries) if stage.is_transposed else (self.queries, self.keys)
+    def rows_and_cols(self, pass_: AttentionPass) -> tuple[int, int]:
+        return (self.keys, self.queries) if pass_.is_transposed else (self.queries, self.keys)
 
 
 def _fragment_registers(config: AttentionConfig, features: AttentionFeatures) -> int:
@@ -59,27 +59,27 @@ def _fragment_registers(config: AttentionConfig, features: AttentionFeatures) ->
     values = config.n // 2
     loads = features.mask_width and values // features.mask_width
     loads += features.bias_width and values
-    logits = 2 * values if config.stage.needs_dp else 3 * values // 2
+    logits = 2 * values if config.pass_.needs_dp else 3 * values // 2
     return config.result_registers + logits + loads + DROPOUT_REGISTERS * features.has_dropout
 
 
 def _configs(
     sizes: Sizes,
     math: MathMode,
-    stage: AttentionPass,
+    pass_: AttentionPass,
     m: int,
     widths: Sequence[int],
     dims: Sequence[int],
 ) -> Iterator[AttentionConfig]:
     """For each width of a streamed tile, except those that would stay half empty."""
     for n in widths:
-        if n < 2 * sizes.rows_and_cols(stage)[1] or n == widths[-1]:
-            yield AttentionConfig(sizes.dtype, math, stage, m, n, *dims)
+        if n < 2 * sizes.rows_and_cols(pass_)[1] or n == widths[-1]:
+            yield AttentionConfig(sizes.dtype, math, pass_, m, n, *dims)
 
 
 def _computed_logits(sizes: Sizes, config: AttentionConfig) -> float:
     """In one head, with the padding of the tiles."""
-    rows, cols = sizes.rows_and_cols(config.stage)
+    rows, cols = sizes.rows_and_cols(config.pass_)
     seen = min(cols, cols - rows / 2 + config.m / 2) if sizes.is_causal else cols
     return round_up(rows, config.m) * max(seen, config.n)
 
@@ -93,21 +93,21 @@ def _with_most_stages(
 
 
 def _sm90_config(
-    device: Device, sizes: Sizes, stage: AttentionPass, features: AttentionFeatures
+    device: Device, sizes: Sizes, pass_: AttentionPass, features: AttentionFeatures
 ) -> AttentionConfig | None:
     dims = [round_up(dim, 64) for dim in sizes.dims]
 
     def widest(m: int, *widths: int) -> AttentionConfig | None:
         configs = (
             _with_most_stages(device, config, (2, 4), (2, 3), (2, 2), (1, 3), (1, 2))
-            for config in _configs(sizes, MathMode.TENSOR_OP, stage, m, widths, dims)
+            for config in _configs(sizes, MathMode.TENSOR_OP, pass_, m, widths, dims)
             if _fragment_registers(config, features) <= SM90_FRAGMENT_REGISTERS[m]
             if config.n <= MOST_DROPOUT_COLS or not features.has_dropout
         )
         return next(filter(None, configs), None)
 
     two = widest(2 * WARPGROUP_ROWS, 128, 64, 32)
-    three = widest(3 * WARPGROUP_ROWS, 128) if stage is AttentionPass.FORWARD else None
+    three = widest(3 * WARPGROUP_ROWS, 128) if pass_ is AttentionPass.FORWARD else None
     if two and three:
         gain = THIRD_CONSUMER_GAIN * _computed_logits(sizes, two) / _computed_logits(sizes, three)
         return three if gain > 1 else two
@@ -115,19 +115,20 @@ def _sm90_config(
 
 
 def _sm90_3xtf32_config(
-    device: Device, sizes: Sizes, stage: AttentionPass, features: AttentionFeatures
+    device: Device, sizes: Sizes, pass_: AttentionPass, features: AttentionFeatures
 ) -> AttentionConfig | None:
-    dims = [round_up(dim, SPLIT_TILE_SIZE) for dim in sizes.dims]
-    (config,) = _configs(sizes, MathMode.TF32X3, stage, 2 * WARPGROUP_ROWS, [SPLIT_TILE_SIZE], dims)
+    n = TF32X3_TILE_SIZE
+    dims = [round_up(dim, n) for dim in sizes.dims]
+    (config,) = _configs(sizes, MathMode.TF32X3, pass_, 2 * WARPGROUP_ROWS, [n], dims)
     if config.result_registers > SM90_3XTF32_RESULT_REGISTERS:
         return None
     return _with_most_stages(device, config, (2, 4), (2, 3), (1, 4), (1, 3))
 
 
 def _sm80_config(
-    device: Device, sizes: Sizes, stage: AttentionPass, features: AttentionFeatures
+    device: Device, sizes: Sizes, pass_: AttentionPass, features: AttentionFeatures
 ) -> AttentionConfig | None:
-    math, rows = sizes.math, sizes.rows_and_cols(stage)[0]
+    math, rows = sizes.math, sizes.rows_and_cols(pass_)[0]
     # A panel is 128 bytes, or 64 if that is the whole row.
     panel = 128 // sizes.dtype.itemsize
     dims = [round_up(dim, panel if 2 * dim > panel else panel // 2) for dim in sizes.dims]
@@ -135,7 +136,7 @@ def _sm80_config(
         config
         for m, least_rows in SM80_LEAST_ROWS.items()
         if rows >= least_rows
-        for config in _configs(sizes, math, stage, m, SM80_WIDTHS[math], dims)
+        for config in _configs(sizes, math, pass_, m, SM80_WIDTHS[math], dims)
         if config.shared_bytes <= device.shared_bytes
         if _fragment_registers(config, features) <= SM80_FRAGMENT_REGISTERS[math]
     ]
@@ -143,10 +144,10 @@ def _sm80_config(
     return max(configs, key=lambda c: (occupancy(device, c) * c.threads, c.n), default=None)
 
 
-def _simt_config(sizes: Sizes, stage: AttentionPass) -> AttentionConfig:
-    m = 64 if sizes.rows_and_cols(stage)[0] > 32 else 32
+def _simt_config(sizes: Sizes, pass_: AttentionPass) -> AttentionConfig:
+    m = 64 if sizes.rows_and_cols(pass_)[0] > 32 else 32
     dims = [round_up(dim, 32 if dim <= 32 else 64) for dim in sizes.dims]
-    return next(_configs(sizes, MathMode.SIMT, stage, m, [32], dims))
+    return next(_configs(sizes, MathMode.SIMT, pass_, m, [32], dims))
 
 
 def occupancy(device: Device, config: AttentionConfig) -> int:
@@ -154,27 +155,27 @@ def occupancy(device: Device, config: AttentionConfig) -> int:
 
 
 def choose(
-    device: Device, sizes: Sizes, stage: AttentionPass, features: AttentionFeatures
+    device: Device, sizes: Sizes, pass_: AttentionPass, features: AttentionFeatures
 ) -> tuple[AttentionConfig, bool]:
     """The config, and whether it is for an sm90 kernel."""
     suits_sm90 = (
         (sizes.dtype.itemsize == 2 or sizes.math is MathMode.TF32X3)
-        and stage is not AttentionPass.DBIAS
+        and pass_ is not AttentionPass.DBIAS
         and min(sizes.queries, sizes.keys) >= SM90_LEAST_LENGTH
         and max(sizes.dims) >= SM90_LEAST_DIM
         and device.has_wgmma
     )
     sm90_config = _sm90_3xtf32_config if sizes.math is MathMode.TF32X3 else _sm90_config
-    if suits_sm90 and (config := sm90_config(device, sizes, stage, features)):
+    if suits_sm90 and (config := sm90_config(device, sizes, pass_, features)):
         return config, True
     has_mma = sizes.dtype != FLOAT64 and device.arch >= 80
-    config = _sm80_config(device, sizes, stage, features) if has_mma else None
-    return config or _simt_config(sizes, stage), False
+    config = _sm80_config(device, sizes, pass_, features) if has_mma else None
+    return config or _simt_config(sizes, pass_), False
 
 
 def fuses_dk_and_dv(device: Device, sizes: Sizes, features: AttentionFeatures) -> bool:
     """One pass saves computing P twice, but needs the registers for both results."""
-    stages = AttentionPass.DK_DV, AttentionPass.DK
-    (both, both_is_sm90), (one, one_is_sm90) = (choose(device, sizes, s, features) for s in stages)
+    passes = AttentionPass.DK_DV, AttentionPass.DK
+    (both, both_is_sm90), (one, one_is_sm90) = (choose(device, sizes, s, features) for s in passes)
     is_alike = (both.math, both_is_sm90) == (one.math, one_is_sm90)
     return is_alike and both.result_registers <= MOST_DK_DV_REGISTERS and 2 * both.n >= one.n

@@ -26,8 +26,8 @@ from cupy_kernels._runtime.device import device_of
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._types import Array, DType, compute_dtype
 
-# Within this range, the scale can be part of the softmax's slope. Otherwise it needs a bias's FMA.
-SLOPE_SCALES = 2.0**-100, 2.0**100
+# Within this range, the scale is folded into scale_log2. Otherwise it needs a bias's FMA.
+FOLDED_SCALES = 2.0**-100, 2.0**100
 # A head's statistics are padded to whole streamed tiles, and to whole warps of attention_deltas.
 WIDEST_TILE = 128
 SM90_KERNELS = {
@@ -36,13 +36,13 @@ SM90_KERNELS = {
 }
 
 
-def _load_width(array: Array | None, stage: AttentionPass) -> int:
+def _load_width(array: Array | None, pass_: AttentionPass) -> int:
     """A thread has pairs of neighbouring keys, unless the pass is transposed."""
     if array is None:
         return 0
     *strides, key = element_strides(array)
     counts = array.data.ptr // array.itemsize, array.shape[-1], *strides
-    return 2 if key == 1 and not stage.is_transposed and all(n % 2 == 0 for n in counts) else 1
+    return 2 if key == 1 and not pass_.is_transposed and all(n % 2 == 0 for n in counts) else 1
 
 
 class Launcher:
@@ -55,7 +55,7 @@ class Launcher:
         # In decoding, a group's heads become the queries of one, so that its keys are read once.
         self._packed_group = inputs.group if inputs.queries == 1 and not is_causal else 1
         q, mask, bias = map(self.arranged, (inputs.q, inputs.mask, inputs.bias))
-        if bias is None and not SLOPE_SCALES[0] < problem.scale < SLOPE_SCALES[1]:
+        if bias is None and not FOLDED_SCALES[0] < problem.scale < FOLDED_SCALES[1]:
             memory.fill(bias := self.device.empty((1,) * q.ndim, self.dtype), 0)
         q, k, v = map(heads.readable, (q, inputs.k, inputs.v))
         self.problem, self.inputs = problem, (inputs := Inputs(q, k, v, mask, bias))
@@ -72,7 +72,7 @@ class Launcher:
             dims,
             problem.diagonal,
         )
-        self.slope = log2(e) * (problem.scale if bias is None else 1)
+        self.scale_log2 = log2(e) * (problem.scale if bias is None else 1)
         widest = min(max(ceil_power_of_two(inputs.queries), WARP), WIDEST_TILE)
         self.padded_queries = round_up(inputs.queries, widest)
         self._dropout, self._seed_array = DropoutParams(), None
@@ -84,12 +84,12 @@ class Launcher:
         group = self._packed_group
         return array if group == 1 else heads.with_group_as_queries(array, group)
 
-    def features(self, stage: AttentionPass) -> AttentionFeatures:
-        mask, bias = (_load_width(array, stage) for array in (self.inputs.mask, self.inputs.bias))
+    def features(self, pass_: AttentionPass) -> AttentionFeatures:
+        mask, bias = (_load_width(array, pass_) for array in (self.inputs.mask, self.inputs.bias))
         return AttentionFeatures(mask, bias, self.problem.dropout is not None)
 
-    def plan(self, stage: AttentionPass) -> AttentionPlan:
-        return plan_of(self.device, self.sizes, stage, self.features(stage))
+    def plan(self, pass_: AttentionPass) -> AttentionPlan:
+        return plan_of(self.device, self.sizes, pass_, self.features(pass_))
 
     def params(
         self,
@@ -113,7 +113,7 @@ class Launcher:
             LogitStrides.of(self.inputs.bias, self.batch),
             self._dropout,
             self.problem.scale,
-            self.slope,
+            self.scale_log2,
             self.padded_queries,
         )
 

@@ -77,5 +77,5 @@ class AttentionParams(NamedTuple):
     bias: LogitStrides
     dropout: DropoutParams
     scale: float
-    slope: float
+    scale_log2: float
     padded_queries: int

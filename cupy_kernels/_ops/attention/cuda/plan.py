@@ -48,11 +48,11 @@ def slots_of(device: Device, config: AttentionConfig, is_sm90: bool) -> int:
 
 @lru_cache(maxsize=256)
 def plan_of(
-    device: Device, sizes: Sizes, stage: AttentionPass, features: AttentionFeatures
+    device: Device, sizes: Sizes, pass_: AttentionPass, features: AttentionFeatures
 ) -> AttentionPlan:
-    config, is_sm90 = heuristics.choose(device, sizes, stage, features)
-    rows, cols = sizes.rows_and_cols(stage)
-    work_tiles = (sizes.kv_heads if stage.is_transposed else sizes.heads) * ceil_div(rows, config.m)
+    config, is_sm90 = heuristics.choose(device, sizes, pass_, features)
+    rows, cols = sizes.rows_and_cols(pass_)
+    work_tiles = (sizes.kv_heads if pass_.is_transposed else sizes.heads) * ceil_div(rows, config.m)
     slots = slots_of(device, config, is_sm90)
     col_tiles, least_tiles = ceil_div(cols, config.n), ceil_div(LEAST_SPLIT_COLS, config.n)
     splits = splits_to_fill(slots, work_tiles, col_tiles, least_tiles)

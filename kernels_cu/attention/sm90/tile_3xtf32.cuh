@@ -6,17 +6,17 @@
 
 namespace ck {
 
-struct SplitTile {
+struct Tf32x3Tile {
   static constexpr int kSize = 64;
   using Part = HeadTile<float, kSize, kSize>;
   Part big, small;
 };
 
-// One producer thread's share of a SplitTile. With kTransposes, the source's rows become K.
-template <bool kTransposes> class SplitTileCopy {
+// One producer thread's share of a Tf32x3Tile. With kTransposes, the source's rows become K.
+template <bool kTransposes> class Tf32x3TileCopy {
  public:
   // Whatever is out of bounds is zero-filled.
-  CK_DEVICE explicit SplitTileCopy(HeadRows<float> source) {
+  CK_DEVICE explicit Tf32x3TileCopy(HeadRows<float> source) {
     const float* first = opaque(source.start + first_row() * source.stride + first_col());
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
@@ -25,7 +25,7 @@ template <bool kTransposes> class SplitTileCopy {
     }
   }
 
-  CK_DEVICE void store(SplitTile& tile) const {
+  CK_DEVICE void store(Tf32x3Tile& tile) const {
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
       RawPack<float, 4> big, small;
@@ -57,7 +57,7 @@ template <bool kTransposes> class SplitTileCopy {
     return kTransposes ? i / 4 * 32 + i % 4 * 2 : 8 * i;
   }
 
-  static CK_DEVICE void write(SplitTile::Part& part, int i, const RawPack<float, 4>& pack) {
+  static CK_DEVICE void write(Tf32x3Tile::Part& part, int i, const RawPack<float, 4>& pack) {
     if constexpr (kTransposes) {
       part.panels[i / 4].write(first_col() + i % 4, 4 * chunk(), 0, pack);
     } else {
