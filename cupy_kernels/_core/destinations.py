@@ -1,5 +1,6 @@
 """Where results and gradients go: a new array, or one of the caller's to write or add to."""
 
+from math import prod
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from cupy_kernels._core import arrays, host
 from cupy_kernels._core.call import Call, check_size, describe_place
 from cupy_kernels._core.operator import Operator
-from cupy_kernels._runtime import foreign
+from cupy_kernels._runtime import foreign, recording
 from cupy_kernels._runtime.device import is_device_array
 from cupy_kernels._runtime.extent import is_aligned
 from cupy_kernels._types import Array, DType, Shape
@@ -74,6 +75,8 @@ class Output(NamedTuple):
 
     def open(self, operator: Operator, *, is_alone: bool) -> "Target":
         call, out = operator.call, self.out
+        if out is None and (notes := recording.active()):
+            notes.result_bytes += prod(self.shape) * self.dtype.itemsize
         final = call.empty(self.shape, self.like, self.dtype) if out is None else out
         if (out is None or self._is_direct(operator, is_alone)) and operator.can_write(final):
             return Target(final, final)

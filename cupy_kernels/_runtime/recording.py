@@ -14,7 +14,7 @@ from cupy_kernels._runtime.extent import extent
 from cupy_kernels._types import Array, Seed
 
 # Past these a call is slow for other reasons, and holding its scratch to the end would cost memory.
-# The largest allocation, which is usually the result, does not count.
+# The results do not count, or else the largest allocation.
 MOST_STEPS = 64
 MOST_BYTES = 2**28
 
@@ -86,7 +86,7 @@ class Recording:
             if array is not None:
                 self._owners[slot], self._slots[id(array)] = array, slot
         self.most_steps, self.most_bytes = MOST_STEPS, MOST_BYTES
-        self._bytes = self._largest = 0
+        self._bytes = self._largest = self.result_bytes = 0
         self._is_complete = True
 
     def __enter__(self) -> "Recording":
@@ -98,7 +98,7 @@ class Recording:
 
     @property
     def is_usable(self) -> bool:
-        scratch = self._bytes - self._largest
+        scratch = self._bytes - max(self._largest, self.result_bytes)
         is_small = len(self.steps) <= self.most_steps and scratch <= self.most_bytes
         return self._is_complete and is_small
 

@@ -142,6 +142,15 @@ def test_a_large_result_is_no_reason_not_to_replay(emulated, monkeypatch, launch
     assert len(launches) == 1
 
 
+def test_nor_are_several(emulated, monkeypatch, launches):
+    monkeypatch.setattr(recording, "MOST_BYTES", 100)
+    x, counts = emulated.put(np.ones((100, 4))), []
+    for _ in range(2):
+        ck.batch_norm_backward(x, x, training=True, residual=x)
+        counts.append(len(launches))
+    assert counts[0] == counts[1] > 0
+
+
 def test_threads_share_the_caches_safely(device):
     def work(index):
         case = make_case((1, 3, 2, 3 + index % 4), random=np.random.default_rng(index))
