@@ -108,13 +108,13 @@ def _definition(pattern: str, source: str) -> tuple[str, str] | None:
 def _dtype(c_type: str, source: str) -> DType:
     if c_type in _DTYPE_NAMES:
         return np.dtype(_DTYPE_NAMES[c_type])
-    # A struct may be a template over the lengths of its arrays.
-    name, _, lengths = c_type.removesuffix(">").partition("<")
+    # A struct may be a template over numbers' types and the lengths of its arrays.
+    name, _, arguments = c_type.removesuffix(">").partition("<")
     struct = _definition(rf"struct {name} \{{([^}}]*)\}};", source)
     if struct is None:
         raise TypeError(f"a kernel cannot take a {c_type}: it is neither a number nor a struct")
     names = (parameter for _, parameter in _declarations(struct[0], ","))
-    values = dict(zip(names, re.findall(r"\d+", lengths), strict=True))
+    values = dict(zip(names, re.findall(r"\w+", arguments), strict=True))
     fields, body = [], re.sub(r"\w+", lambda word: values.get(word[0], word[0]), struct[1])
     for kind, declarator in _declarations(body, ";"):
         name, *count = re.findall(r"\w+", declarator)

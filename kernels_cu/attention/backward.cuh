@@ -23,23 +23,40 @@ template <class Config> class TileStatistics {
       const int query = work.first_row + thread_row(half);
       if (query >= params.shape.queries) continue;
       const QueryPair<Real>& pair = *query_pairs(all, params, work.batch, work.head, query);
-      rows_.maximum[half] = pair.maximum[query % 2];
-      rows_.log2_total[half] = pair.log2_total[query % 2];
+      rows_.shift[half] = pair.shift[query % 2];
+      rows_.offset[half] = pair.offset[query % 2];
       rows_.delta[half] = pair.delta[query % 2];
     }
   }
 
-  CK_DEVICE Real weight(int i, Real logit, Real scale_log2) const {
-    const int n = member(i);
-    return quick_exp2(fma(logit - pair(i).maximum[n], scale_log2, -pair(i).log2_total[n]));
+  CK_DEVICE bool has_shifts() const {
+    Real sizes[2] = {rows_.shift[0], rows_.shift[1]};
+    if constexpr (Config::kIsTransposed) {
+#pragma unroll
+      for (int first = 0; first < Config::kN / 2; first += 32) {
+        const auto& shift = columns_[(first + threadIdx.x % 32) % (Config::kN / 2)].shift;
+        sizes[0] += fabs(shift[0]), sizes[1] += fabs(shift[1]);
+      }
+    }
+    return Exponent<typename Config::T>::any_shifts(sizes[0], sizes[1]);
+  }
+
+  // Replaces logits with their weights.
+  CK_DEVICE void exponentiate(Fragment<Real, Config::kN>& s, Real scale_log2, bool shifts) const {
+    if (shifts) {
+#pragma unroll
+      for (int i = 0; i < Config::kN / 2; ++i) s[i] -= pair(i).shift[member(i)];
+    }
+#pragma unroll
+    for (int i = 0; i < Config::kN / 2; ++i) {
+      s[i] = quick_exp2(fma(s[i], scale_log2, pair(i).offset[member(i)]));
+    }
   }
 
   CK_DEVICE Real delta(int i) const { return pair(i).delta[member(i)]; }
 
   // Whether the query has nothing to attend to.
-  CK_DEVICE bool is_masked(int i) const {
-    return pair(i).log2_total[member(i)] == infinity<Real>();
-  }
+  CK_DEVICE bool is_masked(int i) const { return pair(i).offset[member(i)] == -infinity<Real>(); }
 
  private:
   CK_DEVICE const QueryPair<Real>& pair(int i) const {
@@ -49,7 +66,7 @@ template <class Config> class TileStatistics {
   static CK_DEVICE int member(int i) { return Config::kIsTransposed ? i % 2 : half_of_value(i); }
 
   const QueryPair<Real>* columns_ = nullptr;
-  QueryPair<Real> rows_ = {{}, {infinity<Real>(), infinity<Real>()}, {}};
+  QueryPair<Real> rows_ = {{}, {-infinity<Real>(), -infinity<Real>()}, {}};
 };
 
 // One step's P, after dropout and with its headroom, and its dS if the pass needs that.
@@ -62,12 +79,11 @@ CK_DEVICE void logit_gradients(Real (&p)[kCount], Real (&ds)[kCount], Collective
   if constexpr (Config::kNeedsDp) collective.template multiply<kVo>(ds);
   const auto logits = modifiers.logits(work, step);
   const auto dropout = modifiers.dropout(work, step);
-  const Real scale_log2 = modifiers.params.scale_log2;
+  const bool has_shifts = statistics.has_shifts();
 
   collective.template wait<Config::kNeedsDp>(p);
   logits.apply(p);
-#pragma unroll
-  for (int i = 0; i < Config::kN / 2; ++i) p[i] = statistics.weight(i, p[i], scale_log2);
+  statistics.exponentiate(p, modifiers.scalars.scale_log2, has_shifts);
 
   if constexpr (Config::kNeedsDp) {
     collective.finish_computing(p);
@@ -117,7 +133,7 @@ template <class Config, class Features, class Bias, class Out> struct BackwardPa
     if (work.steps > 0) collective.release_resident();
 
     if constexpr (Config::kNeedsDp) {
-      const Real scale = params.scale;
+      const Real scale = modifiers.scalars.scale;
       store_result<kQk>(dqk, work, params, [&](int i) {
         return !Config::kIsTransposed && statistics.is_masked(i) ? 0 : dqk_sums[i] * scale;
       });

@@ -35,11 +35,12 @@ CK_DEVICE int head_offset(int index, const HeadModes& modes) {
 template <class T, class Bias, class Out, class Config, class Features>
 CK_KERNEL attention_dbias(const T* q, const T* dy, const T* k, const T* v, const bool* mask,
                           const Bias* bias, const uint64* seed, const Compute<T>* statistics,
-                          Out* dbias, const AttentionParams& params, const DbiasParams& sum) {
+                          Out* dbias, const AttentionParams& params,
+                          const AttentionScalars<Compute<T>>& scalars, const DbiasParams& sum) {
   using Real = Compute<T>;
   const AttentionShape& shape = params.shape;
   const Operands<T> operands{{q, dy}, {k, v}};
-  const Modifiers<Config, Features, Bias> modifiers{mask, bias, seed, params};
+  const Modifiers<Config, Features, Bias> modifiers{mask, bias, seed, params, scalars};
   const auto* pairs = reinterpret_cast<const QueryPair<Real>*>(statistics);
   int matrix = blockIdx.x;
   const int first_key = take_digit(matrix, sum.key_tiles) * Config::kN;

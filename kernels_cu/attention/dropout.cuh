@@ -11,10 +11,12 @@ template <class Config> class DropoutTile {
   static_assert(Config::kN <= 64);
 
  public:
-  CK_DEVICE DropoutTile(const uint64* seed_pointer, const AttentionParams& params,
-                        const WorkTile<Config>& work, Step step) {
+  CK_DEVICE DropoutTile(const uint64* seed_pointer, typename Config::Real probability,
+                        const AttentionParams& params, const WorkTile<Config>& work, Step step) {
     const AttentionShape& shape = params.shape;
-    const uint64 seed = seed_pointer ? *seed_pointer : params.dropout.seed;
+    const uint64 seed = seed_pointer ? *seed_pointer : params.seed;
+    // As an integer, so that no random number need be converted.
+    const unsigned least_kept = ceil(probability * (1 << 24));
     const int64 first_query = flat_head(shape, work.batch, work.query_head(step)) * shape.queries;
     const int lane = threadIdx.x % 32, row = work.first_row + warp_row();
 #pragma unroll 1
@@ -22,8 +24,8 @@ template <class Config> class DropoutTile {
       const int first_col = step.first_col + col;
       const int query = Config::kIsTransposed ? first_col + lane : row + lane % 16;
       const int key = Config::kIsTransposed ? row : first_col + lane / 16 * 16;
-      const uint64 index = params.dropout.first_draw + (first_query + query) * shape.keys + key;
-      kept_ |= shared_out(draw_run(seed, index, params.dropout.probability)) << col / 2;
+      const uint64 index = params.first_draw + (first_query + query) * shape.keys + key;
+      kept_ |= shared_out(draw_run(seed, index, least_kept)) << col / 2;
     }
   }
 
@@ -33,9 +35,7 @@ template <class Config> class DropoutTile {
 
  private:
   // Bit j is set if the weight with index `first + j` is kept.
-  static CK_DEVICE unsigned draw_run(uint64 seed, uint64 first, double probability) {
-    // As an integer, so that no random number need be converted.
-    const unsigned least_kept = ceil(probability * 0x1p24);
+  static CK_DEVICE unsigned draw_run(uint64 seed, uint64 first, unsigned least_kept) {
     const int skipped = first % 4;
     unsigned bits = 0;
 #pragma unroll 1

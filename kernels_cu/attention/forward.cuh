@@ -19,7 +19,7 @@ template <class Config, class Features, class Bias, class Out> struct ForwardPas
   OnlineSoftmax<Real>* states;
 
   template <class Collective> CK_DEVICE void run(Collective& collective, const Work& work) const {
-    TileSoftmax<Config> softmax(modifiers.params.scale_log2);
+    TileSoftmax<Config> softmax(modifiers.scalars.scale_log2);
     Result sums = {};
     if (work.steps > 0) {
       collective.acquire_resident();

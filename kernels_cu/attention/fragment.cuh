@@ -44,7 +44,7 @@ CK_DEVICE void store_result(Out* result, const WorkTile<Config>& work,
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const int row = work.first_row + thread_row(half);
-    Out* start = result + row_offset(params.results[kOperand], work.batch, work.head, row);
+    Out* start = opaque(result + row_offset(params.results[kOperand], work.batch, work.head, row));
     const int cols = row < row_count<Config>(params.shape) ? params.shape.dims[kOperand] : 0;
 #pragma unroll
     for (int n = 0; n < Config::kDims[kOperand] / 4; n += kPack) {

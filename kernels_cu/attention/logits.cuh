@@ -54,19 +54,19 @@ template <class Config, class Features, class Bias> class LogitTile {
   using Real = typename Config::Real;
 
  public:
-  CK_DEVICE LogitTile(const uint8* mask, const Bias* bias, const AttentionParams& params,
-                      const WorkTile<Config>& work, Step step)
+  CK_DEVICE LogitTile(const uint8* mask, const Bias* bias, Real scale,
+                      const AttentionParams& params, const WorkTile<Config>& work, Step step)
       : params_(params),
+        scale_(scale),
         first_row_(work.first_row),
         first_col_(step.first_col),
         mask_(mask, params.mask, params.shape, work, step),
         bias_(bias, params.bias, params.shape, work, step) {}
 
   CK_DEVICE void apply(Fragment<Real, Config::kN>& s) const {
-    [[maybe_unused]] const Real scale = params_.scale;
 #pragma unroll
     for (int i = 0; i < Config::kN / 2; ++i) {
-      if constexpr (Features::kBiasWidth > 0) s[i] = fma(s[i], scale, widen(bias_[i]));
+      if constexpr (Features::kBiasWidth > 0) s[i] = fma(s[i], scale_, widen(bias_[i]));
       if constexpr (Features::kMaskWidth > 0) s[i] = mask_[i] ? s[i] : -infinity<Real>();
     }
     Config::kIsTransposed ? hide_early_queries(s) : hide_late_keys(s);
@@ -101,6 +101,7 @@ template <class Config, class Features, class Bias> class LogitTile {
   }
 
   const AttentionParams& params_;
+  Real scale_;
   int first_row_, first_col_;
   LogitOperand<Config, uint8, Features::kMaskWidth> mask_;
   LogitOperand<Config, Bias, Features::kBiasWidth> bias_;

@@ -14,20 +14,21 @@ template <class Config, class Features, class Bias> struct Modifiers {
   const Bias* bias;
   const uint64* seed;
   const AttentionParams& params;
+  const AttentionScalars<Real>& scalars;
 
   CK_DEVICE LogitTile<Config, Features, Bias> logits(const Work& work, Step step) const {
-    return {reinterpret_cast<const uint8*>(mask), bias, params, work, step};
+    return {reinterpret_cast<const uint8*>(mask), bias, scalars.scale, params, work, step};
   }
 
   CK_DEVICE auto dropout(const Work& work, Step step) const {
     if constexpr (Features::kDropout) {
-      return DropoutTile<Config>(seed, params, work, step);
+      return DropoutTile<Config>(seed, scalars.dropout, params, work, step);
     } else {
       return NoDropout{};
     }
   }
 
-  CK_DEVICE Real dropout_scale() const { return Features::kDropout ? params.dropout.scale : 1; }
+  CK_DEVICE Real dropout_scale() const { return Features::kDropout ? scalars.dropout_scale : 1; }
 
   // From a weight of the backward pass to the one that multiplied v.
   CK_DEVICE Real weight_scale() const { return dropout_scale() * kWeightUnit<typename Config::T>; }

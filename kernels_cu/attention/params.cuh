@@ -48,16 +48,7 @@ struct Schedule {
   int span;
 };
 
-// The weights that are kept are multiplied by `scale`.
-struct DropoutParams {
-  uint64 seed;
-  uint64 first_draw;
-  double probability;
-  double scale;
-};
-
-// The arrays are indexed by Operand. A weight is 2^(scale_log2 * (logit - maximum)). Without a
-// bias, the logit is q . k and scale_log2 is scale * log2(e). With one, the logit holds the scale.
+// The arrays are indexed by Operand.
 struct AttentionParams {
   AttentionShape shape;
   Schedule schedule;
@@ -67,11 +58,22 @@ struct AttentionParams {
   int64 split_strides[2];
   LogitStrides mask;
   LogitStrides bias;
-  DropoutParams dropout;
-  double scale;
-  double scale_log2;
+  uint64 seed;
+  uint64 first_draw;
   // The queries that each head has in the array of QueryPair.
   int padded_queries;
+};
+
+// A weight is 2^(scale_log2 * (logit - maximum)). Without a bias, the logit is q . k and scale_log2
+// is scale * log2(e). With one, the logit holds the scale.
+//
+// These are not doubles for every type: converting one in the main loop waits for the tensor cores.
+template <class Real> struct AttentionScalars {
+  Real scale;
+  Real scale_log2;
+  Real dropout;
+  // Multiplies the weights that dropout keeps.
+  Real dropout_scale;
 };
 
 // For the loads that do not go through TMA.

@@ -14,22 +14,26 @@ template <class Config> class TileSoftmax {
 
   // Replaces logits with their weights. What was accumulated before must then be rescaled.
   CK_DEVICE void update(Fragment<Real, Config::kN>& s) {
+    Exponent<T> exponents[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      OnlineSoftmax<Real>& row = rows_[half];
-      Real values[Config::kN / 4];
+      Real& maximum = rows_[half].maximum;
+      const Real old_maximum = maximum;
+      maximum = fmax(old_maximum, reduce_lanes<4>(reduce_row(s, half, Maximum{}), Maximum{}));
+      factors_[half] = quick_exp2((old_maximum - maximum) * scale_log2_);
+      exponents[half] = Exponent<T>::of(maximum, scale_log2_, kHeadroom<T>);
+    }
+    if (Exponent<T>::any_shifts(exponents[0].shift, exponents[1].shift)) {
 #pragma unroll
-      for (int n = 0; n < Config::kN / 4; ++n) values[n] = s[value_index(half, n)];
-      const Real old_maximum = row.maximum;
-      row.maximum = fmax(old_maximum, reduce_lanes<4>(reduce(values, Maximum{}), Maximum{}));
-      factors_[half] = quick_exp2((old_maximum - row.maximum) * scale_log2_);
-      // Subtracting first costs an instruction, but is exact however large the logits are.
+      for (int i = 0; i < Config::kN / 2; ++i) s[i] -= exponents[half_of_value(i)].shift;
+    }
 #pragma unroll
-      for (int n = 0; n < Config::kN / 4; ++n) {
-        values[n] = quick_exp2(fma(values[n] - row.maximum, scale_log2_, Real(kHeadroom<T>)));
-        s[value_index(half, n)] = values[n];
-      }
-      row.total = fma(row.total, factors_[half], reduce(values, Plus{}));
+    for (int i = 0; i < Config::kN / 2; ++i) {
+      s[i] = quick_exp2(fma(s[i], scale_log2_, exponents[half_of_value(i)].offset));
+    }
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      rows_[half].total = fma(rows_[half].total, factors_[half], reduce_row(s, half, Plus{}));
     }
   }
 
@@ -57,6 +61,14 @@ template <class Config> class TileSoftmax {
   }
 
  private:
+  template <class Combine>
+  static CK_DEVICE Real reduce_row(const Fragment<Real, Config::kN>& s, int half, Combine combine) {
+    Real values[Config::kN / 4];
+#pragma unroll
+    for (int n = 0; n < Config::kN / 4; ++n) values[n] = s[value_index(half, n)];
+    return reduce(values, combine);
+  }
+
   Real scale_log2_;
   OnlineSoftmax<Real> rows_[2];
   Real factors_[2];

@@ -36,7 +36,7 @@ TEMPLATES = {
     ("attention/attention.cu", "attention"): _instances("FORWARD", "DK_DV", "DQ", "DV"),
     ("attention/dbias.cu", "attention_dbias"): _instances(*["DBIAS"] * 4),
     ("attention/combine.cu", "attention_combine"): {"T": FLOATS, "kLanes": [1, 32]},
-    ("attention/deltas.cu", "attention_deltas"): {"T": FLOATS, "kLanes": [1, 8]},
+    ("attention/deltas.cu", "attention_deltas"): {"T": FLOATS, "kLanes": [1, 8], "kPacks": [1, 4]},
     ("attention/sm90/attention.cu", "attention_sm90"): None,
     ("attention/sm90/attention_3xtf32.cu", "attention_3xtf32"): None,
 }

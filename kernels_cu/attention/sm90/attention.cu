@@ -35,7 +35,7 @@ CK_KERNEL attention_sm90(const TensorMaps<1>& resident_qk, const TensorMaps<1>& 
                          const TensorMaps<1>& streamed_qk, const TensorMaps<1>& streamed_vo,
                          const bool* mask, const Bias* bias, const uint64* seed,
                          const float* statistics, float* states, Out* result_qk, Out* result_vo,
-                         const AttentionParams& params) {
+                         const AttentionParams& params, const AttentionScalars<float>& scalars) {
   using Shared = Sm90AttentionShared<Config>;
   Shared& shared = *static_cast<Shared*>(aligned_shared_memory());
   shared.init();
@@ -56,7 +56,7 @@ CK_KERNEL attention_sm90(const TensorMaps<1>& resident_qk, const TensorMaps<1>& 
     return;
   }
   warpgroup_reg_alloc<Shared::kConsumers == 2 ? 240 : 160>();
-  const Modifiers<Config, Features, Bias> modifiers{mask, bias, seed, params};
+  const Modifiers<Config, Features, Bias> modifiers{mask, bias, seed, params, scalars};
   const auto pass = make_pass(modifiers, statistics, states, result_qk, result_vo);
   Sm90Collective<Config> collective(shared, warp / 4);
   for_each_work_tile<Config>(params,

@@ -40,7 +40,7 @@ CK_KERNEL attention_3xtf32(const TensorMaps<1>& resident_qk, const TensorMaps<1>
                            const T* streamed_qk, const T* streamed_vo, const bool* mask,
                            const Bias* bias, const uint64* seed, const float* statistics,
                            float* states, Out* result_qk, Out* result_vo,
-                           const AttentionParams& params) {
+                           const AttentionParams& params, const AttentionScalars<float>& scalars) {
   constexpr int kConsumerWarps = Config::kThreads / 32;
   auto& shared = *static_cast<Tf32x3AttentionShared<Config>*>(aligned_shared_memory());
   shared.resident.init(1, kConsumerWarps);
@@ -61,7 +61,7 @@ CK_KERNEL attention_3xtf32(const TensorMaps<1>& resident_qk, const TensorMaps<1>
     return;
   }
   warpgroup_reg_alloc<216>();
-  const Modifiers<Config, Features, Bias> modifiers{mask, bias, seed, params};
+  const Modifiers<Config, Features, Bias> modifiers{mask, bias, seed, params, scalars};
   const auto pass = make_pass(modifiers, statistics, states, result_qk, result_vo);
   Tf32x3Collective<Config> collective(shared);
   for_each_work_tile<Config>(params,

@@ -1,6 +1,7 @@
 """The backward pass: the queries' statistics, and then a kernel for each owner of a gradient."""
 
-from cupy_kernels._blocks.divisor import Divisor, ceil_div, floor_power_of_two
+from cupy_kernels._blocks.divisor import Divisor, ceil_div, ceil_power_of_two
+from cupy_kernels._blocks.reduce.config import WARP
 from cupy_kernels._ops.attention.cuda import dbias, forward, heads, heuristics
 from cupy_kernels._ops.attention.cuda.config import QUERY_REALS, AttentionPass
 from cupy_kernels._ops.attention.cuda.launcher import Launcher
@@ -10,7 +11,7 @@ from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._types import Array
 
-DELTA_THREADS, MOST_DELTA_LANES = 256, 8
+DELTA_THREADS, DELTA_PACKS = 256, 2
 
 
 def _statistics(launcher: Launcher, dy: Array, kept: Kept | None) -> Array:
@@ -23,9 +24,15 @@ def _statistics(launcher: Launcher, dy: Array, kept: Kept | None) -> Array:
         y, states = heads.readable(launcher.arranged(kept.y)), kept.states
     rows = launcher.sizes.heads * launcher.padded_queries
     statistics = device.empty((rows, QUERY_REALS), launcher.real)
-    lanes = min(floor_power_of_two(y.shape[-1] * y.itemsize // PACK_BYTES), MOST_DELTA_LANES)
+    packs = y.shape[-1] * y.itemsize // PACK_BYTES
+    lanes = min(ceil_power_of_two(ceil_div(packs, DELTA_PACKS)), WARP)
     kernel = Kernel(
-        "attention/deltas.cu", "attention_deltas", DELTA_THREADS, T=y.dtype, kLanes=lanes
+        "attention/deltas.cu",
+        "attention_deltas",
+        DELTA_THREADS,
+        T=y.dtype,
+        kLanes=lanes,
+        kPacks=ceil_div(packs, lanes),
     )
     kernel.bind(
         device,
@@ -35,6 +42,7 @@ def _statistics(launcher: Launcher, dy: Array, kept: Kept | None) -> Array:
         y_strides=HeadStrides.of(y),
         dy_strides=HeadStrides.of(dy),
         padded_queries=Divisor.of(launcher.padded_queries),
+        scale_log2=launcher.scalars.scale_log2,
     )(y, dy, states, statistics)
     return statistics
 

@@ -39,7 +39,7 @@ def _combine(
         y_strides=HeadStrides.of(y),
         rows=prod(y.shape[:-1]),
         splits=splits,
-        scale_log2=launcher.scale_log2,
+        scale_log2=launcher.scalars.scale_log2,
     )(partials, partial_states, y, states)
 
 

@@ -18,6 +18,7 @@ from cupy_kernels._types import FLOAT32, FLOAT64, DType
 
 # Shorter sequences and smaller heads would leave most of a Hopper tile empty.
 SM90_LEAST_LENGTH, SM90_LEAST_DIM = 65, 33
+SM90_LEAST_COLS = 1
 # The most registers that fragments may take. On sm90 that depends on the block's rows.
 SM90_FRAGMENT_REGISTERS = {128: 196, 192: 128}
 SM90_3XTF32_RESULT_REGISTERS = 64
@@ -158,10 +159,12 @@ def choose(
     device: Device, sizes: Sizes, pass_: AttentionPass, features: AttentionFeatures
 ) -> tuple[AttentionConfig, bool]:
     """The config, and whether it is for an sm90 kernel."""
+    rows, cols = sizes.rows_and_cols(pass_)
     suits_sm90 = (
         (sizes.dtype.itemsize == 2 or sizes.math is MathMode.TF32X3)
         and pass_ is not AttentionPass.DBIAS
-        and min(sizes.queries, sizes.keys) >= SM90_LEAST_LENGTH
+        and rows >= SM90_LEAST_LENGTH
+        and cols >= SM90_LEAST_COLS
         and max(sizes.dims) >= SM90_LEAST_DIM
         and device.has_wgmma
     )

@@ -7,14 +7,17 @@ from cupy_kernels._blocks.activations.kernel import seed_arguments
 from cupy_kernels._blocks.divisor import Divisor, ceil_div, ceil_power_of_two, round_up
 from cupy_kernels._blocks.gemm.math_mode import MathMode
 from cupy_kernels._blocks.layout import LayoutShape, element_strides
-from cupy_kernels._blocks.reduce.config import WARP
 from cupy_kernels._ops.attention.cuda import heads
-from cupy_kernels._ops.attention.cuda.config import AttentionFeatures, AttentionPass
+from cupy_kernels._ops.attention.cuda.config import (
+    TF32X3_TILE_SIZE,
+    AttentionFeatures,
+    AttentionPass,
+)
 from cupy_kernels._ops.attention.cuda.heuristics import Sizes
 from cupy_kernels._ops.attention.cuda.params import (
     AttentionParams,
+    AttentionScalars,
     AttentionShape,
-    DropoutParams,
     HeadStrides,
     LogitStrides,
     Schedule,
@@ -72,13 +75,11 @@ class Launcher:
             dims,
             problem.diagonal,
         )
-        self.scale_log2 = log2(e) * (problem.scale if bias is None else 1)
-        widest = min(max(ceil_power_of_two(inputs.queries), WARP), WIDEST_TILE)
+        widest = min(max(ceil_power_of_two(inputs.queries), TF32X3_TILE_SIZE), WIDEST_TILE)
         self.padded_queries = round_up(inputs.queries, widest)
-        self._dropout, self._seed_array = DropoutParams(), None
-        if dropout := problem.dropout:
-            stream, self._seed_array = seed_arguments(dropout.draws)
-            self._dropout = DropoutParams(*stream, dropout.probability, dropout.scale)
+        scale_log2, dropout = log2(e) * (problem.scale if bias is None else 1), problem.dropout
+        self.scalars = AttentionScalars(problem.scale, scale_log2, *(dropout or ())[:2])
+        self._stream, self._seed_array = seed_arguments(dropout and dropout.draws)
 
     def arranged(self, array: Array | None) -> Array:
         group = self._packed_group
@@ -111,9 +112,7 @@ class Launcher:
             [0 if array is None else element_strides(array)[0] for array in results],
             LogitStrides.of(self.inputs.mask, self.batch),
             LogitStrides.of(self.inputs.bias, self.batch),
-            self._dropout,
-            self.problem.scale,
-            self.scale_log2,
+            *self._stream,
             self.padded_queries,
         )
 
@@ -138,6 +137,7 @@ class Launcher:
             Config=plan.config,
             Features=plan.features,
         )
+        values["scalars"] = self.scalars
         box_rows = [plan.config.m] * 2 + [plan.config.n] * 2
         for pointer, array, rows in zip(kernel.signature.pointers, arrays, box_rows, strict=False):
             if pointer.maps:

@@ -59,11 +59,11 @@ class Schedule(NamedTuple):
     span: int
 
 
-class DropoutParams(NamedTuple):
-    seed: int = 0
-    first_draw: int = 0
-    probability: float = 0.0
-    scale: float = 1.0
+class AttentionScalars(NamedTuple):
+    scale: float
+    scale_log2: float
+    dropout: float = 0.0
+    dropout_scale: float = 1.0
 
 
 class AttentionParams(NamedTuple):
@@ -75,7 +75,6 @@ class AttentionParams(NamedTuple):
     split_strides: Sequence[int]
     mask: LogitStrides
     bias: LogitStrides
-    dropout: DropoutParams
-    scale: float
-    scale_log2: float
+    seed: int
+    first_draw: int
     padded_queries: int
