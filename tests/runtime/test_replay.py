@@ -143,7 +143,7 @@ def test_a_large_result_is_no_reason_not_to_replay(emulated, monkeypatch, launch
 
 
 def test_nor_are_several(emulated, monkeypatch, launches):
-    monkeypatch.setattr(recording, "MOST_BYTES", 100)
+    monkeypatch.setattr(recording, "MOST_BYTES", 1000)
     x, counts = emulated.put(np.ones((100, 4))), []
     for _ in range(2):
         ck.batch_norm_backward(x, x, training=True, residual=x)
