@@ -1,6 +1,7 @@
 """Checking and timing one case."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from typing import Any, TypeAlias
@@ -77,17 +78,17 @@ def _widened(tensor: Tensor) -> Tensor:
     return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64).contiguous()
 
 
-def _error(contender: Contender, exact: Sequence[Tensor]) -> float:
-    """The worst relative L2 error among the result and the gradients, or NaN."""
-    pairs = zip(contender["both"](), exact, strict=True)
+def worst_error(results: Sequence[Any], exact: Sequence[Tensor]) -> float:
+    """The largest relative L2 error, or NaN."""
+    pairs = zip(results, exact, strict=True)
     errors = [(_widened(torch.from_dlpack(a)) - b).norm() / b.norm() for a, b in pairs]
     return float(torch.stack(errors).max())
 
 
-def _configure(case: Case | Probe, *, tunes: bool) -> None:
+def configure(precision: str, *, tunes: bool) -> None:
     torch.manual_seed(0)
-    torch.backends.cuda.matmul.allow_tf32 = case.precision == "tf32"
-    torch.backends.cudnn.allow_tf32 = case.precision == "tf32"
+    torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+    torch.backends.cudnn.allow_tf32 = precision == "tf32"
     # PyTorch keeps the first algorithm that it picks for a shape, whether or not it timed any.
     torch.backends.cudnn.benchmark = tunes
     # A compiled backward pass may otherwise overwrite its saved state, and can then run only once.
@@ -110,19 +111,29 @@ def _exact(case: Case, function: Function, tensors: Sequence[Tensor], dy: Tensor
         torch.backends.cudnn.enabled = True
 
 
-def _compiled(case: Case) -> Function:
+def compiled(peer: Function) -> Function:
     torch.compiler.reset()
-    compiled: Function = torch.compile(case.peer, dynamic=False, fullgraph=True)
-    return compiled
+    function: Function = torch.compile(peer, dynamic=False, fullgraph=True)
+    return function
 
 
 def _skip_tuning(tuner: Any, *_: object, **__: object) -> None:
     tuner.launchers = tuner.launchers[:1]
 
 
+@contextmanager
+def untuned() -> Iterator[None]:
+    """Tuning is left to the process that has the GPU to itself."""
+    with (
+        torch._inductor.config.patch(autotune_local_cache=False),
+        patch.object(CachingAutotuner, "autotune_to_one_config", _skip_tuning),
+    ):
+        yield
+
+
 def precompile(case: Case | Probe, *, with_compile: bool) -> None:
-    """Fill both sides' disk caches. Tuning is left to the process that has the GPU to itself."""
-    _configure(case, tunes=False)
+    """Fill both sides' disk caches."""
+    configure(case.precision, tunes=False)
     if isinstance(case, Probe):
         for work in chain(*case.build().values()) if case.has_new_kernels else ():
             work()
@@ -133,11 +144,8 @@ def precompile(case: Case | Probe, *, with_compile: bool) -> None:
     if not (with_compile and case.compiles):
         return
     cupy.get_default_memory_pool().free_all_blocks()
-    with (
-        torch._inductor.config.patch(autotune_local_cache=False),
-        patch.object(CachingAutotuner, "autotune_to_one_config", _skip_tuning),
-    ):
-        for work in _peer(case, _compiled(case), tensors, dy).values():
+    with untuned():
+        for work in _peer(case, compiled(case.peer), tensors, dy).values():
             work()
 
 
@@ -155,7 +163,7 @@ def _probe(probe: Probe, clock: DeviceClock) -> dict[str, Any]:
 
 def measure(case: Case | Probe, clock: DeviceClock, *, with_compile: bool) -> dict[str, Any]:
     """One row of a results file. Raises if our result is wrong; a wrong peer is only flagged."""
-    _configure(case, tunes=True)
+    configure(case.precision, tunes=True)
     if isinstance(case, Probe):
         return _probe(case, clock)
     tensors, dy = _set_up(case)
@@ -164,9 +172,9 @@ def measure(case: Case | Probe, clock: DeviceClock, *, with_compile: bool) -> di
     contenders = {"ours": _ours(case, tensors, dy), "eager": _peer(case, eager, tensors, dy)}
     contenders |= {name: _peer(case, peer, tensors, dy) for name, peer in case.backends.items()}
     if with_compile and case.compiles:
-        contenders["compiled"] = _peer(case, _compiled(case), tensors, dy)
+        contenders["compiled"] = _peer(case, compiled(case.peer), tensors, dy)
 
-    errors = {name: _error(contender, exact) for name, contender in contenders.items()}
+    errors = {name: worst_error(works["both"](), exact) for name, works in contenders.items()}
     if case.exact:
         errors = {"ours": errors["ours"]}
     tolerance = TOLERANCES[case.precision]

@@ -7,12 +7,13 @@ from functools import cache
 import cupy
 import torch
 
-from benchmarks import accuracy, harness
+from benchmarks import accuracy, harness, networks
 from benchmarks.accuracy import Variant
 from benchmarks.case import Case, Probe
 from benchmarks.memory import make_room
 from benchmarks.results import ACCURACY, Row
 from benchmarks.timing import DeviceClock
+from benchmarks.training_steps import Network
 
 __all__ = ["labels", "machine", "make_room", "measure", "precompile"]
 
@@ -20,7 +21,7 @@ _clock = cache(DeviceClock)
 
 
 @cache
-def _cases(family: str) -> list[Case | Probe | Variant]:
+def _cases(family: str) -> list[Case | Probe | Variant | Network]:
     if family == ACCURACY:
         return [*accuracy.VARIANTS]
     return list(importlib.import_module(f"benchmarks.{family}").cases())
@@ -47,6 +48,8 @@ def precompile(family: str, number: int, with_compile: bool) -> None:
     case = _cases(family)[number]
     if isinstance(case, Variant):
         accuracy.row(cupy, case)
+    elif isinstance(case, Network):
+        networks.precompile(case, with_compile=with_compile)
     else:
         harness.precompile(case, with_compile=with_compile)
 
@@ -55,4 +58,6 @@ def measure(family: str, number: int, with_compile: bool) -> Row:
     case = _cases(family)[number]
     if isinstance(case, Variant):
         return accuracy.row(cupy, case)
+    if isinstance(case, Network):
+        return networks.measure(case, with_compile=with_compile)
     return harness.measure(case, _clock(), with_compile=with_compile)

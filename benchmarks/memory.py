@@ -40,6 +40,23 @@ def peak_bytes(work: Work) -> int:
     return int(pool.total_bytes())
 
 
+def peak_in_use(work: Work) -> int:
+    """The most bytes that either library's new arrays take at once, results included."""
+    pool, sizes = cupy.cuda.MemoryPool(), [0]
+
+    def allocate(size: int) -> object:
+        pointer = pool.malloc(size)
+        sizes.append(pool.used_bytes())
+        return pointer
+
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    with cupy.cuda.using_allocator(allocate):
+        work()
+    torch.cuda.synchronize()
+    return int(max(sizes) + torch.cuda.max_memory_allocated() - before)
+
+
 def make_room() -> None:
     """Empty both libraries' pools once a third of the GPU is taken: neither can use the other's.
 

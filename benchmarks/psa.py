@@ -11,6 +11,7 @@ import cupy_kernels as ck
 from benchmarks.case import Case, Function, Probe, Tensor
 from benchmarks.memory import title
 from benchmarks.timing import Work
+from benchmarks.torch_psa import attend, logit_index
 from cupy_kernels._ops.psa.api import Mode
 from cupy_kernels._ops.psa.cuda import passes, windowed
 from cupy_kernels._ops.psa.cuda.paths import path_of
@@ -35,31 +36,6 @@ SMALL_MASKS: list[tuple[Shape, int, Mode, str]] = [
     ((1, 64, 128, 128), 49, "distribute", "float32"),
     ((1, 512, 64, 128), 31, "collect", "float32"),
 ]
-
-
-def _index(height: int, width: int, mask: int, mode: str) -> tuple[Tensor, Tensor | None]:
-    """Where each M[source, target] is in one image's attention, and which entries are inside."""
-    pixels, centre = height * width, (mask - 1) // 2
-    pixel = torch.arange(pixels, device="cuda")
-    source, target = pixel[:, None], pixel[None, :]
-    owner, other = (target, source) if mode == "collect" else (source, target)
-    u = other // width - owner // width + centre
-    v = other % width - owner % width + centre
-    if max(height, width) - 1 <= centre:
-        return ((u * mask + v) * pixels + owner).flatten(), None
-    inside = (u >= 0) & (u < mask) & (v >= 0) & (v < mask)
-    # Outside entries that shared an index would make the backward pass queue on one address.
-    spread = (source * pixels + target) % (mask * mask * pixels)
-    return torch.where(inside, (u * mask + v) * pixels + owner, spread).flatten(), inside
-
-
-def _attend(index: Tensor, inside: Tensor | None, x: Tensor, attention: Tensor) -> Tensor:
-    images, _, height, width = x.shape
-    logits = attention.flatten(1).gather(1, index.expand(images, -1))
-    logits = logits.view(images, height * width, height * width)
-    if inside is not None:
-        logits = torch.where(inside, logits, 0)
-    return torch.bmm(x.flatten(2), logits.softmax(dim=1)).view(x.shape)
 
 
 def _products(tf32: bool, x: Any, attention: Any) -> dict[str, Callable[[], object]]:
@@ -93,10 +69,10 @@ def _case(shape: tuple[int, ...], mask: int, mode: str, precision: str, wall_clo
         return [torch.randn(size, device="cuda") for size in shapes]
 
     def peer(x: Tensor, attention: Tensor) -> Tensor:
-        return _attend(*_index(height, width, mask, mode), x, attention)
+        return attend(*logit_index(height, width, mask, mode), x, attention)
 
     def cached_peer() -> Function:
-        return partial(_attend, *_index(height, width, mask, mode))
+        return partial(attend, *logit_index(height, width, mask, mode))
 
     return Case(
         name=f"{mode} {'x'.join(map(str, shape))} mask {mask}",

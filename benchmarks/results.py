@@ -13,7 +13,7 @@ FAMILIES = tuple(
     linear matmul norms indexing training""".split()
 )
 # These have no committed results, and so no tables.
-UNMEASURED = ("attention",)
+UNMEASURED = "attention", "networks"
 ACCURACY = "accuracy"
 PEERS = ("eager", "compiled", "cudnn", "flash", "efficient", "yardstick")
 STAGES = ("forward", "backward", "dx", "dw", "both")
@@ -32,7 +32,7 @@ def stages(row: Row) -> list[str]:
 
 def passes(row: Row) -> list[str]:
     """The stages that do not overlap."""
-    return [stage for stage in stages(row) if stage != "both"]
+    return [stage for stage in stages(row) if stage != "both"] or ["both"]
 
 
 def best_peer(row: Row, stage: str) -> float:
@@ -77,7 +77,7 @@ def summary(rows: Iterable[Row]) -> str:
 
     def line(group: list[Row]) -> dict[str, str]:
         columns = {stage: [stage] for stage in _all_stages(group)}
-        columns = {"all passes": [stage for stage in columns if stage != "both"]} | columns
+        columns = {"all passes": passes(columns)} | columns
         return {name: cell(group, column) for name, column in columns.items()}
 
     return _pivot("Mean speed-up (worst)", {t: line(group) for t, group in groups(rows).items()})

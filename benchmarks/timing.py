@@ -64,7 +64,7 @@ def host_time(work: Work) -> float:
     return median(_per_call(work, 5, until_done=False) for _ in range(7))
 
 
-def wall_times(works: Mapping[str, Work]) -> dict[str, float]:
+def wall_times(works: Mapping[str, Work], round_count: int = 40) -> dict[str, float]:
     """Time for each call in a loop. The contenders take turns, and each one's best round counts:
     a shared host switches between fast and slow spells, which medians would mix.
     """
@@ -74,6 +74,6 @@ def wall_times(works: Mapping[str, Work]) -> dict[str, float]:
     calls = max(1, min(50, int(LONGEST_ROUND / slowest)))
     rounds = [
         {name: _per_call(work, calls, until_done=True) for name, work in works.items()}
-        for _ in range(40)
+        for _ in range(round_count)
     ]
     return {name: min(times[name] for times in rounds) for name in works}
