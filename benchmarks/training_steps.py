@@ -39,7 +39,7 @@ class Network(NamedTuple):
     def _placed(self, xp: Any, array: Array, dtype: str) -> Array:
         if not (self.is_channels_last and array.ndim > 2):
             return xp.asarray(array).astype(dtype)
-        last = xp.ascontiguousarray(xp.moveaxis(xp.asarray(array), 1, -1))
+        last = xp.asarray(np.moveaxis(array, 1, -1).copy())
         return xp.moveaxis(last.astype(dtype), -1, 1)
 
     def params(self, xp: Any, dtype: str) -> Layers:

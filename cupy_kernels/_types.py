@@ -13,6 +13,7 @@ Shape: TypeAlias = tuple[int, ...]
 FLOAT16 = np.dtype(np.float16)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
+UINT8 = np.dtype(np.uint8)
 INT32 = np.dtype(np.int32)
 INT64 = np.dtype(np.int64)
 COMPLEX_NAMES = ("complex64", "complex128")

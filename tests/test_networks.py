@@ -7,6 +7,7 @@ import cupy_kernels as ck
 from cupy_kernels._core import trees
 from examples.networks import gpt2, psanet, resnet50, unet
 from examples.networks.parameters import initial, running_statistics
+from tests.support.compare import assert_same, relative_error
 
 NETWORKS = pytest.mark.parametrize("network", [resnet50, gpt2, unet, psanet])
 
@@ -47,3 +48,13 @@ def test_the_peers_are_the_same_networks(torch, network):
     results = trees.leaves(ck.value_and_grad(network.loss)(*given))
     for got, exact in zip(results, expected, strict=True):
         assert np.linalg.norm(got - exact.numpy()) < 1e-6 * float(exact.norm())
+
+
+@NETWORKS
+def test_a_gpu_agrees_with_numpy_and_a_graph_with_plain_calls(gpu, network):
+    step, given = ck.value_and_grad(network.loss), inputs(network, "float64")
+    placed = converted(gpu.put, given)
+    results, graphed = (trees.leaves(x) for x in (step(*placed), ck.capture(step, *placed)()))
+    for got, again, exact in zip(results, graphed, trees.leaves(step(*given)), strict=True):
+        assert relative_error(gpu.get(got), exact) < 1e-9
+        assert_same(gpu.get(again), gpu.get(got))

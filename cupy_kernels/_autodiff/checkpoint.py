@@ -22,6 +22,8 @@ class _Made(NamedTuple):
 
 
 class _Run:
+    is_repeat = False
+
     def __init__(self) -> None:
         self.steps = 0
         self._step_of: dict[int, int] = {}
@@ -43,6 +45,8 @@ def _divergence() -> RuntimeError:
 
 
 class _Repeat(_Run):
+    is_repeat = True
+
     def __init__(self, log: list[tuple[Rule, list[Any]]]) -> None:
         super().__init__()
         self._log = log
@@ -93,7 +97,12 @@ class _Checkpoint(_Run):
 
     def after(self, order: int, pullback: Pullback | None) -> Pullback | None:
         step = self.note(order)
-        return None if pullback is None else partial(self._pull, step)
+        if pullback is None:
+            return None
+        # An addend changes the rounding, so it must be fused here as it is without a checkpoint.
+        deferred = partial(self._pull, step)
+        vars(deferred)["takes_addend"] = getattr(pullback, "takes_addend", False)
+        return deferred
 
     def _repeat(self) -> dict[int, Pullback]:
         repeat, token = _Repeat(self._log), functions.is_repeating.set(True)
@@ -107,11 +116,11 @@ class _Checkpoint(_Run):
             raise _divergence()
         return repeat.pullbacks
 
-    def _pull(self, step: int, *upstream: Any) -> Any:
+    def _pull(self, step: int, *upstream: Any, **addend: Any) -> Any:
         if (pullback := self._pullbacks.pop(step, None)) is None:
             pullbacks = self._repeat()
             pullback, self._pullbacks = pullbacks.pop(step), pullbacks
-        return pullback(*upstream)
+        return pullback(*upstream, **addend)
 
 
 def run_checkpointed(f: Callable[..., Any], args: Any, kwargs: Any) -> Any:

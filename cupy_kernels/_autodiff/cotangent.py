@@ -5,7 +5,7 @@ from itertools import pairwise
 from math import prod
 from typing import Any, NamedTuple
 
-from cupy_kernels._autodiff import compute, reduce
+from cupy_kernels._autodiff import compute, placement, reduce
 from cupy_kernels._runtime.extent import Form
 from cupy_kernels._types import Array, DType, Shape
 
@@ -63,6 +63,11 @@ class Cotangent:
             self.terms = [self._sum(compute.widened(self.form.dtype))]
             self.parts, self.part_size = [], 0
 
+    def take_only_term(self) -> Array | None:
+        """For the step that makes the next term, and can add this one on the way."""
+        is_alone = len(self.terms) == 1 and not self.parts and self.form.shape
+        return self.terms.pop() if is_alone and self.terms[0].dtype == self.form.dtype else None
+
     def total(self) -> Array | None:
         """A half type without axes gives float32, so that a loss scale of 65536 works."""
         if not (self.terms or self.parts):
@@ -82,6 +87,13 @@ class Cotangent:
             is_ready = len(terms) == 1 and terms[0].dtype == dtype
             return terms[0] if is_ready else self._sum_of_terms(dtype)
         are_apart = _are_apart(parts, form.shape)
+        is_tiled = are_apart and not terms and self.part_size == prod(form.shape)
+        if (
+            is_tiled
+            and dtype == form.dtype
+            and (whole := placement.whole_of(parts, form)) is not None
+        ):
+            return whole
         # A half type is exact enough to work in if no element takes more than one addition.
         working = dtype if are_apart and len(terms) < 2 else compute.widened(dtype)
         if terms:

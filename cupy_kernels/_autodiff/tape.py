@@ -15,6 +15,7 @@ from cupy_kernels._runtime.extent import Form
 from cupy_kernels._types import Array
 
 # From the gradient of each result to something that the arguments' positions index.
+# One that has `takes_addend` set can add an array to the gradient of its first argument.
 Pullback: TypeAlias = Callable[..., Any]
 Rule: TypeAlias = Callable[..., tuple[Any, Pullback | None]]
 
@@ -26,9 +27,10 @@ class Node:
 
     Each of its `parents` is an argument's position, and the node and the result that it came from.
     `forms` are its results' shapes, strides and dtypes. An argument of `grad` has no pullback.
+    `uses` counts the later steps' arguments that are its results.
     """
 
-    __slots__ = ("forms", "order", "parents", "pullback")
+    __slots__ = ("forms", "order", "parents", "pullback", "uses")
 
     def __init__(
         self,
@@ -38,6 +40,7 @@ class Node:
         forms: Sequence[tuple[Any, ...]],
     ) -> None:
         self.order, self.parents, self.pullback, self.forms = order, parents, pullback, forms
+        self.uses = 0
 
 
 class Several(NamedTuple):
@@ -68,6 +71,12 @@ def kept(x: Any) -> Any:
     return x.value if type(x) is Traced else trees.mapped(arrays.snapshot, x)
 
 
+def reads_padded_rows(x: Any) -> bool:
+    """Whether the step that made `x` gains from a gradient whose rows are padded to whole packs."""
+    node = x.node if type(x) is Traced else None
+    return node is not None and getattr(node.pullback, "reads_padded_rows", False)
+
+
 def primitive(rule: Rule) -> Callable[..., Any]:
     """Makes a step of `rule(*args)`, which returns a plain array or Several, and a pullback.
 
@@ -80,13 +89,14 @@ def primitive(rule: Rule) -> Callable[..., Any]:
         if runs := current.checkpoints:
             for run in runs:
                 args = run.before(rule, args)
-        parents = []
+        parents, is_new = [], not (runs and runs[0].is_repeat)
         for position, x in enumerate(args):
             if type(x) is Traced:
                 if x.trace is not trace:
                     raise stale_refusal()
                 if x.node is not None:
                     parents.append((position, x.node, x.index))
+                    x.node.uses += is_new
         y, pullback = rule(*args)
         order = next(trace)
         if not parents:
@@ -132,6 +142,12 @@ def backward(seeds: Iterable[tuple[Node, int, Array]], *, frees: bool) -> dict[N
             cotangent = cotangents[index] = Cotangent(Form._make(node.forms[index]))
         cotangent.add(term)
 
+    def addend_for(position: int, node: Node, index: int) -> Array | None:
+        """The other term of a step's first argument, if it has only two. Their sum rounds once."""
+        is_due = position == 0 and node.uses == 2 and node in pending
+        cotangent = pending[node][index] if is_due else None
+        return cotangent and cotangent.take_only_term()
+
     def visit(node: Node) -> None:
         """A function of its own, so that a step's arrays are freed before the next one runs."""
         upstream, parents, pullback = (
@@ -146,7 +162,8 @@ def backward(seeds: Iterable[tuple[Node, int, Array]], *, frees: bool) -> dict[N
         if pullback is None:
             found[node] = upstream[0]
             return
-        gradients = pullback(*upstream)
+        addend = addend_for(*parents[0]) if getattr(pullback, "takes_addend", False) else None
+        gradients = pullback(*upstream) if addend is None else pullback(*upstream, addend=addend)
         for position, parent, index in parents:
             if (term := gradients[position]) is not None:
                 send(parent, index, term)

@@ -44,13 +44,11 @@ def assign(dest: Array, source: Array) -> None:
 
 
 def add_to(dest: Array, source: Array) -> None:
-    if not is_device_array(dest):
-        dest += source
-    elif extent.is_aligned(dest):
+    """Both are aligned."""
+    if is_device_array(dest):
         dense.add(as_pairs(source), as_pairs(dest))
     else:
-        add_to(total := copy(dest), source)
-        assign(dest, total)
+        dest += source
 
 
 def fill(dest: Array, value: float) -> None:

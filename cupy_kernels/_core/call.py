@@ -93,6 +93,10 @@ class Call:
     saved: Mapping[str, Array | None] = {}
     # Whether this is either half of a `vjp`.
     is_pullback = False
+    # Whether it is a step of a differentiated function, whose arrays nothing can change.
+    is_traced = False
+    # Another term of the first input's gradient. The route adds it, unless the operator takes it.
+    addend: Array | None = None
     # Whether a gradient was given the result in the place of the first input.
     is_at_output = False
 
@@ -142,6 +146,14 @@ class Call:
         """Beside half data, float32 is rounded: here for NumPy, and on a GPU while it is packed."""
         is_rounded = self.device is None and self.dtype.itemsize == 2
         return self[name].astype(self.dtype, copy=False) if is_rounded else self[name]
+
+    def kept(self, result: Array) -> Array:
+        """For a pullback to save. The caller of `vjp` is free to change the result itself."""
+        return result if self.is_traced else arrays.copy(result)
+
+    def take_addend(self) -> Array | None:
+        addend, self.addend = self.addend, None
+        return addend
 
     def give_result_for(self, name: str) -> None:
         """The first array is the result, which a gradient takes in the place of this input."""

@@ -1,4 +1,4 @@
-"""Where results and gradients go: a new array, or one of the caller's to write or add to."""
+"""Where results and gradients go: a new array, or one of the caller's."""
 
 from math import prod
 from operator import attrgetter
@@ -34,7 +34,6 @@ class Output(NamedTuple):
     dtype: DType
     like: Array | None
     out: Array | None
-    adds: bool = False
 
     def check(self, operator: Operator) -> None:
         call, name, out = operator.call, operator.out_name, self.out
@@ -64,7 +63,7 @@ class Output(NamedTuple):
         The NumPy backend may not: it writes in steps, and could fail between two of them.
         """
         call, out = operator.call, self.out
-        if call.device is None or self.adds or not is_aligned(out):
+        if call.device is None or not is_aligned(out):
             return False
         in_place = operator.works_in_place and is_alone
         read = (*call.arrays.values(), *filter(is_device_array, call.scalars))
@@ -82,7 +81,7 @@ class Output(NamedTuple):
             return Target(final, final)
         if operator.reads_out:
             return Target(final, arrays.copy(out))
-        return Target(final, call.empty(self.shape, None, self.dtype), self.adds)
+        return Target(final, call.empty(self.shape, None, self.dtype))
 
 
 class Target(NamedTuple):
@@ -90,11 +89,10 @@ class Target(NamedTuple):
 
     final: Array
     staged: Array
-    adds: bool = False
 
     def close(self) -> Array:
         if self.staged is not self.final:
-            (arrays.add_to if self.adds else arrays.assign)(self.final, self.staged)
+            arrays.assign(self.final, self.staged)
         return self.final
 
 

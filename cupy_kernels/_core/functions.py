@@ -103,7 +103,8 @@ class ForwardFunction(Function):
             self.options_of = partial(_with_out_dtype, self.options_of, operator.out_name)
             self.arrays_of = partial(_without_out_dtype, self.arrays_of)
         self.route = Forward(self.name, operator, self.option_names)
-        self.saving_route = Forward(self.name, operator, self.option_names, is_pullback=True)
+        saving = partial(Forward, self.name, operator, self.option_names, is_pullback=True)
+        self.saving_route, self.traced_route = saving(), saving(is_traced=True)
 
     def request(self, arguments: Arguments) -> tuple[Route, tuple[Any, ...], tuple[Any, ...]]:
         values = self.arrays_of(arguments)
@@ -163,7 +164,7 @@ class GradientFunction(Function):
                 route, values = self._at_output, (result, *values[1:])
         values += self._nothing_saved + self.destinations(arguments.get("out"))
         wanted = None if wrt is None else route.wanted(wrt)
-        return route, values, (*self.forward.options_of(arguments), wanted, ())
+        return route, values, (*self.forward.options_of(arguments), wanted, False)
 
     def returned(self, outputs: Sequence[Any], values: Sequence[Any]) -> Any:
         operator = self.operator

@@ -29,6 +29,7 @@ class FusedLayer(Operator):
     scalars = ("activation",)
     saves: ClassVar[tuple[str, ...]] = "accumulators", "mask", "channels_last_mask"
     autocast = Autocast.LOW_PRECISION
+    takes_addend = True
 
     def __init__(self, call: Call, shape: Shape, outputs: int, unit: str) -> None:
         """The bias is for that many `outputs`, which errors call by `unit`."""
@@ -46,6 +47,10 @@ class FusedLayer(Operator):
     @classmethod
     def check_scalars(cls, check: ScalarChecks, arguments: Arguments) -> Activation:
         return activations.fused(check, arguments["activation"])
+
+    @staticmethod
+    def passes_on(scalars: tuple[Any, ...]) -> tuple[str, ...]:
+        return ("residual",) * Activation(*scalars).is_identity
 
     @abstractmethod
     def product(self, epilogue: Epilogue, y: Array) -> None: ...

@@ -63,6 +63,11 @@ class Operator(ABC):
     takes_float32_dy: ClassVar[bool] = False
     # Whether the GPU has read a place in each input before it writes that place in a result.
     works_in_place: ClassVar[bool] = False
+    # Whether `backward` may fuse `call.addend` into the first input's gradient.
+    takes_addend: ClassVar[bool] = False
+    # Whether it gains from padding ragged rows to whole packs: those of dy, or of that gradient.
+    reads_padded_rows: ClassVar[bool] = False
+    writes_padded_rows: ClassVar[bool] = False
     out_name: ClassVar[str] = "out"
     # Whether that argument may be a dtype too. The constructor is given the name of its dtype.
     out_sets_dtype: ClassVar[bool] = False
@@ -99,6 +104,11 @@ class Operator(ABC):
         return ()
 
     @staticmethod
+    def passes_on(scalars: tuple[Any, ...]) -> tuple[str, ...]:
+        """The inputs whose gradient is `dy` itself."""
+        return ()
+
+    @staticmethod
     def can_write(array: Array) -> bool:
         """Whether the backends can write a result with these strides. C order must pass."""
         return True
@@ -107,7 +117,7 @@ class Operator(ABC):
     def forward(self, *args: Any, **kwargs: Any) -> Saved | None:
         """Write the results, which are given by name.
 
-        For `call.is_pullback`, return what makes `backward` cheaper. That must not be a result.
+        For `call.is_pullback`, return what makes `backward` cheaper. A result must be `call.kept`.
         """
 
     def backward(self, *args: Any, **kwargs: Any) -> None:

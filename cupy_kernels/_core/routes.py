@@ -34,10 +34,11 @@ class Route(ABC):
         option_names: tuple[str, ...],
         *,
         is_pullback: bool = False,
+        is_traced: bool = False,
         is_at_output: bool = False,
     ) -> None:
         self.label, self.operator, self.option_names = label, operator, option_names
-        self.is_pullback, self.is_at_output = is_pullback, is_at_output
+        self.is_pullback, self.is_traced, self.is_at_output = is_pullback, is_traced, is_at_output
         self.facts = label, self.is_gradient, is_pullback, is_at_output
         self.dtype_names = FLOAT_NAMES + COMPLEX_NAMES * operator.takes_complex
         self._has_scalars = bool(operator.scalars)
@@ -115,7 +116,8 @@ class Route(ABC):
         named = zip(self.inputs.items(), values, strict=False)
         given = {name: v for (name, kind), v in named if v is not None or not kind.is_optional}
         call = Call(self.label, given, self.inputs, self.dtype_names)
-        call.scalars, call.is_pullback = tuple(scalars), self.is_pullback
+        call.scalars = tuple(scalars)
+        call.is_pullback, call.is_traced = self.is_pullback, self.is_traced
         if self.is_at_output:
             call.give_result_for(next(iter(self.operator.inputs)))
         operator = self.operator(call, **dict(zip(self.option_names, settings, strict=False)))
@@ -208,7 +210,7 @@ class Forward(Route):
 class Backward(Route):
     """Takes the inputs, the results' gradients, what was saved, and then a destination or None for
     each differentiable input. After the options come the names that are wanted (None for all), and
-    those whose gradients are added to their destinations.
+    whether the first destination is an addend, which is only read: see `Call.addend`.
 
     Returns a gradient or None for each differentiable input.
     """
@@ -231,7 +233,7 @@ class Backward(Route):
     def outputs(
         self, operator: Operator, values: Sequence[Any], settings: Sequence[Any]
     ) -> Mapping[str, Output | None]:
-        call, names, (wanted, added) = operator.call, self.differentiable, settings[-2:]
+        call, names, (wanted, has_addend) = operator.call, self.differentiable, settings[-2:]
         for name, shape in zip(self.upstream, operator.shapes.values(), strict=True):
             if call[name].shape != shape:
                 raise ValueError(
@@ -240,11 +242,14 @@ class Backward(Route):
                 )
         if absent := set(wanted or ()) - call.arrays.keys():
             raise ValueError(f"{self.label}: wrt names {min(absent)}, but that is None")
+        outs = list(values[-len(names) :])
+        if has_addend:
+            call.addend, outs[0] = outs[0], None
         return {
-            f"d{name}": Output(like.shape, call.dtype_of(name), like, out, name in added)
+            f"d{name}": Output(like.shape, call.dtype_of(name), like, out)
             if (like := call[name]) is not None and name in (wanted or names)
             else None
-            for name, out in zip(names, values[-len(names) :], strict=True)
+            for name, out in zip(names, outs, strict=True)
         }
 
     def _run(
@@ -259,7 +264,10 @@ class Backward(Route):
             operator.backward(**{name: call[name] for name in self.upstream}, **gradients)
         else:
             self._run_in_float32(operator, gradients)
-        return [target and target.close() for target in targets.values()]
+        results = [target and target.close() for target in targets.values()]
+        if call.addend is not None:
+            arrays.add_to(results[0], call.addend)
+        return results
 
     def _run_in_float32(self, operator: Operator, gradients: Mapping[str, Array | None]) -> None:
         """For a function of half numbers whose result has no axes, and whose `dy` is float32."""

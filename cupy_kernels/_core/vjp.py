@@ -13,7 +13,7 @@ from cupy_kernels._types import Array
 class Pullback:
     """Maps the gradients of an operator's results to those of its inputs."""
 
-    __slots__ = ("_function", "_options", "_scalars", "inputs", "saved")
+    __slots__ = ("_function", "_options", "inputs", "saved", "scalars")
 
     def __init__(
         self,
@@ -23,16 +23,16 @@ class Pullback:
         options: tuple[Any, ...],
         scalars: Any,
     ) -> None:
-        self._function, self._options, self._scalars = function, options, scalars
+        self._function, self._options, self.scalars = function, options, scalars
         self.inputs, self.saved = inputs, saved
 
     def _run(
-        self, upstream: Sequence[Any], destinations: Sequence[Any], wrt: Wrt, added: tuple[str, ...]
+        self, upstream: Sequence[Any], destinations: Sequence[Any], wrt: Wrt, has_addend: bool
     ) -> Any:
         route = self._function.pullback_route
         values = *self.inputs, *upstream, *self.saved, *destinations
-        settings = *self._options, None if wrt is None else route.wanted(wrt), added
-        return route.call(values, settings, self._scalars)[0]
+        settings = *self._options, None if wrt is None else route.wanted(wrt), has_addend
+        return route.call(values, settings, self.scalars)[0]
 
     def __call__(self, dy: Array, *, wrt: Wrt = None, out: Array | None = None) -> Any:
         """For several results, `dy` is a tuple of their gradients."""
@@ -40,7 +40,7 @@ class Pullback:
         upstream = (dy,) if function.operator.results_type is None else dy
         if len(upstream) != len(function.operator.results):
             raise ValueError(f"{function.name}: dy must hold a gradient for each result")
-        gradients = self._run(upstream, function.destinations(out), wrt, ())
+        gradients = self._run(upstream, function.destinations(out), wrt, False)
         return function.returned(gradients, self.inputs)
 
     def gradients(
@@ -48,20 +48,28 @@ class Pullback:
         upstream: Sequence[Array],
         wrt: Collection[str],
         into: Mapping[str, Array] | None = None,
-        added: Collection[str] = (),
+        addend: Array | None = None,
     ) -> dict[str, Array]:
-        """By the inputs' names. Those in `into` are written there, or added if `added` says so."""
+        """By the inputs' names. Those in `into` are written there. The first takes `addend`."""
         names = self._function.route.differentiable
-        destinations = list(map(into.get, names)) if into else (None,) * len(names)
-        found = self._run(upstream, destinations, wrt, tuple(added))
+        destinations: Sequence[Any] = list(map(into.get, names)) if into else (None,) * len(names)
+        if addend is not None:
+            destinations = addend, *destinations[1:]
+        found = self._run(upstream, destinations, wrt, addend is not None)
         return {name: array for name, array in zip(names, found, strict=True) if name in wrt}
 
 
 def saving(
-    function: ForwardFunction, values: tuple[Any, ...], options: tuple[Any, ...], scalars: Any
+    function: ForwardFunction,
+    values: tuple[Any, ...],
+    options: tuple[Any, ...],
+    scalars: Any,
+    *,
+    is_traced: bool = False,
 ) -> tuple[Sequence[Array], Pullback]:
     """The outputs of the route that saves, which start with the results, and their pullback."""
-    gradient, route, count = function.gradient, function.saving_route, len(function.operator.inputs)
+    gradient, count = function.gradient, len(function.operator.inputs)
+    route = function.traced_route if is_traced else function.saving_route
     assert gradient is not None
     if not IMMUTABLE.issuperset(map(type, options)):
         options = route.plain(options)

@@ -1,7 +1,7 @@
 """Recording the allocations and launches of one call, so that it can be replayed.
 
 An array is remembered by its place in an argument or an allocation, so the steps apply to other
-arguments of the same form. Arguments that overlap must start at the same address.
+arguments of the same form. Arguments that overlap must keep their distances.
 """
 
 import threading
@@ -160,7 +160,8 @@ class Recording:
             if (array.shape, array.strides) == (owner.shape, owner.strides):
                 return slot
             # CuPy makes these two views in a fraction of the time of a general one.
-            if array.flags.c_contiguous and owner.flags.c_contiguous:
+            # The stride of an axis of length 1 tells the layout, so it must come out the same.
+            if owner.flags.c_contiguous and owner.reshape(array.shape).strides == array.strides:
                 return self.step(methodcaller("reshape", array.shape), slot)
             if axes := _permutation(array, owner):
                 return self.step(methodcaller("transpose", axes), slot)

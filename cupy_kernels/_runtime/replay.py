@@ -7,7 +7,7 @@ The first call is recorded, and later ones repeat its steps on their own arrays 
 import marshal
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
-from itertools import combinations, count
+from itertools import count, permutations
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, Protocol
 
@@ -63,7 +63,11 @@ class _Replay:
     """Without `steps`, it stands for a call that cannot be replayed."""
 
     def __init__(
-        self, key: object, arguments: Sequence[Array], recording: Recording, outputs: Any
+        self,
+        key: tuple[object, ...],
+        arguments: Sequence[Array],
+        recording: Recording,
+        outputs: Any,
     ) -> None:
         self.key, self.last_use = key, next(_clock)
         slots = list(map(recording.array, outputs))
@@ -73,11 +77,20 @@ class _Replay:
         is_whole = all(a is None or not a.size or recording.was_written(a) for a in outputs)
         self.steps = recording.steps if is_whole and recording.is_usable else None
         self.constants = recording.constants[len(arguments) + len(recording.scalars) :]
+        # A view is recorded by its place in an argument, so overlapping ones must stay put.
+        given = [(i, array) for i, array in enumerate(arguments) if array is not None]
+        self.distances = [
+            (i, j, distance)
+            for (i, a), (j, b) in permutations(given, 2)
+            if (distance := a.data.ptr - b.data.ptr) and may_overlap(a, b)
+        ]
+        pinned = {(i, j) for i, j, _ in self.distances}
         self.hazards = [
             hazard
             for slot, array in enumerate(arguments)
             if array is not None and array.data.ptr in recording.written
             for hazard in _hazards(arguments, slot)
+            if hazard[:2] not in pinned
         ]
         device = device_of(arguments[0])
         runtime = device.cupy.cuda.runtime
@@ -150,6 +163,11 @@ def call(
         if (replay := _replays.get(key := (forms, options and _serialized(options)))) is None:
             return _first_call(key, arguments, work, arrays, options, scalars.values)
     replay.last_use = next(_clock)
+    for i, j, distance in replay.distances:
+        if addresses[i] - addresses[j] != distance:
+            return _first_call(
+                replay.key, arguments, work, arrays, work.plain(options), scalars.values
+            )
     steps = replay.steps
     for written, index, low, high in replay.hazards:
         if low < addresses[written] - addresses[index] < high:
@@ -197,8 +215,7 @@ def _first_call(
     options: tuple[Any, ...],
     scalars: Sequence[Any],
 ) -> list[Any]:
-    pairs = combinations([array for array in arguments if array is not None], 2)
-    if key[-1] is None or any(a.data.ptr != b.data.ptr and may_overlap(a, b) for a, b in pairs):
+    if key[-1] is None:
         return work.execute(arrays, options, scalars)
     with Recording(arguments, scalars) as recording:
         outputs = work.execute(arrays, options, recording.scalars)

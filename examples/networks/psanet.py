@@ -23,6 +23,8 @@ def shapes(width: int = 512, mask: int = 89, classes: int = 19) -> Shapes:
 
 def loss(params: Layers, running: Layers, features: Array, labels: Array) -> Array:
     layer, side, branches = partial(conv_batch_norm, params, running), features.shape[-1], []
+    # As a plain array, it would be copied for the backward pass.
+    features = ck.stop_gradient(features)
     for mode in MODES:
         x = ck.resize(layer(f"{mode}.reduce", features), (side + 1) // 2, align_corners=True)
         attention = ck.conv(layer(f"{mode}.adapt", x), **params[f"{mode}.attention"])

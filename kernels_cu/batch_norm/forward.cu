@@ -1,11 +1,12 @@
 // Batch norm, as a reduce-then-apply operation whose slices are channels.
 // Training updates `mean` and `variance`, which must overlap no other array. Inference reads them.
 #include "batch_norm/channels.cuh"
+#include "batch_norm/relu_codes.cuh"
 #include "common/virtual_block.cuh"
 
 namespace ck {
 
-template <class T, class Activation, bool kResidual, class Real = Compute<T>>
+template <class T, class Activation, bool kResidual, bool kCodes, class Real = Compute<T>>
 struct Training : ReduceOperation {
   static constexpr int kInputs = 1 + kResidual;
   using State = Welford<Real>;
@@ -19,6 +20,7 @@ struct Training : ReduceOperation {
   Activation activation;
   ChannelArrays<T> arrays;
   Channel<Real>* saved;
+  uint8* codes;
   Real eps, momentum, count, root_of_unit;
 
   CK_DEVICE Constants load_constants(int64 c) const {
@@ -43,6 +45,11 @@ struct Training : ReduceOperation {
 
   CK_DEVICE Real apply(Constants, Coefficients normalize, Element<Real, kInputs> element) const {
     return activation.at(element.offset).value(normalize.template z<kResidual>(element));
+  }
+
+  template <class Index, int kWidth>
+  CK_DEVICE void observe(Index offset, const Real (&y)[kWidth]) const {
+    if constexpr (kCodes) store_relu_codes(codes, offset, y);
   }
 
   CK_DEVICE void write_slice(int64 c, State state) const {
@@ -72,12 +79,13 @@ struct Inference : ReduceOperation {
   }
 };
 
-// Inference runs only in the mode kApply, and its `saved` may be null.
+// Inference runs only in the mode kApply, and its `saved` may be null. With kCodes, training
+// also writes those of its relu.
 template <class T, class Map, int kMode, class Function, bool kRandom, bool kTraining,
-          bool kResidual>
+          bool kResidual, bool kCodes>
 CK_KERNEL batch_norm(const T* x, const T* residual, T* out, Compute<T>* partials,
                      Compute<T>* coefficients, const void* weight, const void* bias, void* mean,
-                     void* variance, Compute<T>* saved, const uint64* seed_pointer,
+                     void* variance, Compute<T>* saved, const uint64* seed_pointer, uint8* codes,
                      const ReduceParams& params, int wide, Compute<T> eps, Compute<T> momentum,
                      Compute<T> count, Compute<T> root_of_unit, int64 channel_count,
                      Compute<T> first, Compute<T> second, Stream stream, VirtualBlock vblock) {
@@ -87,8 +95,8 @@ CK_KERNEL batch_norm(const T* x, const T* residual, T* out, Compute<T>* partials
   const ReduceArrays<T, 2> arrays{{x, residual}, {out}, partials, coefficients};
   const auto records = reinterpret_cast<Channel<Compute<T>>*>(saved);
   if constexpr (kTraining) {
-    const Training<T, Activation, kResidual> operation{{},  activation, channels, records,
-                                                       eps, momentum,   count,    root_of_unit};
+    const Training<T, Activation, kResidual, kCodes> operation{
+        {}, activation, channels, records, codes, eps, momentum, count, root_of_unit};
     reduce_then_apply<Map, kMode>(operation, params, arrays);
   } else {
 #pragma unroll 1

@@ -190,4 +190,56 @@ CK_KERNEL cross_entropy_backward(const T* x, const T* probabilities, T* out, Com
                                 ReduceArrays<T, 2>{{x, probabilities}, {out}, nullptr, nullptr});
 }
 
+// The same for ragged rows of logits, into aligned rows that are `pitch` apart. The two differ in
+// alignment, so the loads go element by element, through L1. A thread has kPacks packs of a row.
+template <class T, class Index, class Label, int kTargets, bool kWeighted, int kPacks>
+CK_KERNEL cross_entropy_backward_padded(const T* x, T* out, const Label* labels,
+                                        const Compute<T>* weights, const Compute<T>* saved,
+                                        const T* upstream, const Compute<T>* wide_upstream,
+                                        const Compute<T>* count, const Classes& classes,
+                                        int64 upstream_step, int64 pitch,
+                                        const Divisor& row_blocks) {
+  using Real = Compute<T>;
+  constexpr int kWidth = 16 / sizeof(T);
+  const auto [row, block] = divide(int(blockIdx.x), row_blocks);
+  const Index start = row * Index(classes.count), cols = classes.count;
+  const auto col_of = [&](int n) {
+    return ((Index(block) * kPacks + n) * Index(blockDim.x) + Index(threadIdx.x)) * kWidth;
+  };
+  RawPack<T, 1> logits[kPacks][kWidth] = {};
+#pragma unroll
+  for (int n = 0; n < kPacks; ++n) {
+    const T* first = opaque(x + start + col_of(n));
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) {
+      if (i < cols - col_of(n)) logits[n][i].load(first + i);
+    }
+  }
+
+  const auto slices = reinterpret_cast<const SavedSlice<Real>*>(saved);
+  const LossGradient<T, Targets<Real, Label, kTargets, kWeighted>, Index> operation{
+      {}, {labels, weights, classes}, slices, upstream, wide_upstream, count, upstream_step};
+  const auto constants = operation.load_constants(row);
+#pragma unroll
+  for (int n = 0; n < kPacks; ++n) {
+    const Index col = col_of(n);
+    Pack<T, kWidth> pack;
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) {
+      const Index position = min(col + i, cols - 1);
+      const Element<Real> element{{widen(logits[n][i][0])}, 1, start + col + i, position};
+      pack.values[i] = narrow<T>(operation.apply(constants, {}, element));
+    }
+    T* first = out + row * pitch + col;
+    if (col + kWidth <= cols) {
+      store_vector(first, pack);
+    } else {
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) {
+        if (col + i < cols) first[i] = pack.values[i];
+      }
+    }
+  }
+}
+
 }  // namespace ck

@@ -4,7 +4,7 @@
 //   dx = inverse_std * (g - mean(g) - x_hat * mean(g * x_hat))      RMS norm has no mean(g).
 //   dweight = sum(dz * x_hat) and dbias = sum(dz), across slices.
 // The last two are summed by position in the persistent modes. Where a slice is a channel, they
-// follow from its own sums.
+// follow from its own sums. With kAdds, another term of the gradient is added to dx.
 #include "common/fused_activation.cuh"
 #include "common/reduce/reduce_then_apply.cuh"
 #include "norm/affine.cuh"
@@ -13,11 +13,12 @@
 
 namespace ck {
 
-template <class T, class Affine, class Function, bool kRandom, bool kCentered>
+template <class T, class Affine, class Function, bool kRandom, bool kCentered, bool kAdds>
 struct NormGradients : ReduceOperation {
   using Real = Compute<T>;
-  enum Value { kX, kDy, kWeight, kBias };
-  static constexpr int kInputs = 2, kParameters = 2, kPositionSums = 1 + kCentered;
+  static constexpr int kInputs = 2 + kAdds, kParameters = 2, kPositionSums = 1 + kCentered;
+  enum Value { kX, kDy, kAddend, kWeight = kInputs, kBias };
+  using Unpacked = Element<Real, kInputs + kParameters>;
   static constexpr bool kUsesPosition = !Affine::kIsPerSlice;
   // A weight that the slice shares is left out of the State, and is in the Coefficients.
   using State = GradientSums<Real>;
@@ -43,7 +44,7 @@ struct NormGradients : ReduceOperation {
     affine.template load<Map>(pack, [&](int i) { return constants_of(i).affine; });
   }
 
-  CK_DEVICE Real dz(Real x_hat, const Element<Real, 4>& element) const {
+  CK_DEVICE Real dz(Real x_hat, const Unpacked& element) const {
     if (kSame<Function, Identity<T>>) return element.in[kDy];
     const Real z = fma(x_hat, element.in[kWeight], element.in[kBias]);
     return gradient(activation.at(element.offset), z, element.in[kDy]);
@@ -51,7 +52,7 @@ struct NormGradients : ReduceOperation {
 
   template <int kCount>
   CK_DEVICE void accumulate(State& state, Constants constants,
-                            const Element<Real, 4> (&elements)[kCount]) const {
+                            const Unpacked (&elements)[kCount]) const {
     State chains[2];
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
@@ -63,7 +64,7 @@ struct NormGradients : ReduceOperation {
   }
 
   CK_DEVICE void add_position_terms(Real (&sums)[kPositionSums], Constants constants,
-                                    const Element<Real, 4>& element) const {
+                                    const Unpacked& element) const {
     sums[0] = fma(element.in[kDy], constants.statistics.x_hat(element), sums[0]);
     if constexpr (kCentered) sums[1] += element.in[kDy];
   }
@@ -73,10 +74,11 @@ struct NormGradients : ReduceOperation {
     return {kCentered ? state.plain * factor : 0, state.times_x_hat * factor};
   }
 
-  CK_DEVICE Real apply(Constants constants, Coefficients means, Element<Real, 4> element) const {
+  CK_DEVICE Real apply(Constants constants, Coefficients means, Unpacked element) const {
     const Real x_hat = constants.statistics.x_hat(element);
     const Real centered = dz(x_hat, element) * element.in[kWeight] - means.plain;
-    return constants.statistics.inverse_std * fma(-x_hat, means.times_x_hat, centered);
+    const Real dx = constants.statistics.inverse_std * fma(-x_hat, means.times_x_hat, centered);
+    return kAdds ? dx + element.in[kAddend] : dx;
   }
 
   CK_DEVICE void write_slice(int64 slice, State state) const {
@@ -86,15 +88,15 @@ struct NormGradients : ReduceOperation {
 
 // `channel_sums` may be null. Where nothing is reduced, `means` has each slice's Coefficients.
 template <class T, class Param, class Map, int kMode, int kAffine, class Function, bool kRandom,
-          bool kCentered>
-CK_KERNEL norm_backward(const T* x, const T* dy, T* dx, Compute<T>* partials,
+          bool kCentered, bool kAdds>
+CK_KERNEL norm_backward(const T* x, const T* dy, const T* addend, T* dx, Compute<T>* partials,
                         Compute<T>* coefficients, const Param* weight, const Param* bias,
                         const Compute<T>* statistics, const uint64* seed_pointer,
                         Compute<T>* channel_sums, const Compute<T>* means,
                         const ReduceParams& params, const ChannelShape& shape, SumsShape sums_shape,
                         Compute<T> count, Compute<T> first, Compute<T> second, Stream stream) {
   using Real = Compute<T>;
-  const NormGradients<T, Affine<Param, kAffine>, Function, kRandom, kCentered> operation{
+  const NormGradients<T, Affine<Param, kAffine>, Function, kRandom, kCentered, kAdds> operation{
       {},
       {weight, bias, shape},
       {{{first, second}}, stream, seed_pointer},
@@ -103,7 +105,7 @@ CK_KERNEL norm_backward(const T* x, const T* dy, T* dx, Compute<T>* partials,
       1 / count};
   if (means) coefficients = const_cast<Real*>(means);
   reduce_then_apply<Map, kMode>(operation, params,
-                                ReduceArrays<T, 2>{{x, dy}, {dx}, partials, coefficients});
+                                ReduceArrays<T, 3>{{x, dy, addend}, {dx}, partials, coefficients});
 }
 
 }  // namespace ck

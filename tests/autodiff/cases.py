@@ -57,7 +57,35 @@ def sliced(x, y):
     return np.concatenate([np.where(x > 0, np.exp(x), y)[:, :24], x[:, 8:]], 1)
 
 
+def residual_block(x, y):
+    return ck.batch_norm(ck.conv(x, y), training=True, activation="relu", residual=x)
+
+
+def transformer_block(x, y):
+    qkv = ck.linear(ck.layer_norm(x), y).reshape(len(x), 3, -1).swapaxes(0, 1)
+    return x + ck.attention(*qkv / 8)
+
+
+def _classifier(is_weighted):
+    def classifier(x, y):
+        weight = ck.stop_gradient(abs(y[:, 0])) if is_weighted else None
+        return ck.cross_entropy(ck.linear(x, y), [*range(len(x))], weight=weight, reduction="none")
+
+    return classifier
+
+
+IMAGES = 5, 16, 7, 9
 WORKLOAD = USUAL = [
+    Case(
+        _with_gradients(residual_block),
+        {"x": IMAGES, "y": (16, 16, 1, 1), "dy": IMAGES},
+        {},
+        F32,
+        LAST,
+    ),
+    Case(_with_gradients(transformer_block), {"x": (37, 16), "y": (48, 16), "dy": (37, 16)}),
+    Case(_with_gradients(_classifier(False)), {"x": (9, 8), "y": (2051, 8), "dy": (9,)}),
+    Case(_with_gradients(_classifier(True)), {"x": (5, 8), "y": (131, 8), "dy": (5,)}),
     Case(
         _with_gradients(scaled),
         {"x": (5, 24, 7, 9), "y": (24, 1, 1), "dy": (5, 24, 7, 9)},

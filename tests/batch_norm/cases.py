@@ -19,18 +19,28 @@ from tests.support.cases import (
 )
 from tests.support.templates import FUSED
 
+
+def _has_codes(i, reduction):
+    return i % 4 == 0 and reduction[1].width >= 4
+
+
 TEMPLATES = {
     ("batch_norm/forward.cu", "batch_norm"): FUSED
     | {
-        "T Map kMode kTraining kResidual": [
-            (*s, s[2] != ReduceMode.APPLY or s[0] == F16, i % 2 == 0)
+        "T Map kMode kTraining kResidual kCodes": [
+            (*s, s[2] != ReduceMode.APPLY or s[0] == F16, i % 2 == 0, _has_codes(i, s))
             for i, s in enumerate(REDUCTIONS)
         ]
     },
     ("batch_norm/backward.cu", "batch_norm_backward"): FUSED
     | {
-        "T Map kMode kTraining kResidual": [
-            (*s, s[2] not in (ReduceMode.SINGLE_PASS, ReduceMode.PARTIAL), i % 2 == 0)
+        "T Map kMode kTraining kResidual kCodes": [
+            (
+                *s,
+                s[2] not in (ReduceMode.SINGLE_PASS, ReduceMode.PARTIAL),
+                i % 2 == 0,
+                _has_codes(i, s),
+            )
             for i, s in enumerate(REDUCTIONS)
         ]
     },

@@ -130,17 +130,18 @@ def test_dask_cuts_nothing_that_is_not_declared():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.complex64])
-def test_gradients_are_written_or_added_into_destinations(backend, dtype):
+def test_gradients_are_written_into_destinations_or_take_an_addend(backend, dtype):
     x, w, dy = (np.arange(size, dtype=dtype).reshape(1, 1, size) for size in (5, 2, 4))
     expected = ck.conv_backward(dy, x, w)
     pullback = ck.vjp(ck.conv, *backend.put_all(x, w))[1]
-    into = {"x": backend.put(np.ones_like(x)), "w": backend.put(np.ones_like(w))}
+    into = {"w": backend.put(np.ones_like(w))}
     for times in 1, 2, 3:
-        found = pullback.gradients([backend.put(dy)], ["x", "w"], into, added=["w"])
-        assert found["x"] is into["x"]
+        addend = backend.put(times * x)
+        found = pullback.gradients([backend.put(dy)], ["x", "w"], into, addend)
         assert found["w"] is into["w"]
-        assert backend.get(found["x"]).tolist() == expected.dx.tolist()
-        assert backend.get(found["w"]).tolist() == (1 + times * expected.dw).tolist()
+        assert backend.get(found["x"]).tolist() == (expected.dx + times * x).tolist()
+        assert backend.get(found["w"]).tolist() == expected.dw.tolist()
+        assert_same(backend.get(addend), times * x)
 
 
 def test_several_results_are_traced(backend):

@@ -12,7 +12,7 @@ from tests.support.cases import (
     F64,
     LAST,
 )
-from tests.support.templates import SHORT
+from tests.support.templates import LONG, SHORT
 
 LABELS = [SHORT, np.dtype(np.uint64)]
 
@@ -34,6 +34,12 @@ TEMPLATES = {
     ("cross_entropy/cross_entropy.cu", "cross_entropy_total"): _TOTALS,
     ("cross_entropy/cross_entropy.cu", "cross_entropy_backward"): {
         "T Map kMode Label kTargets kWeighted": labelled(_APPLYING * 2)
+    },
+    ("cross_entropy/cross_entropy.cu", "cross_entropy_backward_padded"): {
+        "T Index Label kTargets kWeighted kPacks": [
+            (F16, SHORT, LABELS[0], 0, False, 4),
+            (F64, LONG, LABELS[1], 1, True, 4),
+        ]
     },
     ("cross_entropy/binary.cu", "binary_cross_entropy_total"): _TOTALS,
     ("cross_entropy/binary.cu", "binary_cross_entropy"): {

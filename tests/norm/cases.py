@@ -34,7 +34,10 @@ TEMPLATES = {
         ]
     },
     ("norm/backward.cu", "norm_backward"): {
-        _SHARED: [*_variants(REDUCTIONS, 2), *_variants(PERSISTENT, 1)]
+        f"{_SHARED} kAdds": [
+            (*v, i % 2 == 0)
+            for i, v in enumerate([*_variants(REDUCTIONS, 2), *_variants(PERSISTENT, 1)])
+        ]
     },
     ("norm/parameter_sums.cu", "norm_parameter_sums"): {
         "T Map kMode": REDUCTIONS[: len(REDUCE_ONLY)]

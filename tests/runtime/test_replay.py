@@ -158,3 +158,18 @@ def test_threads_share_the_caches_safely(device):
 
     with ThreadPoolExecutor(8) as pool:
         assert len(list(pool.map(work, range(64)))) == 64
+
+
+def test_a_replay_keeps_the_layout_of_one_channel(emulated):
+    x = emulated.put(np.ones((2, 4, 5, 1), np.float32)).transpose(0, 3, 1, 2)
+    assert [ck.relu(x).strides for _ in range(2)] == [x.strides] * 2
+
+
+def test_interleaved_arguments_are_replayed_only_at_the_same_distance(emulated, launches):
+    host = np.random.default_rng(0).normal(size=(2, 5, 4, 8))
+    array, counts = emulated.put(host), []
+    for places in (0, 1, 2), (1, 2, 3), (0, 3, 1), (0, 3, 1):
+        y = emulated.call(ck.attention, *(array[:, :, i] for i in places))
+        np.testing.assert_allclose(y, ck.attention(*(host[:, :, i] for i in places)), atol=1e-14)
+        counts.append(len(launches))
+    assert counts == [1, 1, 2, 2]

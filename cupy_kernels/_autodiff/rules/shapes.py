@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from cupy_kernels._autodiff import compute, operands
-from cupy_kernels._autodiff.tape import Pullback, primitive
+from cupy_kernels._autodiff.tape import Pullback, primitive, reads_padded_rows
 from cupy_kernels._core import arrays, checks
 from cupy_kernels._core.call import check_size
 from cupy_kernels._core.options import plain
@@ -38,7 +38,13 @@ def _resolved(old: Shape, new: Shape) -> Shape:
 @primitive
 def _reshaped(x: Traced, shape: Shape) -> tuple[Array, Pullback]:
     old = x.value.shape
-    return compute.reshaped(x.value, shape), lambda dy: (compute.reshaped(dy, old),)
+
+    def pullback(dy: Array) -> tuple[Array]:
+        return (compute.reshaped(dy, old),)
+
+    if old[-1:] == shape[-1:] and reads_padded_rows(x):
+        vars(pullback)["reads_padded_rows"] = True
+    return compute.reshaped(x.value, shape), pullback
 
 
 @rule(np.reshape)

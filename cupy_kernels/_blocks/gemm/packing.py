@@ -10,6 +10,8 @@ from cupy_kernels._types import DType
 THREADS = 128
 # Where columns lie far apart, this many packs of them go to neighbouring threads.
 COLUMN_LANES = 8
+# Shorter rows would grow too much, when padded to the width of a TMA box.
+MIN_PADDED_COLUMNS = 128
 
 
 def packed(

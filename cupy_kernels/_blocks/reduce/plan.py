@@ -224,8 +224,9 @@ def _columns(problem: ReduceProblem, device: Device) -> list[ReduceConfig]:
         read_once := _columns_on_chip(problem, device) or _columns_l2_resident(problem, device)
     ):
         return read_once
-    width = 8 if problem.traits == SUM_ONLY else 4
-    partition = _column_block(problem, WIDE_THREADS, 2 * LINE_BYTES, 4, width)
+    traits, width = problem.traits, 8 if problem.traits == SUM_ONLY else 4
+    reducing = problem._replace(traits=traits._replace(inputs=traits.inputs - traits.apply_inputs))
+    partition = _column_block(reducing, WIDE_THREADS, 2 * LINE_BYTES, 4, width)
     return _split(partition, device, partial(_apply_columns, problem))
 
 

@@ -34,6 +34,11 @@ class ReduceTraits(NamedTuple):
     position_reals: int = 0
     # What a thread loads before it computes. More costs registers, and so occupancy.
     fragment_bytes: int = 64
+    # How many of the inputs only `apply` reads.
+    apply_inputs: int = 0
+
+    def with_apply_input(self) -> "ReduceTraits":
+        return self._replace(inputs=self.inputs + 1, apply_inputs=self.apply_inputs + 1)
 
 
 SUM_ONLY = ReduceTraits(inputs=1, state_reals=1, coefficient_reals=0)

@@ -74,8 +74,7 @@ class _Attention(Operator):
         states = self.backend.attention(
             self.problem, self._inputs(), *self._with_all_axes(y), saves
         )
-        # The caller is free to change y.
-        return None if states is None else {"y": arrays.copy(y), "states": states}
+        return None if states is None else {"y": self.call.kept(y), "states": states}
 
     def backward(self, dy: Array, **gradients: Array | None) -> None:
         # Softmax ignores what is added to all the logits of a row.

@@ -76,7 +76,7 @@ class _BatchNorm(Operator):
         "residual": Input(is_optional=True),
     }
     scalars = "momentum", "eps", "activation"
-    saves = ("statistics",)
+    saves = "statistics", "codes"
     backends = reference, cuda
     gradients_type = BatchNormGradients
     residual_gradients_type = BatchNormResidualGradients
@@ -101,14 +101,22 @@ class _BatchNorm(Operator):
     def updates(options: Arguments) -> tuple[str, ...]:
         return RUNNING if options["training"] else ()
 
+    @staticmethod
+    def passes_on(scalars: tuple[Any, ...]) -> tuple[str, ...]:
+        return ("residual",) * Activation(*scalars[2:]).is_identity
+
     def forward(self, y: Array) -> Saved | None:
         if y.size == 0:
             return None
         problem = self.problem._replace(residual=self.call["residual"])
-        arguments = problem, self.call["x"], _channels(self.call), y
-        if self.problem.training:
-            return {"statistics": self.backend.train(*arguments)}
-        return {"statistics": self.backend.normalize(*arguments, saves=self.call.is_pullback)}
+        call, arguments = self.call, (self.call["x"], _channels(self.call), y)
+        if not problem.training:
+            return {
+                "statistics": self.backend.normalize(problem, *arguments, saves=call.is_pullback)
+            }
+        codes = cuda.empty_codes(problem, call["x"], y) if call.is_traced and call.device else None
+        statistics = self.backend.train(problem._replace(codes=codes), *arguments)
+        return {"statistics": statistics, "codes": codes}
 
     def backward(
         self, dy: Array, dx: Array, dweight: Array, dbias: Array, dresidual: Array
@@ -122,7 +130,9 @@ class _BatchNorm(Operator):
         if self.problem.training:
             channels = channels._replace(mean=None, variance=None)
             saved = self.backend.train(self.problem, x, channels, None) if saved is None else saved
-        problem = self.problem._replace(residual=self.call["residual"])
+        problem = self.problem._replace(
+            residual=self.call["residual"], codes=self.call.saved["codes"]
+        )
         self.backend.backward(problem, dy, x, channels, saved, [dx, dweight, dbias, dresidual])
 
     def chunk_axes(self) -> Mapping[str, Axes]:

@@ -1,6 +1,7 @@
 """Batch norm on the GPU. `x` must not be empty."""
 
 from contextlib import ExitStack
+from math import gcd
 
 from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.activations.kernel import functor, seed_arguments
@@ -8,10 +9,11 @@ from cupy_kernels._blocks.reduce import ReduceKernel, ReduceTraits, arrange
 from cupy_kernels._blocks.reduce.problem import count_unit
 from cupy_kernels._ops.batch_norm.problem import BatchNorm, Channels
 from cupy_kernels._runtime.device import device_of
-from cupy_kernels._types import Array, compute_dtype
+from cupy_kernels._types import UINT8, Array, compute_dtype
 
 TRAINING = ReduceTraits(inputs=1, state_reals=3, coefficient_reals=3)
 INFERENCE = ReduceTraits(inputs=1, state_reals=0, coefficient_reals=0)
+CODES_PER_BYTE = 4
 
 
 def _run(
@@ -24,9 +26,16 @@ def _run(
 ) -> None:
     """`arrays` are x, dy and the outputs."""
     (x, dy, outputs), activation = arrays, problem.activation
-    is_residual_read = outputs[0] is not None if dy is None else not activation.is_identity
-    residual = problem.residual if is_residual_read else None
-    traits = traits._replace(inputs=traits.inputs + (residual is not None))
+    residual, codes = None, problem.codes
+    if problem.residual is not None and dy is None and outputs[0] is not None:
+        residual, traits = problem.residual, traits.with_apply_input()
+    elif (
+        problem.residual is not None
+        and dy is not None
+        and codes is None
+        and not activation.is_identity
+    ):
+        residual, traits = problem.residual, traits._replace(inputs=traits.inputs + 1)
     stream, seed_array = seed_arguments(activation.draws)
     # An element's random number is keyed on its index in C order.
     order = dense.order_of(x) if activation.draws is None else list(range(x.ndim))
@@ -44,6 +53,7 @@ def _run(
         ("kRandom", activation.draws is not None),
         ("kTraining", problem.training),
         ("kResidual", any(array is not None for array in (residual, *outputs[1:]))),
+        ("kCodes", codes is not None),
     )
     if dy is None:
         kernel = ReduceKernel("batch_norm/forward.cu", "batch_norm", traits, template)
@@ -51,11 +61,21 @@ def _run(
         values |= {"momentum": problem.momentum, "root_of_unit": root, "channel_count": x.shape[1]}
     else:
         kernel = ReduceKernel("batch_norm/backward.cu", "batch_norm_backward", traits, template)
-    pointers = *(dense.read(array, [0]) for array in channels), saved, seed_array, *gradients
+    pointers = *(dense.read(array, [0]) for array in channels), saved, seed_array, codes, *gradients
     inputs = [dense.read(a, order) for a in ((x, residual) if dy is None else (x, dy, residual))]
     with ExitStack() as stack:
         results = [stack.enter_context(dense.written(output, order)) for output in outputs]
         kernel.run(shape, inputs, results, *pointers, **values)
+
+
+def empty_codes(problem: BatchNorm, x: Array, y: Array) -> Array | None:
+    """None unless they spare reading a residual, and every thread's pack fills whole bytes."""
+    if problem.residual is None or problem.activation.formula != "relu":
+        return None
+    _, shape = arrange(x.shape, {0, *range(2, x.ndim)}, dense.order_of(x))
+    row = shape.run if shape.run > 1 or shape.runs == 1 else shape.middle
+    has_packs = gcd(row, dense.widest_pack(x, problem.residual, y)) % CODES_PER_BYTE == 0
+    return device_of(x).empty((x.size // CODES_PER_BYTE,), UINT8) if has_packs else None
 
 
 def _empty_saved(x: Array) -> Array:

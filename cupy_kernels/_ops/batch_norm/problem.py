@@ -9,13 +9,17 @@ RUNNING = ("running_mean", "running_var")
 
 
 class BatchNorm(NamedTuple):
-    """The numbers are already rounded to the compute type. The residual has the shape of x."""
+    """The numbers are already rounded to the compute type. The residual has the shape of x.
+
+    On a GPU, training may save the `codes` of a relu, which the gradient reads in its place.
+    """
 
     training: bool
     momentum: float
     eps: float
     activation: Activation
     residual: Array | None = None
+    codes: Array | None = None
 
 
 class Channels(NamedTuple):

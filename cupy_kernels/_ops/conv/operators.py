@@ -66,7 +66,14 @@ class _Layer(FusedLayer):
         x, dy = map(layer.batch.view, (self.call["x"], dy))
         if dx is not None and dx.size:
             w = layer.oriented(self.call.matrix_operand("w"))
-            backend.convolve(layer.problem.adjoint, dy, w, Epilogue(), layer.batch.view(dx))
+            problem, dx, epilogue = layer.problem.adjoint, layer.batch.view(dx), Epilogue()
+            if (
+                self.call.addend is not None
+                and self.call.device
+                and cuda.fuses_residual(problem, dy, dx)
+            ):
+                epilogue = Epilogue(residual=layer.batch.view(self.call.take_addend()))
+            backend.convolve(problem, dy, w, epilogue, dx)
         if dw is not None and dw.size:
             backend.weight_gradient(layer.problem, dy, x, layer.oriented(dw))
         if dbias is not None and dbias.size:

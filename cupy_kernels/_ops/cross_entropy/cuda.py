@@ -1,19 +1,26 @@
 """Cross-entropy on the GPU. `logits` must not be empty."""
 
+from collections.abc import Sequence
 from enum import IntEnum
-from math import prod
-from typing import NamedTuple
+from math import gcd, prod
+from typing import Any, NamedTuple
 
 from cupy_kernels._blocks import dense
-from cupy_kernels._blocks.divisor import Divisor
+from cupy_kernels._blocks.divisor import Divisor, ceil_div, index_type, round_up
 from cupy_kernels._blocks.elementwise import ElementwiseKernel
+from cupy_kernels._blocks.gemm.packing import MIN_PADDED_COLUMNS
+from cupy_kernels._blocks.layout import merged_modes
 from cupy_kernels._blocks.reduce import ReduceKernel, ReduceTraits, arrange, sum_over
+from cupy_kernels._blocks.reduce.config import WARP
 from cupy_kernels._ops.cross_entropy.problem import BinaryInputs, CrossEntropy, are_probabilities
 from cupy_kernels._runtime.device import device_of
+from cupy_kernels._runtime.extent import PACK_BYTES
+from cupy_kernels._runtime.kernel import Kernel
 from cupy_kernels._runtime.signature import TemplateValue
 from cupy_kernels._types import INT32, Array, compute_dtype
 
 _FILE, _BINARY_FILE = "cross_entropy/cross_entropy.cu", "cross_entropy/binary.cu"
+PADDED_THREADS, PADDED_PACKS = 128, 4
 
 
 class TargetKind(IntEnum):
@@ -28,6 +35,37 @@ class Classes(NamedTuple):
     inner: Divisor
     kept: float
     spread: float
+
+
+def _padded_pitch(out: Array) -> int | None:
+    """The elements from one row to the next, if long rows start at whole packs and leave gaps."""
+    match merged_modes(out.shape, out.strides):
+        case [(_, pitch), (cols, out.itemsize)] if cols == out.shape[-1] >= MIN_PADDED_COLUMNS:
+            return pitch // out.itemsize if gcd(pitch, out.data.ptr) % PACK_BYTES == 0 else None
+    return None
+
+
+def _write_padded(
+    logits: Array, out: Array, pointers: Sequence[Array], template: Any, **values: Any
+) -> None:
+    packs = ceil_div(out.shape[-1] * out.itemsize, PACK_BYTES)
+    threads = min(round_up(ceil_div(packs, PADDED_PACKS), WARP), PADDED_THREADS)
+    row_blocks = ceil_div(packs, threads * PADDED_PACKS)
+    Kernel(
+        _FILE,
+        "cross_entropy_backward_padded",
+        PADDED_THREADS,
+        T=out.dtype,
+        Index=index_type(out.size),
+        kPacks=PADDED_PACKS,
+        **dict(template),
+    ).bind(
+        device_of(out),
+        prod(out.shape[:-1]) * row_blocks,
+        threads,
+        row_blocks=Divisor.of(row_blocks),
+        **values,
+    )(logits, out, *pointers)
 
 
 def _run(
@@ -53,22 +91,25 @@ def _run(
         kind, probabilities, labels = TargetKind(problem.smoothing > 0), None, dense.read(labels)
     if (weight := problem.weight) is not None:
         weight = dense.read(dense.converted(weight, compute_dtype(logits.dtype)))
+    template += (
+        ("Label", INT32 if is_soft else labels.dtype),
+        ("kTargets", int(kind)),
+        ("kWeighted", weight is not None),
+    )
+    logits, pointers = dense.read(logits, order), (labels, weight, *pointers)
+    if out is not None and not is_soft and axis == out.ndim - 1 and (pitch := _padded_pitch(out)):
+        _write_padded(logits, out, pointers, template, classes=classes, pitch=pitch, **values)
+        return
     state_reals = 0 if out is not None else 2 if kind is TargetKind.INDICES else 4
     kernel = ReduceKernel(
         _FILE,
         "cross_entropy" if out is None else "cross_entropy_backward",
         ReduceTraits(1 + is_soft, state_reals, coefficient_reals=0),
-        (
-            *template,
-            ("Label", INT32 if is_soft else labels.dtype),
-            ("kTargets", int(kind)),
-            ("kWeighted", weight is not None),
-        ),
+        template,
     )
     with dense.written(out, order) as result:
-        inputs = [dense.read(logits, order), probabilities]
         outputs = [] if out is None else [result]
-        kernel.run(shape, inputs, outputs, labels, weight, *pointers, classes=classes, **values)
+        kernel.run(shape, [logits, probabilities], outputs, *pointers, classes=classes, **values)
 
 
 def _beside(labels: Array, logits: Array) -> Array:

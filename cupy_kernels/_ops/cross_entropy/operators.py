@@ -57,6 +57,7 @@ class SoftmaxLoss(_Loss):
     inputs = {"logits": Input(), "labels": LABELS, "weight": _WEIGHT}
     saves = ("statistics",)
     saves_have_gaps = True
+    writes_padded_rows = True
 
     def __init__(
         self,

@@ -57,6 +57,7 @@ class Linear(FusedLayer):
     backends = reference, cuda
     gradients_type = LinearGradients
     residual_gradients_type = LinearResidualGradients
+    reads_padded_rows = True
 
     def __init__(self, call: Call, tf32: bool) -> None:
         x, w = call["x"].shape, call["w"].shape
@@ -114,9 +115,13 @@ class Linear(FusedLayer):
             dbias = None
         else:
             dz = self.through_activation(dy, dresidual)
-        dz, x, dx, dw = map(self._matrices, (dz, self.call["x"], dx, dw))
+        dz, x, dx, dw, addend = map(
+            self._matrices, (dz, self.call["x"], dx, dw, self.call.take_addend())
+        )
         transposed_dw = None if dw is None else dw.swapaxes(-1, -2)
-        self.backend.gradients(self.tf32, dz, x, self._transposed_w(), dx, transposed_dw, dbias)
+        self.backend.gradients(
+            self.tf32, dz, x, self._transposed_w(), dx, transposed_dw, dbias, addend
+        )
 
     def chunk_axes(self) -> Mapping[str, Axes]:
         rank = self.call["x"].ndim
@@ -145,6 +150,7 @@ class Matmul(Operator):
     gradients_type = MatmulGradients
     autocast = Autocast.LOW_PRECISION
     takes_complex = True
+    reads_padded_rows = True
 
     def __init__(self, call: Call, tf32: bool) -> None:
         self.call, self.batch = call, _batch_shape(call)

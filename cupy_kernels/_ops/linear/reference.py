@@ -36,10 +36,17 @@ def multiply(problem: Product, a: Array, b: Array, epilogue: Epilogue, out: Arra
 
 
 def gradients(
-    tf32: bool, dy: Array, a: Array, b: Array, da: Array, db: Array, dbias: Array = None
+    tf32: bool,
+    dy: Array,
+    a: Array,
+    b: Array,
+    da: Array,
+    db: Array,
+    dbias: Array = None,
+    addend: Array = None,
 ) -> None:
     for problem, left, right, out in gradient_products(tf32, dy, a, b, da, db):
-        multiply(problem, left, right, Epilogue(), out)
+        multiply(problem, left, right, Epilogue(residual=addend if out is da else None), out)
     if dbias is not None and dbias.size:
         # NumPy sums pairwise only along a contiguous axis.
         dbias[...] = np.ascontiguousarray(_wide(dy).reshape(-1, len(dbias)).T).sum(1)

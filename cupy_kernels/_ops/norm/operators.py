@@ -70,7 +70,10 @@ class _Norm(Operator):
     def backward(self, dy: Array, dx: Array, dweight: Array, dbias: Array = None) -> None:
         x, saved, sums = self.call["x"], self.call.saved["statistics"], Affine(dweight, dbias)
         if x.size:
-            self.backend.backward(self.problem, dy, x, self.affine, saved, dx, sums)
+            addend = self.call.take_addend() if self.call.device else None
+            self.backend.backward(
+                self.problem._replace(addend=addend), dy, x, self.affine, saved, dx, sums
+            )
             return
         for gradient in sums:
             if gradient is not None:
@@ -78,6 +81,7 @@ class _Norm(Operator):
 
 
 class LayerNorm(_Norm):
+    takes_addend = True
     is_centered = True
 
     def __init__(self, call: Call, axis: object) -> None:

@@ -9,7 +9,7 @@ from cupy_kernels._types import Array, Shape
 class Norm(NamedTuple):
     """The parameters lie along `axes`. Those are also normalised, unless there are `groups`.
 
-    RMS norm subtracts no mean, so its `is_centered` is False.
+    RMS norm subtracts no mean, so its `is_centered` is False. `addend` is added to dx.
     """
 
     axes: Shape
@@ -17,6 +17,7 @@ class Norm(NamedTuple):
     groups: int | None = None
     is_centered: bool = True
     activation: Activation = IDENTITY
+    addend: Array | None = None
 
 
 class Affine(NamedTuple):

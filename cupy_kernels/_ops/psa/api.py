@@ -9,7 +9,7 @@ from typing import (
     TypeAlias,
 )
 
-from cupy_kernels._core import arrays, checks
+from cupy_kernels._core import checks
 from cupy_kernels._core.call import Call, Input
 from cupy_kernels._core.chunks import Axes, along
 from cupy_kernels._core.functions import Wrt, gradient_of, run, runs
@@ -71,8 +71,8 @@ class _Psa(Operator):
         kept = self.backend.psa(self.problem, call["x"], call["attention"], y)
         if kept is None or not call.is_pullback:
             return None
-        # Only a softmax's gradient reads the result, which the caller is free to change.
-        return {"y": arrays.copy(y) if self.problem.softmax else None, "weights": kept.weights}
+        # Only a softmax's gradient reads the result.
+        return {"y": call.kept(y) if self.problem.softmax else None, "weights": kept.weights}
 
     def backward(self, dy: Array, dx: Array | None, dattention: Array | None) -> None:
         x, (y, weights) = self.call["x"], self.call.saved.values()

@@ -56,6 +56,10 @@ struct ReduceOperation {
     return element.in[0];
   }
 
+  // Is shown each pack of the first output that is stored, before it is rounded.
+  template <class Index, class Results>
+  CK_DEVICE void observe(Index offset, const Results& results) const {}
+
   // Stores per-slice results. Exactly one thread calls this for each slice.
   template <class State> CK_DEVICE void write_slice(int64 slice, State state) const {}
 };

@@ -78,12 +78,16 @@ struct ThreadWork {
   template <int kOutput = 0>
   CK_DEVICE void store_outputs(const Unpacked (&elements)[kWidth], int t, int item) const {
     typename Io::Stored pack;
+    Compute<T> unrounded[kWidth];
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
       const int s = i / kPerSlice;
       const Pack<Compute<T>, kOutputs> results{
           operation.apply(constants[s], coefficients[s], elements[i])};
-      pack.values[i] = narrow<T>(results.values[kOutput]);
+      pack.values[i] = narrow<T>(unrounded[i] = results.values[kOutput]);
+    }
+    if (const auto at = io.access(t, item); kOutput == 0 && at.mask) {
+      operation.observe(at.offset, unrounded);
     }
     if (kOutput == 0 || arrays.outputs[kOutput]) io.store(arrays.outputs[kOutput], t, item, pack);
     if constexpr (kOutput + 1 < kOutputs) store_outputs<kOutput + 1>(elements, t, item);

@@ -16,8 +16,6 @@ from cupy_kernels._runtime.fusion import PendingLaunch, launch
 from cupy_kernels._runtime.tensor_maps import ROW_BYTES
 from cupy_kernels._types import Array
 
-# Shorter rows would grow too much, when padded to the width of a TMA box.
-MIN_PADDED_COLUMNS = 128
 # Up to so many rows, the split-K reduction sums dbias in one launch.
 MAX_SLICED_ROWS = 1024
 
@@ -52,7 +50,7 @@ def _padded(dy: Array) -> Array | None:
     """A copy with aligned rows, where each of the two products would otherwise make one."""
     cols = dy.shape[-1]
     is_ragged = dy.dtype.kind != "c" and cols * dy.itemsize % PACK_BYTES
-    if not (is_ragged and dy.size and cols >= MIN_PADDED_COLUMNS and dy.flags.c_contiguous):
+    if not (is_ragged and dy.size and cols >= packing.MIN_PADDED_COLUMNS and dy.flags.c_contiguous):
         return None
     copy, pending = packing.packed(Matrices.of_rows(dy, cols), dy.dtype, ROW_BYTES)
     launch(device_of(dy), pending)
@@ -60,8 +58,16 @@ def _padded(dy: Array) -> Array | None:
 
 
 def gradients(
-    tf32: bool, dy: Array, a: Array, b: Array, da: Array, db: Array, dbias: Array = None
+    tf32: bool,
+    dy: Array,
+    a: Array,
+    b: Array,
+    da: Array,
+    db: Array,
+    dbias: Array = None,
+    addend: Array = None,
 ) -> None:
+    """`addend` is added to `da`."""
     with ExitStack() as stack:
         works = []
         if dbias is not None and dbias.size:
@@ -70,5 +76,6 @@ def gradients(
         dy = dy if padded is None else padded
         for problem, left, right, out in gradient_products(tf32, dy, a, b, da, db):
             problem = problem._replace(padded=padded)
-            works += products.start(stack, problem, left, right, Epilogue(), out)
+            epilogue = Epilogue(residual=addend if out is da else None)
+            works += products.start(stack, problem, left, right, epilogue, out)
         products.launch_together(device_of(dy), works)

@@ -70,6 +70,10 @@ def backward(
     problem: Norm, dy: Array, x: Array, affine: Affine, statistics: Array, dx: Array, sums: Affine
 ) -> None:
     layout = _Layout.of(problem, x)
+    traits = kernels.BACKWARD
+    if problem.addend is not None:
+        problem = problem._replace(addend=dense.read_aligned(problem.addend, layout.order))
+        traits = traits.with_apply_input()
     slices, work = layout.slices, layout.kernels(problem, affine._replace(bias=None))
     x, dy = dense.read(x, layout.order), dense.read(dy, layout.order)
     statistics = dense.read(statistics, layout.statistics_order)
@@ -80,11 +84,11 @@ def backward(
         dense.written(sums.bias, layout.parameter_order) as dbias,
     ):
         has_sums, arrays = dweight is not None or dbias is not None, (x, dy, result)
-        fused = kernels.BACKWARD._replace(position_reals=1 + problem.is_centered)
+        fused = traits._replace(position_reals=1 + problem.is_centered)
         if has_sums and can_sum_by_position(slices, fused, *arrays):
             partials = work.backward(fused, slices, arrays, statistics)
         else:
             partials = _parameter_sums(slices, x, dy, statistics) if has_sums else None
             if result is not None:
-                work.backward(kernels.BACKWARD, slices, arrays, statistics)
+                work.backward(traits, slices, arrays, statistics)
         launch(device_of(x), *kernels.reductions(partials, Affine(dweight, dbias)))

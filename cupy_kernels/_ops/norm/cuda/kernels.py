@@ -123,6 +123,7 @@ class NormKernels(NamedTuple):
     ) -> Array | None:
         """`arrays` are x, dy and dx. Returns the partial sums by position, if `traits` has any."""
         (pointers, values), (x, dy, dx) = self._arguments(statistics), arrays
-        kernel = ReduceKernel("norm/backward.cu", "norm_backward", traits, self._template(x))
+        template = self._template(x, kAdds=(addend := self.problem.addend) is not None)
+        kernel = ReduceKernel("norm/backward.cu", "norm_backward", traits, template)
         values["sums_shape"] = SumsShape.of(sums)
-        return kernel.run(slices, [x, dy], [dx], *pointers, sums, means, **values)
+        return kernel.run(slices, [x, dy, addend], [dx], *pointers, sums, means, **values)
