@@ -201,10 +201,11 @@ CK_KERNEL cross_entropy_backward_padded(const T* x, T* out, const Label* labels,
                                         const Divisor& row_blocks) {
   using Real = Compute<T>;
   constexpr int kWidth = 16 / sizeof(T);
-  const auto [row, block] = divide(int(blockIdx.x), row_blocks);
+  int row = blockIdx.x;
+  const Index block = take_digit(row, row_blocks);
   const Index start = row * Index(classes.count), cols = classes.count;
   const auto col_of = [&](int n) {
-    return ((Index(block) * kPacks + n) * Index(blockDim.x) + Index(threadIdx.x)) * kWidth;
+    return ((block * kPacks + n) * Index(blockDim.x) + Index(threadIdx.x)) * kWidth;
   };
   RawPack<T, 1> logits[kPacks][kWidth] = {};
 #pragma unroll

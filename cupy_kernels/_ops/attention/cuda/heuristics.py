@@ -1,7 +1,8 @@
-"""Which kernel and tile a pass gets. That follows from the registers and the shared memory."""
+"""Which kernel and tile a pass gets. The widest that fits is the fastest."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import gcd
 from typing import NamedTuple
 
 from cupy_kernels._blocks.divisor import round_up
@@ -16,9 +17,8 @@ from cupy_kernels._ops.attention.cuda.config import (
 from cupy_kernels._runtime.device import Device
 from cupy_kernels._types import FLOAT32, FLOAT64, DType
 
-# Shorter sequences and smaller heads would leave most of a Hopper tile empty.
-SM90_LEAST_LENGTH, SM90_LEAST_DIM = 65, 33
-SM90_LEAST_COLS = 1
+# Fewer would leave most of a Hopper tile empty. Only in float32 do columns and heads count too.
+SM90_LEAST_ROWS, SM90_3XTF32_LEAST_SIZE = 65, 33
 # The most registers that fragments may take. On sm90 that depends on the block's rows.
 SM90_FRAGMENT_REGISTERS = {128: 196, 192: 128}
 SM90_3XTF32_RESULT_REGISTERS = 64
@@ -28,8 +28,8 @@ SM80_WIDTHS = {MathMode.TENSOR_OP: (64, 32, 16), MathMode.TF32X3: (32, 16)}
 SM80_LEAST_ROWS = {128: 513, 64: 33, 32: 1}
 MOST_DROPOUT_COLS, DROPOUT_REGISTERS = 64, 16
 MOST_DK_DV_REGISTERS = 128
-# A third warpgroup hides more of the softmax, at a guess worth this much more padding.
-THIRD_CONSUMER_GAIN = 1.1
+# A third warpgroup hides more of the softmax, which on Hopper is worth this much padding.
+THIRD_CONSUMER_GAIN = 1.19
 # A thread of the kernels without TMA may take all 255 registers.
 SM80_WARPS = 8
 
@@ -81,8 +81,10 @@ def _configs(
 def _computed_logits(sizes: Sizes, config: AttentionConfig) -> float:
     """In one head, with the padding of the tiles."""
     rows, cols = sizes.rows_and_cols(config.pass_)
-    seen = min(cols, cols - rows / 2 + config.m / 2) if sizes.is_causal else cols
-    return round_up(rows, config.m) * max(seen, config.n)
+    m, n, padded = config.m, config.n, round_up(rows, config.m)
+    # The mean row ends with the tile in which its block meets the diagonal.
+    seen = cols - rows + (padded + m + n - gcd(m, n)) / 2 if sizes.is_causal else cols
+    return padded * max(min(seen, cols), n)
 
 
 def _with_most_stages(
@@ -160,12 +162,13 @@ def choose(
 ) -> tuple[AttentionConfig, bool]:
     """The config, and whether it is for an sm90 kernel."""
     rows, cols = sizes.rows_and_cols(pass_)
+    fills_3xtf32 = (
+        sizes.math is MathMode.TF32X3 and min(cols, max(sizes.dims)) >= SM90_3XTF32_LEAST_SIZE
+    )
     suits_sm90 = (
-        (sizes.dtype.itemsize == 2 or sizes.math is MathMode.TF32X3)
+        (sizes.dtype.itemsize == 2 or fills_3xtf32)
         and pass_ is not AttentionPass.DBIAS
-        and rows >= SM90_LEAST_LENGTH
-        and cols >= SM90_LEAST_COLS
-        and max(sizes.dims) >= SM90_LEAST_DIM
+        and rows >= SM90_LEAST_ROWS
         and device.has_wgmma
     )
     sm90_config = _sm90_3xtf32_config if sizes.math is MathMode.TF32X3 else _sm90_config
