@@ -17,6 +17,8 @@ from benchmarks.training_steps import NETWORKS, Network
 from cupy_kernels._core import trees
 
 ROUNDS = 10
+# A network has hundreds of Triton kernels.
+COMPILE_THREADS = 4
 
 
 def _tensors(tree: Any, convert: Callable[[Tensor], Tensor] = lambda tensor: tensor) -> Any:
@@ -77,7 +79,7 @@ def precompile(network: Network, *, with_compile: bool) -> None:
     for work in works["ours"], _step(network, inputs[1:]):
         ck.precompile(work)
     if with_compile:
-        with harness.untuned():
+        with harness.untuned(), torch._inductor.config.patch(compile_threads=COMPILE_THREADS):
             works["compiled"]()
 
 

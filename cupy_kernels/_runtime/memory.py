@@ -39,6 +39,16 @@ def fill(dest: Array, value: complex) -> None:
     recording.perform(partial(_fill, value), dest, writes=dest)
 
 
+def _clear(dest: Array) -> None:
+    dest.data.memset_async(0, dest.nbytes)
+
+
+def clear(dest: Array) -> None:
+    """`dest` has no gaps, and no negative strides."""
+    keep_alive.note((dest,))
+    recording.perform(_clear, dest, writes=dest)
+
+
 def convert(array: Array, dtype: DType) -> Array:
     keep_alive.note((array,))
     recording.abandon()

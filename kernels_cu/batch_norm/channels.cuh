@@ -7,7 +7,7 @@
 namespace ck {
 
 // The forward pass saves one of these for each channel. A batch's variance is the biased one.
-template <class Real> struct Channel {
+template <class Real> struct alignas(16) Channel {
   Real weight;
   Real bias;
   Real mean;

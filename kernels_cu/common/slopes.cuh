@@ -30,8 +30,10 @@ template <class Real> CK_DEVICE unsigned relu_code(Real y) {
   return y > 0 ? kRising : y == y ? kFlat : kNan;
 }
 
+// Comparing the code with each value would compile to branches.
 template <class Real> CK_DEVICE Real through_relu(unsigned code, Real dy) {
-  return code == kRising ? dy : code == kFlat ? 0 : quiet_nan<Real>();
+  const Real otherwise = code & kNan ? quiet_nan<Real>() : 0;
+  return code & kRising ? dy : otherwise;
 }
 
 // A word holds the codes of one thread's 16 elements, which are 16-byte vectors a block apart.

@@ -53,7 +53,7 @@ CHOICES = {
     "stem": (Layer(square(64, 7, 2), 3, 24), FIRST, f"{PACKED} depthwise {PACKED} reduce"),
     "patches": (Layer((Axis(16, 8, 8),) * 2, 3, 16), LAST, f"{GEMM} {PACKED} {GEMM} {GEMM}"),
     "batch 1": (Layer(square(2, 3), 512, 8, images=1), LAST, f"{GEMM} reduce {PACKED} {GEMM}"),
-    "strided 1x1": (Layer(square(4, 1, 2), 16, 16), LAST, f"{GEMM} pack reduce {GEMM} {GEMM}"),
+    "strided 1x1": (Layer(square(4, 1, 2), 16, 16), LAST, f"{GEMM} pack {GEMM} {GEMM}"),
     "nine subconvs": (Layer(square(7, 3, 3), 8, 16), LAST, f"{GEMM} {PACKED} {GEMM} {GEMM} {GEMM}"),
     "depthwise": (Layer(square(40, 3), 1, 1, 3, images=9), FIRST, DEPTHWISE),
     "depthwise last": (Layer(square(9, 7), 1, 1, 72), LAST, DEPTHWISE),

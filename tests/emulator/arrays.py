@@ -39,6 +39,9 @@ class Allocation:
         if min(self.bytes[: self.start].min(), self.bytes[self.stop :].min()) != POISON:
             raise Fault("a kernel wrote outside an array")
 
+    def set_bytes(self, first, value, size):
+        self.bytes[first : first + size] = value
+
 
 class MemoryPointer(NamedTuple):
     mem: Allocation
@@ -50,6 +53,9 @@ class MemoryPointer(NamedTuple):
 
     def __add__(self, offset):
         return MemoryPointer(self.mem, self.ptr + offset)
+
+    def memset_async(self, value, size):
+        self.mem.set_bytes(self.ptr - self.mem.ptr, value, size)
 
 
 class ndarray:

@@ -36,6 +36,9 @@ class Allocation:
         self.ptr = self.bytes.ctypes.data
         living.add(self)
 
+    def set_bytes(self, first, value, size):
+        self.is_used = True
+
 
 def _use(*values, out=None):
     for value in (*values, out):

@@ -13,6 +13,7 @@ import cupy_kernels as ck
 from cupy_kernels._core import random
 from cupy_kernels._core.call import MOST_ELEMENTS
 from cupy_kernels._runtime.device import current_device
+from tests.attention.cases import attention
 from tests.batch_norm.cases import batch_norm
 from tests.conv.cases import conv, conv_transpose
 from tests.cross_entropy.cases import cross_entropy
@@ -66,6 +67,8 @@ REPEATING = {
     "group_norm": lambda n: group_norm((3 * n, 40, 30, 30), 4, F16, activation="silu"),
     "group_norm last": lambda n: group_norm((3 * n, 40, 30, 30), 4, F16, LAST),
     "glu": lambda n: of_x(ck.glu, (75 * n, 784), F16),
+    "attention": lambda n: attention((3 * n, 2), 70, 90, 136, F16, causal="top_left"),
+    "short attention": lambda n: attention((3 * n, 2), 30, 20, 136, F16),
     "rank_expand_param": lambda n: expand_param(5 * n),
 }
 # Gradients that sum over all the repeats must stay finite in float16.

@@ -224,3 +224,16 @@ def test_batches_of_real_sizes(gpu, shapes, layouts, dtype):
     y, *_ = check_matmul(gpu, a, b, dy)
     if dtype.kind != "c":
         assert_accurate_overall(y, a.astype(float) @ b.astype(float))
+
+
+@pytest.mark.parametrize("outputs", [129, 135, 199])
+@pytest.mark.parametrize("step", [1, 2])
+def test_sm90_stores_ragged_rows_and_nothing_beside_them(hopper, launches, outputs, step):
+    random = np.random.default_rng(0)
+    x, w = (random.integers(-3, 4, (rows, 64)).astype(F16) for rows in (300, outputs))
+    expected = np.full((300, step * outputs + 5), 999, F16)
+    wide, place = hopper.put(expected), np.s_[:, 3 : 3 + step * outputs : step]
+    ck.linear(hopper.put(x), hopper.put(w), out=wide[place])
+    expected[place] = x @ w.T
+    np.testing.assert_array_equal(hopper.get(wide), expected)
+    assert [name.partition("<")[0] for name in launches] == ["gemm_sm90"]

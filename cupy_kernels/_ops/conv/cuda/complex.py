@@ -12,13 +12,18 @@ from cupy_kernels._blocks import dense
 from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._ops.conv.cuda import passes
 from cupy_kernels._ops.conv.problem import Convolution
-from cupy_kernels._runtime import memory
+from cupy_kernels._runtime import memory, recording
 from cupy_kernels._runtime.device import device_of
 from cupy_kernels._types import Array, compute_dtype
 
 
 def _empty_complex(like: Array) -> Array:
     return dense.empty(like, like.shape, np.result_type(like.dtype, 1j), dense.order_of(like))
+
+
+def _allow_copies(*images: Array) -> None:
+    """Planning takes a millisecond, so the call is replayed even though it holds them all."""
+    recording.allow(scratch_bytes=4 * sum(array.nbytes for array in images))
 
 
 def _promoted(array: Array) -> Array:
@@ -76,6 +81,7 @@ def convolve(
         convolve(problem, source, w, epilogue, whole := _empty_complex(target))
         dense.copy(_re_and_im(whole)[0], target)
         return
+    _allow_copies(source, target)
     source, w = _promoted(source), _promoted(w)
     blocks, corners = _blocks(w)
     re, im = _re_and_im(w)
@@ -94,6 +100,7 @@ def convolve(
 
 
 def weight_gradient(problem: Convolution, dy: Array, x: Array, dw: Array) -> None:
+    _allow_copies(dy, x)
     blocks, corners = _blocks(dw)
     passes.weight_gradient(problem, _read(_promoted(dy)), _read(_promoted(x)), blocks)
     re, im = _re_and_im(dw) if dw.dtype.kind == "c" else (dw, None)

@@ -35,6 +35,7 @@ class Sm90Epilogue {
   // Warps that store their own rows need no barrier, so one's activation overlaps another's stores.
   // In float32 the main loop loses more than that when they drift apart.
   static constexpr bool kIsByWarp = !kMMajor && sizeof(Out) == 2;
+  static constexpr bool kIsRagged = kIsByWarp && kWidth == 1;
   static constexpr int kStoreThreads = kIsByWarp ? 32 : 128, kPacksPerRow = kCols / kWidth;
   static constexpr int kBiases = Op::kBiasForM ? kM : kN;
 
@@ -182,18 +183,38 @@ class Sm90Epilogue {
   CK_DEVICE void store_subtile(const Pairs& pairs, Out* dest, const Tile& tile, int s) {
     stage_pairs(pairs);
     sync();
-#pragma unroll 8
+    kIsRagged && tile.n_stride == 1 ? store_ragged_rows(dest, tile, s) : store_packs(dest, tile, s);
+    sync();
+  }
+
+  CK_DEVICE void store_packs(Out* dest, const Tile& tile, int s) const {
+#pragma unroll(kIsRagged ? 1 : 8)
     for (int i = 0; i < kPacks; ++i) {
-      const int row = row_of(i);
-      int col = col_of(i);
-      if constexpr (kWidth == 1 && sizeof(Out) == 2 && !kMMajor) {
-        // Rotating an unaligned row keeps its two stores from sharing a sector.
-        col = (col - uint64(dest + m_offsets_[s / kSubtilesN * 64 + row]) / 2 % 16) % kCols;
-      }
+      const int row = row_of(i), col = col_of(i);
       const auto pack = load_vector<Words<kWidth * sizeof(Out)>>(&staged_[row][col]);
       if (Index offset; locate(row, col, tile, s, offset)) store_vector(dest + offset, pack);
     }
-    sync();
+  }
+
+  // Eight lanes share a row. Each stores one of its aligned packs, and an element at either end.
+  CK_DEVICE void store_ragged_rows(Out* dest, const Tile& tile, int s) const {
+    const int first_col = s % kSubtilesN * kSubtileN, j = lane() % 8;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const int row = 16 * warp() + 4 * i + lane() / 8, m = s / kSubtilesN * 64 + row;
+      const int cols = m < tile.m_left ? min(tile.n_left - first_col, int(kCols)) : 0;
+      Out* start = dest + m_offsets_[m] + first_col;
+      const int head = -unsigned(uint64(start)) / 2 % 8, col = head + 8 * j;
+      const int tail = head + (max(cols - head, 0) & -8) + j;
+      if (j < min(head, cols)) start[j] = staged_[row][j];
+      if (tail < cols) start[tail] = staged_[row][tail];
+      if (col + 8 > cols) continue;
+      const auto* words = reinterpret_cast<const unsigned*>(staged_[row]) + col / 2;
+      Words<16> pack;
+#pragma unroll
+      for (int w = 0; w < 4; ++w) pack.words[w] = __funnelshift_r(words[w], words[w + 1], 16 * col);
+      store_vector(start + col, pack);
+    }
   }
 
   alignas(16) Out staged_[kRows][kCols + kPadding];
