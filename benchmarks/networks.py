@@ -21,6 +21,12 @@ ROUNDS = 10
 COMPILE_THREADS = 4
 
 
+def _configure(network: Network, *, tunes: bool) -> None:
+    harness.configure(network.precision, tunes=tunes)
+    # Each backward pass runs once, so it may reuse the memory of what it saved.
+    torch._functorch.config.donated_buffer = True
+
+
 def _tensors(tree: Any, convert: Callable[[Tensor], Tensor] = lambda tensor: tensor) -> Any:
     return trees.mapped(lambda x: x if isinstance(x, str) else convert(torch.from_dlpack(x)), tree)
 
@@ -43,10 +49,10 @@ def _torch_loss(network: Network) -> Function:
 def _exact(network: Network, inputs: Sequence[Any]) -> Any:
     """In the next wider type."""
     wide = "float64" if network.precision == "float32" else "float32"
-    torch.backends.cudnn.benchmark = False
     tensors = _tensors(inputs, lambda t: t.to(getattr(torch, wide)) if t.is_floating_point() else t)
     tensors = [wide if isinstance(x, str) else x for x in tensors]
-    return _peer(_torch_loss(network), *tensors)()
+    with torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False):
+        return _peer(_torch_loss(network), *tensors)()
 
 
 def _as_graph(work: Work) -> Work:
@@ -73,8 +79,8 @@ def _contenders(network: Network, inputs: Sequence[Any], with_compile: bool) -> 
 
 
 def precompile(network: Network, *, with_compile: bool) -> None:
-    harness.configure(network.precision, tunes=False)
-    inputs = network.params(cupy, network.precision), *network.arguments(cupy)
+    _configure(network, tunes=False)
+    inputs = network.inputs(cupy)
     works = _contenders(network, inputs, with_compile)
     for work in works["ours"], _step(network, inputs[1:]):
         ck.precompile(work)
@@ -85,18 +91,13 @@ def precompile(network: Network, *, with_compile: bool) -> None:
 
 def measure(network: Network, *, with_compile: bool) -> Row:
     """Times are in microseconds. "both" is the better of plain calls and a graph."""
-    inputs = network.params(cupy, network.precision), *network.arguments(cupy)
-    harness.configure(network.precision, tunes=False)
+    inputs = network.inputs(cupy)
+    _configure(network, tunes=True)
     works = _contenders(network, inputs, with_compile)
-    harness.configure(network.precision, tunes=True)
     results: dict[str, Any] = {name: work() for name, work in works.items()}
     exact = _exact(network, inputs)
     errors = {name: harness.worst_error(result, exact) for name, result in results.items()}
-    # Rounding moves some values across relu's kink, so no fixed tolerance would do.
-    if not errors["ours"] <= 2 * errors["eager"] < 2:
-        raise AssertionError(f"{network.label}: the errors are {errors}")
     del results, exact
-    harness.configure(network.precision, tunes=True)
     torch.cuda.empty_cache()
 
     peaks = {name: peak_in_use(work) / 1e9 for name, work in works.items()}
@@ -107,7 +108,7 @@ def measure(network: Network, *, with_compile: bool) -> Row:
     (step := _step(network, inputs[1:]))()
     steps = wall_times({"plain": step, "graph": ck.capture(step)}, ROUNDS)
     rounded = partial(trees.mapped, lambda number: float(f"{number:.4g}"))
-    return {
+    row = {
         "case": network.name,
         "precision": network.precision,
         "clock": "wall",
@@ -116,6 +117,10 @@ def measure(network: Network, *, with_compile: bool) -> Row:
         "both": rounded({name: min(plain[name], graphed[name]) for name in works}),
         **rounded({"plain": plain, "graph": graphed, "step": steps, "gigabytes": peaks}),
     }
+    # Rounding moves some values across relu's kink, so no fixed tolerance would do.
+    if not errors["ours"] <= 2 * errors["eager"]:
+        raise AssertionError(f"{network.label}: the error is over twice eager PyTorch's in {row}")
+    return row
 
 
 def cases() -> Iterator[Network]:

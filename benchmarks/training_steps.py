@@ -67,6 +67,9 @@ class Network(NamedTuple):
             return x, labels
         return running_statistics(xp, self.module.shapes()), x, labels
 
+    def inputs(self, xp: Any) -> tuple[Any, ...]:
+        return self.params(xp, self.precision), *self.arguments(xp)
+
     @property
     def value_and_grad(self) -> Callable[..., Any]:
         return ck.value_and_grad(self.module.loss)

@@ -1,7 +1,7 @@
 """An operator's declaration. `out=`, `wrt=`, replay, `vjp` and both adapters follow from it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from types import ModuleType
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -107,6 +107,11 @@ class Operator(ABC):
     def passes_on(scalars: tuple[Any, ...]) -> tuple[str, ...]:
         """The inputs whose gradient is `dy` itself."""
         return ()
+
+    @staticmethod
+    def inputs_to_keep(inputs: Sequence[Array], saved: Sequence[Array | None]) -> Sequence[Array]:
+        """For a traced pullback. One whose values it will not read may give way to another."""
+        return inputs
 
     @staticmethod
     def can_write(array: Array) -> bool:

@@ -82,6 +82,8 @@ def saving(
             for copy, value in zip(outputs[-count:], inputs, strict=True)
         ]
     saved = outputs[len(values) - count : -count]
+    if is_traced:
+        inputs = function.operator.inputs_to_keep(inputs, saved)
     return outputs, Pullback(gradient, inputs, saved, options, scalars)
 
 

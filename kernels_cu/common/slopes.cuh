@@ -13,6 +13,14 @@ template <class T, class Real> CK_DEVICE Real rough_slope(const Gelu<T>& f, Real
   return f.template slope_with<Math<T>>(z);
 }
 
+// Half types reuse the value's sigmoid, which halves the special functions in a GEMM's epilogue.
+template <class T, class Real> CK_DEVICE Real rough_slope(const GeluTanh<T>& f, Real z) {
+  if (sizeof(T) > 2) return f.slope(z);
+  const Real gate = sigmoid(z * polynomial(z * z, f.kLinear, f.kCubic));
+  const Real rate = finite(z * polynomial(z * z, f.kLinear, 3 * f.kCubic));
+  return fma(rate, fma(-gate, gate, gate), gate);
+}
+
 // Where the function is flat it is -infinity, since a slope of 0 may also have underflowed.
 template <class T, class Function> CK_DEVICE T saved_slope(const Function& f, Compute<T> z) {
   return narrow<T>(f.is_flat(z) ? -infinity<Compute<T>>() : rough_slope(f, z));

@@ -1,5 +1,7 @@
 """The passes over memory that `grad` spares a GPU, each against NumPy in double precision."""
 
+import weakref
+
 import numpy as np
 import pytest
 
@@ -195,6 +197,18 @@ def test_batch_norm_reads_codes_for_a_residual(device, launches, dtype, shape, l
 
     names = check(device, f, drawn(dtype, shape, shape, shape[1:2], layout=layout), launches)
     assert names[0].endswith("true, true>") == has_codes
+
+
+def test_with_codes_the_residual_is_freed(emulated):
+    def f(x):
+        residual = 2 * x
+        memory.append(weakref.ref(residual.value.data.mem))
+        return ck.batch_norm(x, training=True, activation="relu", residual=residual)
+
+    memory = []
+    _, pullback = ck.vjp(f, emulated.put(np.ones((8, 4), F32)))
+    assert memory[0]() is None
+    del pullback
 
 
 def test_the_codes_keep_nan_and_flat_parts(device):

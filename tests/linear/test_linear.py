@@ -103,6 +103,16 @@ def test_a_slope_that_underflows_keeps_a_nan_in_dy(backend):
     assert np.isnan(backend.call(pullback, np.full((1, 8), np.nan, F16))[3]).all()
 
 
+def test_the_saved_slope_of_the_tanh_gelu_at_every_size(backend):
+    sizes = [*np.linspace(-12, 12, 97), 300, -300, 6e4, -6e4, np.inf, -np.inf, np.nan]
+    x, options = np.array(sizes, F16)[:, None], {"approximate": "tanh"}
+    arrays = backend.put_all(x, np.ones((1, 1), F16))
+    _, pullback = ck.vjp(ck.linear, *arrays, activation=("gelu", options))
+    dx = backend.get(pullback(backend.put(np.ones_like(x)), wrt="x").dx)
+    expected = ck.gelu_backward(np.ones(x.shape), x.astype(float), **options)
+    np.testing.assert_allclose(dx, expected, 2**-10, 4e-6)
+
+
 def test_no_inputs_give_the_bias(backend):
     y = backend.call(ck.linear, np.ones((2, 0), F32), np.ones((2, 0), F32), np.float32([5, 7]))
     assert_same(y, np.float32([[5, 7], [5, 7]]))

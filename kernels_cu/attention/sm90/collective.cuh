@@ -63,7 +63,12 @@ template <class Config> class Sm90Collective {
   template <int kOperand> CK_DEVICE void acquire() { streamed<kOperand>().acquire(); }
   template <int kOperand> CK_DEVICE void release() { streamed<kOperand>().release(); }
   CK_DEVICE void acquire(Step) { qk_.acquire(), vo_.acquire(); }
-  CK_DEVICE void release() { qk_.release(), vo_.release(); }
+
+  // One lane releases the statistics that all of them have read.
+  CK_DEVICE void release() {
+    __syncwarp();
+    qk_.release(), vo_.release();
+  }
 
   CK_DEVICE const QueryPair<float>* statistics_at(const QueryPair<float>*) {
     return qk_.stage().pairs;
