@@ -10,7 +10,7 @@ import torch
 import cupy_kernels as ck
 from benchmarks import harness, torch_networks
 from benchmarks.case import Function, Tensor
-from benchmarks.memory import peak_in_use
+from benchmarks.memory import make_room, peak_in_use
 from benchmarks.results import Row
 from benchmarks.timing import Work, wall_times
 from benchmarks.training_steps import NETWORKS, Network
@@ -98,13 +98,16 @@ def measure(network: Network, *, with_compile: bool) -> Row:
     exact = _exact(network, inputs)
     errors = {name: harness.worst_error(result, exact) for name, result in results.items()}
     del results, exact
-    torch.cuda.empty_cache()
+    make_room()
 
     peaks = {name: peak_in_use(work) / 1e9 for name, work in works.items()}
     plain = wall_times(works, ROUNDS)
-    graphs = {n: (ck.capture if n == "ours" else _as_graph)(work) for n, work in works.items()}
-    graphed = wall_times(graphs, ROUNDS)
-    del graphs
+    make_room()
+    graphed = {}
+    # Each graph has a pool of its own, and together they might not fit.
+    for name, work in works.items():
+        graphed |= wall_times({name: (ck.capture if name == "ours" else _as_graph)(work)}, ROUNDS)
+        make_room()
     (step := _step(network, inputs[1:]))()
     steps = wall_times({"plain": step, "graph": ck.capture(step)}, ROUNDS)
     rounded = partial(trees.mapped, lambda number: float(f"{number:.4g}"))
