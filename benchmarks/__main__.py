@@ -8,10 +8,10 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.family import measure, save
-from benchmarks.results import ACCURACY, FAMILIES, UNMEASURED
+from benchmarks.results import ACCURACY, FAMILIES
 from benchmarks.workers import JobError, Worker, precompile
 
-EVERYTHING = (*FAMILIES, *UNMEASURED, ACCURACY)
+EVERYTHING = (*FAMILIES, ACCURACY)
 
 
 def _parser() -> argparse.ArgumentParser:

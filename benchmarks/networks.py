@@ -103,7 +103,7 @@ def measure(network: Network, *, with_compile: bool) -> Row:
     peaks = {name: peak_in_use(work) / 1e9 for name, work in works.items()}
     plain = wall_times(works, ROUNDS)
     make_room()
-    graphed = {}
+    graphed: dict[str, float] = {}
     # Each graph has a pool of its own, and together they might not fit.
     for name, work in works.items():
         graphed |= wall_times({name: (ck.capture if name == "ours" else _as_graph)(work)}, ROUNDS)

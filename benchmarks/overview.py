@@ -1,4 +1,4 @@
-"""Every family in one table and one chart, for the README."""
+"""Every family in one table and one chart, for the README and docs/speed.md."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import geometric_mean
@@ -10,9 +10,11 @@ from matplotlib.lines import Line2D
 from benchmarks.results import Row, passes, speedup, table
 
 TITLES = {
+    "networks": "Training whole networks",
     "conv": "Convolution",
     "linear": "Dense layers",
     "matmul": "Batched products",
+    "attention": "Attention",
     "filters": "Long filters, wide pooling",
     "resampling": "grid_sample, resize, pad",
     "softmax": "Softmax",
@@ -25,7 +27,7 @@ TITLES = {
     "elementwise": "Activations, exp_log_pow",
     "models": "Cross-entropy, dropout, resize",
 }
-NETWORK = "A whole ResNet-18"
+NETWORK = "ResNet-18 in inference"
 COLOURS = {"float32": "#0072b2", "half": "#d55e00", "tf32": "#009e73", "other": "#777777"}
 PRECISIONS = ("float32", "half", "tf32")
 # Above this, a pass counts as a tie.
@@ -60,7 +62,7 @@ def lines(results: Mapping[str, Iterable[Row]]) -> Lines:
             if "errors" not in row and family != "models":
                 continue
             name = ", ".join(filter(None, (title, row.get("kind") or row.get("layout"))))
-            is_main = row["clock"] == "device" and not row.get("is_extra")
+            is_main = (row["clock"] == "device" or family == "networks") and not row.get("is_extra")
             if row["clock"] == "waiting":
                 name, is_main = NETWORK, True
             found.setdefault(name, []).extend(_passes(row, is_main))

@@ -9,6 +9,8 @@ from benchmarks.results import (
     details,
     load,
     machines,
+    network_steps,
+    networks,
     probes,
     shares,
     speedups,
@@ -36,6 +38,7 @@ def _section(name: str) -> str:
         case [family, kind]:
             rows = load(family)["rows"]
             tables = {"summary": summary, "details": details, "shares": shares}
+            tables |= {"times": networks, "steps": network_steps}
             return tables[kind](rows) if kind in tables else probes(rows, kind)
     raise ValueError(f"no table is named {name!r}")
 

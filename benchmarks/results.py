@@ -10,10 +10,8 @@ Row: TypeAlias = dict[str, Any]
 
 FAMILIES = tuple(
     """psa elementwise softmax batch_norm pooling rank conv models filters resampling ndimage
-    linear matmul norms indexing training""".split()
+    linear matmul norms indexing attention training networks""".split()
 )
-# These have no committed results, and so no tables.
-UNMEASURED = "attention", "networks"
 ACCURACY = "accuracy"
 PEERS = ("eager", "compiled", "cudnn", "flash", "efficient", "yardstick")
 STAGES = ("forward", "backward", "dx", "dw", "both")
@@ -156,6 +154,36 @@ def speedups(rows: Iterable[Row], clock: str) -> str:
     ]
     lines.append(["Mean (worst)", "", "", "", _mean(ratios)])
     return table(["taps", "dtype", "ours", "CuPy's", "speed-up"], lines, words=(0, 1))
+
+
+def networks(rows: Iterable[Row]) -> str:
+    """The peer whose memory counts is the faster one."""
+
+    def line(row: Row) -> list[str]:
+        times, memory = row["both"], row["gigabytes"]
+        peer = min((name for name in PEERS if name in times), key=times.get)
+        return [
+            f"{row['case']}, {row['precision']}",
+            *(f"{times[name] / 1e3:.1f}" for name in ("ours", "compiled", "eager")),
+            f"{speedup(row, 'both'):.2f}x",
+            f"{memory['ours']:.2f} / {memory[peer]:.2f}",
+        ]
+
+    header = ["Milliseconds", "Ours", "`torch.compile`", "Eager", "Speed-up", "GB, ours / theirs"]
+    return table(header, map(line, rows))
+
+
+def network_steps(rows: Iterable[Row]) -> str:
+    def line(row: Row) -> list[str]:
+        return [
+            f"{row['case'].partition(',')[0]}, {row['precision']}",
+            f"{row['plain']['ours'] / 1e3:.1f}, {speedup(row, 'plain'):.2f}x",
+            " / ".join(f"{row['step'][way] / 1e3:.1f}" for way in ("graph", "plain")),
+            " / ".join(f"{row['errors'][name]:.2g}" for name in ("ours", "eager")),
+        ]
+
+    header = ["Milliseconds", "Neither side in a graph", "A whole step, graph / plain", "error"]
+    return table(header, map(line, rows))
 
 
 def machines(by_family: Mapping[str, Mapping[str, str]]) -> str:

@@ -71,12 +71,13 @@ def unet(params: Layers, volumes: Tensor, labels: Tensor) -> Tensor:
 
 
 def psanet(params: Layers, running: Layers, features: Tensor, labels: Tensor) -> Tensor:
-    layer, side, branches = partial(_conv_batch_norm, params, running), features.shape[-1], []
-    resize, half = partial(F.interpolate, mode="bilinear", align_corners=True), (side + 1) // 2
-    for mode in MODES:
+    def branch(mode: str) -> Tensor:
         x = resize(layer(f"{mode}.reduce", features).relu_(), half)
         attention = F.conv2d(layer(f"{mode}.adapt", x).relu_(), params[f"{mode}.attention"]["w"])
-        branches.append(attend(*logit_index(half, half, side, mode, x.device), x, attention))
-    x = resize(layer("project", torch.cat(branches, 1)).relu_(), side)
+        return attend(*logit_index(half, half, side, mode, x.device), x, attention)
+
+    layer, side = partial(_conv_batch_norm, params, running), features.shape[-1]
+    resize, half = partial(F.interpolate, mode="bilinear", align_corners=True), (side + 1) // 2
+    x = resize(layer("project", torch.cat([branch(mode) for mode in MODES], 1)).relu_(), side)
     x = layer("mix", torch.cat([features, x], 1)).relu_()
     return F.cross_entropy(F.conv2d(x, *params["head"].values()), labels)

@@ -1,7 +1,7 @@
 """An operator's declaration. `out=`, `wrt=`, replay, `vjp` and both adapters follow from it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from enum import Enum, auto
 from types import ModuleType
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -50,6 +50,8 @@ class Operator(ABC):
     saves: ClassVar[tuple[str, ...]] = ()
     # Whether parts of them may be left unwritten.
     saves_have_gaps: ClassVar[bool] = False
+    # The inputs whose values a pullback on a GPU does not read, each with what it then has saved.
+    unread: ClassVar[Mapping[str, str | None]] = {}
     # The NumPy backend and the CUDA one.
     backends: ClassVar[tuple[ModuleType, ModuleType]]
     # The named tuples for several results, and for several gradients.
@@ -107,11 +109,6 @@ class Operator(ABC):
     def passes_on(scalars: tuple[Any, ...]) -> tuple[str, ...]:
         """The inputs whose gradient is `dy` itself."""
         return ()
-
-    @staticmethod
-    def inputs_to_keep(inputs: Sequence[Array], saved: Sequence[Array | None]) -> Sequence[Array]:
-        """For a traced pullback. One whose values it will not read may give way to another."""
-        return inputs
 
     @staticmethod
     def can_write(array: Array) -> bool:

@@ -26,6 +26,9 @@ class Pullback:
         self._function, self._options, self.scalars = function, options, scalars
         self.inputs, self.saved = inputs, saved
 
+    def with_inputs(self, inputs: Sequence[Any]) -> "Pullback":
+        return Pullback(self._function, inputs, self.saved, self._options, self.scalars)
+
     def _run(
         self, upstream: Sequence[Any], destinations: Sequence[Any], wrt: Wrt, has_addend: bool
     ) -> Any:
@@ -82,8 +85,6 @@ def saving(
             for copy, value in zip(outputs[-count:], inputs, strict=True)
         ]
     saved = outputs[len(values) - count : -count]
-    if is_traced:
-        inputs = function.operator.inputs_to_keep(inputs, saved)
     return outputs, Pullback(gradient, inputs, saved, options, scalars)
 
 

@@ -13,10 +13,12 @@ from typing import Any, TypeAlias
 from cupy_kernels._runtime.extent import extent
 from cupy_kernels._types import Array, Seed
 
-# Past these a call is slow for other reasons, and holding its scratch to the end would cost memory.
+# Past these a call is slow for other reasons, and a recording holds all its scratch to the end.
 # The results do not count, or else the largest allocation.
 MOST_STEPS = 64
 MOST_BYTES = 2**28
+# A replay frees scratch of this size after its last use. Smaller scratch is not worth a step.
+LEAST_FREED_BYTES = 2**22
 
 # (slot, action, pick) stands for `values[slot] = action(pick(values))`.
 Step: TypeAlias = tuple[int, Callable[[Any], Any], Callable[[list[Any]], Any]]
@@ -49,6 +51,10 @@ def _view(offset: int, shape: Any, dtype: Any, strides: Any, owner: Array) -> Ar
     return type(owner)(shape, dtype, owner.data + offset, strides)
 
 
+def _forget(_: object) -> None:
+    return None
+
+
 def _permutation(view: Array, owner: Array) -> list[int] | None:
     """The axes with which `owner.transpose` gives this view, if there are any."""
     spare = list(zip(owner.shape, owner.strides, strict=True))
@@ -72,6 +78,8 @@ class Recording:
         first_constant = len(arguments) + len(scalars)
         self.constants: list[Any] = [None] * (first_constant + 1)
         self.steps: list[Step] = []
+        # For each slot, the large allocations that its value is, views or points into.
+        self._sources: dict[int, set[int]] = {}
         self.written: set[int] = set()
         self.scalars = list(scalars)
         self.scalar_slots: dict[int, int] = {}
@@ -114,6 +122,7 @@ class Recording:
         slot = len(self.constants)
         self.constants.append(None)
         self.steps.append((slot, action, itemgetter(*slots)))
+        self._sources[slot] = set().union(*(self._sources.get(read, ()) for read in slots))
         return slot
 
     def allocated(self, array: Array) -> None:
@@ -123,6 +132,23 @@ class Recording:
         kind = array.__class__
         slot = self.step(partial(kind.__new__, kind, array.shape), self.constant(array.dtype))
         self._owners[slot], self._slots[id(array)] = array, slot
+        if size >= LEAST_FREED_BYTES:
+            self._sources[slot].add(slot)
+
+    def steps_that_free(self, outputs: Sequence[int]) -> list[Step]:
+        """With steps that let go of scratch after its last use, for later allocations to reuse."""
+        sources = self._sources
+        last_uses = {source: slot for slot, *_ in self.steps for source in sources[slot]}
+        kept = set().union(*(sources.get(slot, ()) for slot in outputs))
+        steps = []
+        for step in self.steps:
+            steps.append(step)
+            freed = {source for source in sources[step[0]] - kept if last_uses[source] == step[0]}
+            if freed and step[0] < max(last_uses):
+                steps += [
+                    (slot, _forget, itemgetter(0)) for slot in sources if sources[slot] & freed
+                ]
+        return steps
 
     def _place(self, array: Array) -> tuple[int, int]:
         """The slot of the array that holds this one, and the distance between their addresses."""

@@ -75,7 +75,7 @@ class _Replay:
         self.pick_outputs = itemgetter(*slots if slots[1:] else [slice(slots[0], slots[0] + 1)])
         # An output that no step wrote was filled behind the recording's back.
         is_whole = all(a is None or not a.size or recording.was_written(a) for a in outputs)
-        self.steps = recording.steps if is_whole and recording.is_usable else None
+        self.steps = recording.steps_that_free(slots) if is_whole and recording.is_usable else None
         self.constants = recording.constants[len(arguments) + len(recording.scalars) :]
         # A view is recorded by its place in an argument, so overlapping ones must stay put.
         given = [(i, array) for i, array in enumerate(arguments) if array is not None]

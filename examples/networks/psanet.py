@@ -1,14 +1,15 @@
 """PSANet's bi-directional head (Zhao et al., 2018), on the features of a dilated ResNet."""
 
 from functools import partial
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 import cupy_kernels as ck
 from examples.networks.parameters import Array, Layers, Shapes, biased, conv_batch_norm, normed
 
-MODES: tuple[Literal["collect", "distribute"], ...] = "collect", "distribute"
+Mode: TypeAlias = Literal["collect", "distribute"]
+MODES: tuple[Mode, ...] = "collect", "distribute"
 
 
 def shapes(width: int = 512, mask: int = 89, classes: int = 19) -> Shapes:
@@ -22,13 +23,15 @@ def shapes(width: int = 512, mask: int = 89, classes: int = 19) -> Shapes:
 
 
 def loss(params: Layers, running: Layers, features: Array, labels: Array) -> Array:
-    layer, side, branches = partial(conv_batch_norm, params, running), features.shape[-1], []
-    # As a plain array, it would be copied for the backward pass.
-    features = ck.stop_gradient(features)
-    for mode in MODES:
+    def branch(mode: Mode) -> Array:
         x = ck.resize(layer(f"{mode}.reduce", features), (side + 1) // 2, align_corners=True)
         attention = ck.conv(layer(f"{mode}.adapt", x), **params[f"{mode}.attention"])
-        branches.append(ck.psa(x, attention, mode=mode))
-    x = ck.resize(layer("project", np.concatenate(branches, axis=1)), side, align_corners=True)
+        return ck.psa(x, attention, mode=mode)
+
+    layer, side = partial(conv_batch_norm, params, running), features.shape[-1]
+    # As a plain array, it would be copied for the backward pass.
+    features = ck.stop_gradient(features)
+    x = layer("project", np.concatenate([branch(mode) for mode in MODES], axis=1))
+    x = ck.resize(x, side, align_corners=True)
     x = layer("mix", np.concatenate([features, x], axis=1))
     return ck.cross_entropy(ck.conv(x, **params["head"]), labels)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import cupy_kernels as ck
+from cupy_kernels._autodiff import operator_pullback
 from cupy_kernels._core import trees
 from tests.support.arrays import normal
 from tests.support.cases import BF16, F16, F32, F64, LAST
@@ -28,7 +29,9 @@ def check(device, f, arrays, launches):
     launches.clear()
     gradients, names = trees.mapped(device.get, pullback(upstream)), list(launches)
     for got, expected in zip(gradients, exact(dy.astype(F64)), strict=True):
-        assert relative_error(got, expected) < 8 * eps(arrays[0].dtype)
+        assert not (got.any() or expected.any()) or relative_error(got, expected) < 8 * eps(
+            arrays[0].dtype
+        )
     for g in f, ck.checkpoint(f):
         again = ck.vjp(g, *device.put_all(*arrays))[1](upstream)
         for got, expected in zip(again, gradients, strict=True):
@@ -199,16 +202,37 @@ def test_batch_norm_reads_codes_for_a_residual(device, launches, dtype, shape, l
     assert names[0].endswith("true, true>") == has_codes
 
 
-def test_with_codes_the_residual_is_freed(emulated):
-    def f(x):
-        residual = 2 * x
-        memory.append(weakref.ref(residual.value.data.mem))
-        return ck.batch_norm(x, training=True, activation="relu", residual=residual)
+UNREAD = {
+    "residual": lambda x, y: ck.batch_norm(x, training=True, activation="relu", residual=y),
+    "attention": lambda x, y: ck.psa(x, y, mask_size=(2, 2)),
+    "resize": lambda _, y: ck.resize(y, 7),
+    "max_pool": lambda _, y: ck.max_pool(y, 2),
+    "avg_pool": lambda _, y: ck.avg_pool(y, 3, stride=1),
+    "adaptive_avg_pool": lambda _, y: ck.adaptive_avg_pool(y, 1),
+    "pad": lambda _, y: ck.pad(y, 2, "reflect"),
+    "dropout": lambda _, y: ck.dropout(y, seed=0),
+}
 
-    memory = []
-    _, pullback = ck.vjp(f, emulated.put(np.ones((8, 4), F32)))
-    assert memory[0]() is None
-    del pullback
+
+@pytest.mark.parametrize("name", UNREAD)
+@pytest.mark.parametrize("layout", [LAST, "contiguous"])
+def test_an_input_that_the_gradient_does_not_read_is_freed(
+    emulated, monkeypatch, launches, name, layout
+):
+    def f(x, y):
+        y = 2 * y
+        if isinstance(y.value, emulated.cupy.ndarray):
+            memory.append(weakref.ref(y.value.data.mem))
+        result = UNREAD[name](x, y)
+        del y
+        freed.append(all(block() is None for block in memory))
+        return result
+
+    memory, freed = [], []
+    monkeypatch.setattr(operator_pullback, "LEAST_FREED_BYTES", 0)
+    check(emulated, f, drawn(F32, (2, 4, 4, 6), (2, 4, 4, 6), layout=layout), launches)
+    assert memory
+    assert all(freed)
 
 
 def test_the_codes_keep_nan_and_flat_parts(device):

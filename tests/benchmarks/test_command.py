@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks import workers
 from benchmarks.__main__ import EVERYTHING, main
-from benchmarks.results import UNMEASURED, load
+from benchmarks.results import load
 
 
 @pytest.fixture(autouse=True)
@@ -36,8 +36,7 @@ def test_all_compiles_every_case_and_then_times_each_in_one_other_process(jobs, 
     files, printed = saved(tmp_path / "new" / "folder"), capsys.readouterr().out
     assert len(files) == len(EVERYTHING)
     for family in EVERYTHING:
-        committed = load("conv" if family in UNMEASURED else family)
-        assert files[f"{family}.json"].keys() == committed.keys()
+        assert files[f"{family}.json"].keys() == load(family).keys()
         assert len(files[f"{family}.json"]["rows"]) == 3
         assert re.search(rf"^{family} +\d+ s$", printed, re.MULTILINE)
     assert files["accuracy.json"]["rows"]["accuracy case 2"] == {"float32": [2, 0.5]}

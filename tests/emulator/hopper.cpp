@@ -11,7 +11,7 @@ namespace {
 
 struct MBarrierState {
   int16_t pending;
-  uint8_t arrivals, phase;
+  uint16_t arrivals : 15, phase : 1;
   int32_t bytes;
 
   void settle() {
@@ -117,7 +117,7 @@ extern "C" int cuTensorMapEncodeIm2col(Map* map, int kind, int rank, const char*
 }
 
 void emulator::mbarrier_init(void* barrier, int arrivals) {
-  *static_cast<MBarrierState*>(barrier) = {int16_t(arrivals), uint8_t(arrivals), 0, 0};
+  *static_cast<MBarrierState*>(barrier) = {int16_t(arrivals), uint16_t(arrivals), 0, 0};
 }
 
 void emulator::mbarrier_arrive_and_expect_tx(void* barrier, int bytes) {

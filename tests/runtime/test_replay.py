@@ -10,6 +10,7 @@ from hypothesis import given
 
 import cupy_kernels as ck
 from cupy_kernels._runtime import recording, replay
+from tests.emulator.arrays import Allocation
 from tests.psa.oracle import Case
 from tests.psa.problems import cases, make_case
 from tests.support.arrays import layouts
@@ -173,3 +174,22 @@ def test_interleaved_arguments_are_replayed_only_at_the_same_distance(emulated, 
         np.testing.assert_allclose(y, ck.attention(*(host[:, :, i] for i in places)), atol=1e-14)
         counts.append(len(launches))
     assert counts == [1, 1, 2, 2]
+
+
+def test_a_replay_frees_scratch_as_a_plain_call_does(emulated, monkeypatch):
+    """Both gradients pack their operands, and need not hold them at the same time."""
+
+    def allocate(size):
+        living.add(block := Allocation(size))
+        counts.append(len(living))
+        return block
+
+    random, living, counts = np.random.default_rng(0), weakref.WeakSet(), []
+    x, w = random.normal(size=(2, 20, 9, 9)), random.normal(size=(20, 20, 3, 3))
+    arrays = emulated.put_all(x, x, w)
+    monkeypatch.setattr(recording, "LEAST_FREED_BYTES", 0)
+    expected = [emulated.get(g) for g in ck.conv_backward(*arrays, padding=1)[:2]]
+    monkeypatch.setattr(emulated.cupy.ndarray, "allocate", staticmethod(allocate))
+    for got, exact in zip(ck.conv_backward(*arrays, padding=1), expected, strict=False):
+        np.testing.assert_array_equal(emulated.get(got), exact)
+    assert max(counts) < len(counts)

@@ -1,22 +1,20 @@
 """Our own operators, through their pullbacks, and the NumPy functions that are one of them."""
 
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from cupy_kernels._autodiff import compute, operands, placement
+from cupy_kernels._autodiff import operands
+from cupy_kernels._autodiff.operator_pullback import OperatorPullback
 from cupy_kernels._autodiff.rules.elementwise import astype
 from cupy_kernels._autodiff.tape import Pullback, Several, kept, primitive, reads_padded_rows
 from cupy_kernels._core import functions, vjp
 from cupy_kernels._core.functions import ForwardFunction, Function
-from cupy_kernels._core.operator import Arguments, Operator
+from cupy_kernels._core.operator import Arguments
 from cupy_kernels._core.traced import Traced, in_place_refusal, refusal, rule
 from cupy_kernels._ops.linear.api import matmul
 from cupy_kernels._ops.pad.api import pad
-from cupy_kernels._runtime.device import is_device_array
-from cupy_kernels._types import Array
 
 _PAD_MODES = "constant", "edge", "reflect", "symmetric", "wrap"
 
@@ -28,39 +26,6 @@ def _refuse_traced_state(function: ForwardFunction, inputs: Sequence[Any], optio
         if name in updated and type(x) is Traced:
             raise in_place_refusal(f"{function.name}, given a traced {name},")
     return updated
-
-
-class _OperatorPullback:
-    """`wanted` has the position of each input that needs a gradient."""
-
-    __slots__ = ("operator", "pads_rows", "saved", "wanted")
-
-    def __init__(
-        self, operator: type[Operator], saved: vjp.Pullback, wanted: dict[str, int], pads_rows: bool
-    ) -> None:
-        self.operator, self.saved, self.wanted, self.pads_rows = operator, saved, wanted, pads_rows
-
-    takes_addend = property(attrgetter("operator.takes_addend"))
-    reads_padded_rows = property(attrgetter("operator.reads_padded_rows"))
-
-    def _destinations(self, names: list[str]) -> dict[str, Array] | None:
-        first = self.saved.inputs[self.wanted[names[0]]]
-        if self.pads_rows:
-            return {names[0]: placement.with_padded_rows(first)}
-        if len(names) == 1 or not is_device_array(first) or first.flags.c_contiguous:
-            return None
-        inputs = ((name, self.saved.inputs[self.wanted[name]]) for name in names)
-        siblings = {name: x for name, x in inputs if x.data.mem is first.data.mem}
-        return placement.side_by_side(siblings) if len(siblings) > 1 else None
-
-    def __call__(self, *dy: Array, addend: Array | None = None) -> dict[int, Array]:
-        passed = self.operator.passes_on(self.saved.scalars.values)
-        found = dict.fromkeys(passed, dy[0])
-        if names := [name for name in self.wanted if name not in passed]:
-            addend = compute.aligned(addend) if is_device_array(addend) else addend
-            into = self._destinations(names) if addend is None else None
-            found |= self.saved.gradients(dy, names, into, addend)
-        return {position: found[name] for name, position in self.wanted.items()}
 
 
 @primitive
@@ -84,7 +49,7 @@ def _operator(*operands: Any) -> tuple[Any, Pullback | None]:
             values[position] = kept(values[position])
         outputs, saved = vjp.saving(function, tuple(values), options, scalars, is_traced=True)
         pads_rows = operator.writes_padded_rows and reads_padded_rows(operands[0])
-        pullback = _OperatorPullback(operator, saved, wanted, pads_rows)
+        pullback = OperatorPullback(operator, saved, wanted, outputs[0], pads_rows)
     else:
         outputs, pullback = function.route.call(tuple(values), options, scalars)[0], None
     if (kind := operator.results_type) is None:

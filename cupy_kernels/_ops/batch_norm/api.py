@@ -1,6 +1,6 @@
 """Batch normalisation (Ioffe and Szegedy, 2015)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from math import prod
 from typing import Any, NamedTuple, SupportsFloat
 
@@ -77,6 +77,7 @@ class _BatchNorm(Operator):
     }
     scalars = "momentum", "eps", "activation"
     saves = "statistics", "codes"
+    unread = {"residual": "codes"}
     backends = reference, cuda
     gradients_type = BatchNormGradients
     residual_gradients_type = BatchNormResidualGradients
@@ -104,12 +105,6 @@ class _BatchNorm(Operator):
     @staticmethod
     def passes_on(scalars: tuple[Any, ...]) -> tuple[str, ...]:
         return ("residual",) * Activation(*scalars[2:]).is_identity
-
-    @staticmethod
-    def inputs_to_keep(inputs: Sequence[Array], saved: Sequence[Array | None]) -> Sequence[Array]:
-        """With codes, only the residual's shape is needed, and that is the shape of x."""
-        _, codes = saved
-        return inputs if codes is None else (*inputs[:-1], inputs[0])
 
     def forward(self, y: Array) -> Saved | None:
         if y.size == 0:

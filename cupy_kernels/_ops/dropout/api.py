@@ -18,6 +18,7 @@ from cupy_kernels._types import Array
 
 
 class Dropout(Operator):
+    unread = {"x": None}
     scalars = "p", "training", "seed"
     backends = reference, cuda
     works_in_place = True

@@ -62,6 +62,7 @@ def _value(function: str, value: Any, dtype: DType) -> complex:
 
 
 class _Pad(Operator):
+    unread = {"x": None}
     backends = reference, cuda
     takes_complex = True
 

@@ -18,6 +18,7 @@ OutputSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None]
 
 
 class _Pool(Operator):
+    unread = {"x": None}
     backends = reference, cuda
 
     def __init__(self, call: Call, sizes: object, check: Callable[[Shape], Pooling]) -> None:

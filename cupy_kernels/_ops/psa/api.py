@@ -37,7 +37,8 @@ def _last_axes_merge(array: Array) -> bool:
 
 class _Psa(Operator):
     inputs = {"x": Input(), "attention": Input()}
-    saves = "y", "weights"
+    saves = Kept._fields
+    unread = {"attention": "weights"}
     backends = reference, cuda
     gradients_type = PsaGradients
     autocast = Autocast.LOW_PRECISION
@@ -72,11 +73,12 @@ class _Psa(Operator):
         if kept is None or not call.is_pullback:
             return None
         # Only a softmax's gradient reads the result.
-        return {"y": call.kept(y) if self.problem.softmax else None, "weights": kept.weights}
+        return Kept(call.kept(y) if self.problem.softmax else None, *kept[1:])._asdict()
 
     def backward(self, dy: Array, dx: Array | None, dattention: Array | None) -> None:
-        x, (y, weights) = self.call["x"], self.call.saved.values()
-        kept = None if y is None and weights is None else Kept(x if y is None else y, weights)
+        x, (y, *others) = self.call["x"], self.call.saved.values()
+        is_empty = all(array is None for array in (y, *others))
+        kept = None if is_empty else Kept(x if y is None else y, *others)
         self.backend.psa_backward(self.problem, dy, x, self.call["attention"], kept, dx, dattention)
 
     def chunk_axes(self) -> Mapping[str, Axes]:

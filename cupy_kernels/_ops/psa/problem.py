@@ -60,12 +60,13 @@ class Psa(NamedTuple):
 class Kept(NamedTuple):
     """What the GPU's forward pass leaves for the backward pass.
 
-    `weights` are the dense path's matrix, unless that was made in blocks, or else the windowed
-    path's two softmax statistics for each pixel. Without a softmax, `y` is never read.
+    `weights` are the dense path's matrix, unless that was made in blocks. The windowed path has
+    two softmax `statistics` for each pixel. Without a softmax, `y` is never read.
     """
 
     y: Array
-    weights: Array | None
+    weights: Array | None = None
+    statistics: Array | None = None
 
 
 def flat(array: Array) -> Array:

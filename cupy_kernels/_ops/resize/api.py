@@ -19,6 +19,7 @@ Factors: TypeAlias = SupportsFloat | Sequence[SupportsFloat]
 
 
 class _Resize(Operator):
+    unread = {"x": None}
     backends = reference, cuda
     takes_complex = True
 

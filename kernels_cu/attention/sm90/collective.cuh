@@ -21,6 +21,8 @@ template <class Config> struct alignas(1024) Sm90AttentionStage<Config, kQk, tru
 
 template <class Config> struct Sm90AttentionShared {
   static constexpr int kConsumers = Config::kM / 64;
+  // Every lane reads the statistics, and racecheck needs each to arrive for itself.
+  static constexpr int kQkLanes = Config::kIsTransposed ? 32 : 1;
   ResidentPipeline<Config> resident;
   MBarrier turns[kConsumers];
   TmaPipeline<Sm90AttentionStage<Config, kQk>, Config::kStages> qk;
@@ -29,7 +31,7 @@ template <class Config> struct Sm90AttentionShared {
   CK_DEVICE void init() {
     if (threadIdx.x < kConsumers) turns[threadIdx.x].init(4);
     resident.init(1, 4 * kConsumers);
-    qk.init(1, 4 * kConsumers);
+    qk.init(1, 4 * kConsumers * kQkLanes);
     vo.init(1, 4 * kConsumers);
   }
 };
@@ -63,12 +65,7 @@ template <class Config> class Sm90Collective {
   template <int kOperand> CK_DEVICE void acquire() { streamed<kOperand>().acquire(); }
   template <int kOperand> CK_DEVICE void release() { streamed<kOperand>().release(); }
   CK_DEVICE void acquire(Step) { qk_.acquire(), vo_.acquire(); }
-
-  // One lane releases the statistics that all of them have read.
-  CK_DEVICE void release() {
-    __syncwarp();
-    qk_.release(), vo_.release();
-  }
+  CK_DEVICE void release() { qk_.template release<Shared::kQkLanes>(), vo_.release(); }
 
   CK_DEVICE const QueryPair<float>* statistics_at(const QueryPair<float>*) {
     return qk_.stage().pairs;

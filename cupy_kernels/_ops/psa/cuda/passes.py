@@ -81,7 +81,7 @@ def psa_mask_backward(problem: Psa, dy: Array, dattention: Array) -> None:
 
 def psa(problem: Psa, x: Array, attention: Array, y: Array) -> Kept:
     if x.size == 0:
-        return Kept(y, None)
+        return Kept(y)
     work = _DensePass(problem, x)
     plan, channels = work.plan, x.shape[1]
     features = flat(x)
@@ -174,7 +174,7 @@ def psa_backward(
     if saved is None and problem.softmax and dattention is not None:
         saved = psa(problem, x, attention, work.device.empty(x.shape, x.dtype))
     # Where nothing is saved, `y` is never read, and any array of its shape stands in.
-    y, kept = saved or (x, None)
+    y, kept, _ = saved or Kept(x)
     x, dy, y = map(flat, (x, dy, y))
     features = None if dx is None else _FeatureGradient(work, dx)
     logits = None

@@ -11,11 +11,12 @@ template <class Stage, int kStages> struct TmaPipeline {
   Stage stages[kStages];
   MBarrier full_barriers[kStages], empty_barriers[kStages];
 
-  // The whole block calls this. A stage is full after `loads` TMA loads.
-  CK_DEVICE void init(int loads, int consumer_warps) {
+  // The whole block calls this. A stage is full after `loads` TMA loads, and empty after so many
+  // `releases`: usually one for each consumer warp.
+  CK_DEVICE void init(int loads, int releases) {
     if (threadIdx.x < kStages) {
       full_barriers[threadIdx.x].init(loads);
-      empty_barriers[threadIdx.x].init(consumer_warps);
+      empty_barriers[threadIdx.x].init(releases);
     }
     __syncthreads();
   }
@@ -38,8 +39,8 @@ template <class Stage, int kStages> class PipelineState {
   // A consumer may use `stage()` between these two.
   CK_DEVICE void acquire() { pipeline_.full_barriers[stage_].wait(phase_); }
 
-  CK_DEVICE void release() {
-    if (threadIdx.x % 32 == 0) pipeline_.empty_barriers[stage_].arrive();
+  template <int kLanes = 1> CK_DEVICE void release() {
+    if (threadIdx.x % 32 < kLanes) pipeline_.empty_barriers[stage_].arrive();
     advance();
   }
 

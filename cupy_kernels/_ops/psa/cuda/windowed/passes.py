@@ -26,7 +26,7 @@ class _WindowedPass:
         self.plan = plan = make_plan(problem, x.dtype, self.images, self.channels)
         self.patches = self.empty(plan.tiles_per_chunk * self.channels * plan.split.padded_k)
         self.matrices = self.empty(plan.tiles_per_chunk * plan.split.padded_k * plan.tile_pixels)
-        self.stats = saved.weights if saved else None
+        self.stats = saved.statistics if saved else None
         if problem.softmax and not saved:
             self.stats = self.empty(self.images, problem.window.pixels, 2)
             kernels.find_softmax_stats(problem, attention, self.stats)
@@ -108,7 +108,7 @@ class _WindowedPass:
 def psa(problem: Psa, x: Array, attention: Array, y: Array) -> Kept:
     work = _WindowedPass(problem, x, attention, None)
     work.attend(dense.read(x), y, to_targets=True)
-    return Kept(y, work.stats)
+    return Kept(y, statistics=work.stats)
 
 
 def psa_backward(
