@@ -88,11 +88,8 @@ class Cotangent:
             return terms[0] if is_ready else self._sum_of_terms(dtype)
         are_apart = _are_apart(parts, form.shape)
         is_tiled = are_apart and not terms and self.part_size == prod(form.shape)
-        if (
-            is_tiled
-            and dtype == form.dtype
-            and (whole := placement.whole_of(parts, form)) is not None
-        ):
+        whole = placement.whole_of(parts, form) if is_tiled and dtype == form.dtype else None
+        if whole is not None:
             return whole
         # A half type is exact enough to work in if no element takes more than one addition.
         working = dtype if are_apart and len(terms) < 2 else compute.widened(dtype)

@@ -45,12 +45,9 @@ class OperatorPullback:
         operator, inputs = self._operator, list(self._pullback.inputs)
         for name, save in operator.unread.items():
             is_unread = save is None or self._pullback.saved[operator.saves.index(save)] is not None
-            position = self._wanted.get(name)
-            if (
-                is_unread
-                and position is not None
-                and (x := inputs[position]).nbytes >= LEAST_FREED_BYTES
-            ):
+            if not (is_unread and name in self._wanted):
+                continue
+            if (x := inputs[position := self._wanted[name]]).nbytes >= LEAST_FREED_BYTES:
                 self._freed[name], inputs[position] = Form(x.shape, x.strides, x.dtype), None
         self._pullback.inputs = inputs
 

@@ -28,9 +28,8 @@ def with_padded_rows(x: Array) -> Array | None:
 @lru_cache(maxsize=256)
 def _as_columns(shape: Shape, strides: Shape, itemsize: int) -> tuple[int, int, int] | None:
     """An array as some columns of a matrix of bytes: its rows, their pitch and its own width."""
-    steps, sizes = zip(
-        *sorted(zip(strides, shape, strict=True), reverse=True), (1, itemsize), strict=True
-    )
+    slowest_first = sorted(zip(strides, shape, strict=True), reverse=True)
+    steps, sizes = zip(*slowest_first, (1, itemsize), strict=True)
     match merged_modes(sizes, steps):
         case [(rows, pitch), (width, 1)]:
             return rows, pitch, width

@@ -1,6 +1,7 @@
 """The passes over memory that `grad` spares a GPU, each against NumPy in double precision."""
 
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
@@ -87,6 +88,23 @@ def test_other_convolutions_add_it_afterwards(device, launches, shape, options):
         return x + ck.conv(x, w, padding=1, **options)
 
     check(device, f, drawn(F32, (2, 4, 9, 9), (*shape, 3, 3)), launches)
+
+
+@pytest.mark.parametrize(
+    ("f", "shapes"),
+    [
+        (ck.layer_norm, [(0, 4), (4,)]),
+        (ck.linear, [(0, 4), (3, 4)]),
+        (ck.linear, [(2, 4), (0, 4)]),
+        (ck.linear, [(4,), (1, 4)]),
+        (ck.conv, [(0, 16, 5), (16, 16, 3)]),
+        (ck.conv, [(2, 16, 5), (0, 16, 3)]),
+        (ck.conv, [(16, 5), (16, 16, 3)]),
+        (partial(ck.conv_transpose, stride=2), [(2, 16, 5), (16, 16, 3)]),
+    ],
+)
+def test_addends_of_empty_and_unbatched_arrays(device, launches, f, shapes):
+    check(device, lambda x, w: f(x, w).sum() + (3 * x).sum(), drawn(F32, *shapes), launches)
 
 
 def test_a_third_term_keeps_the_sum_in_float32(device):

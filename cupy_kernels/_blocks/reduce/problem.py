@@ -37,9 +37,6 @@ class ReduceTraits(NamedTuple):
     # How many of the inputs only `apply` reads.
     apply_inputs: int = 0
 
-    def with_apply_input(self) -> "ReduceTraits":
-        return self._replace(inputs=self.inputs + 1, apply_inputs=self.apply_inputs + 1)
-
 
 SUM_ONLY = ReduceTraits(inputs=1, state_reals=1, coefficient_reals=0)
 

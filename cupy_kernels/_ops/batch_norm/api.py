@@ -112,9 +112,8 @@ class _BatchNorm(Operator):
         problem = self.problem._replace(residual=self.call["residual"])
         call, arguments = self.call, (self.call["x"], _channels(self.call), y)
         if not problem.training:
-            return {
-                "statistics": self.backend.normalize(problem, *arguments, saves=call.is_pullback)
-            }
+            statistics = self.backend.normalize(problem, *arguments, saves=call.is_pullback)
+            return {"statistics": statistics}
         codes = cuda.empty_codes(problem, call["x"], y) if call.is_traced and call.device else None
         statistics = self.backend.train(problem._replace(codes=codes), *arguments)
         return {"statistics": statistics, "codes": codes}
@@ -131,9 +130,8 @@ class _BatchNorm(Operator):
         if self.problem.training:
             channels = channels._replace(mean=None, variance=None)
             saved = self.backend.train(self.problem, x, channels, None) if saved is None else saved
-        problem = self.problem._replace(
-            residual=self.call["residual"], codes=self.call.saved["codes"]
-        )
+        residual, codes = self.call["residual"], self.call.saved["codes"]
+        problem = self.problem._replace(residual=residual, codes=codes)
         self.backend.backward(problem, dy, x, channels, saved, [dx, dweight, dbias, dresidual])
 
     def chunk_axes(self) -> Mapping[str, Axes]:

@@ -26,16 +26,10 @@ def _run(
 ) -> None:
     """`arrays` are x, dy and the outputs."""
     (x, dy, outputs), activation = arrays, problem.activation
-    residual, codes = None, problem.codes
-    if problem.residual is not None and dy is None and outputs[0] is not None:
-        residual, traits = problem.residual, traits.with_apply_input()
-    elif (
-        problem.residual is not None
-        and dy is not None
-        and codes is None
-        and not activation.is_identity
-    ):
-        residual, traits = problem.residual, traits._replace(inputs=traits.inputs + 1)
+    codes = problem.codes
+    is_read = outputs[0] is not None if dy is None else codes is None and not activation.is_identity
+    if (residual := problem.residual if is_read else None) is not None:
+        traits = traits._replace(inputs=traits.inputs + 1, apply_inputs=int(dy is None))
     stream, seed_array = seed_arguments(activation.draws)
     # An element's random number is keyed on its index in C order.
     order = dense.order_of(x) if activation.draws is None else list(range(x.ndim))

@@ -66,13 +66,10 @@ class _Layer(FusedLayer):
         x, dy = map(layer.batch.view, (self.call["x"], dy))
         if dx is not None and dx.size:
             w = layer.oriented(self.call.matrix_operand("w"))
-            problem, dx, epilogue = layer.problem.adjoint, layer.batch.view(dx), Epilogue()
-            if (
-                self.call.addend is not None
-                and self.call.device
-                and cuda.fuses_residual(problem, dy, dx)
-            ):
-                epilogue = Epilogue(residual=layer.batch.view(self.call.take_addend()))
+            problem, dx = layer.problem.adjoint, layer.batch.view(dx)
+            fuses = self.call.device and cuda.fuses_residual(problem, dy, dx)
+            addend = self.call.take_addend() if fuses else None
+            epilogue = Epilogue(residual=None if addend is None else layer.batch.view(addend))
             backend.convolve(problem, dy, w, epilogue, dx)
         if dw is not None and dw.size:
             backend.weight_gradient(layer.problem, dy, x, layer.oriented(dw))

@@ -115,13 +115,10 @@ class Linear(FusedLayer):
             dbias = None
         else:
             dz = self.through_activation(dy, dresidual)
-        dz, x, dx, dw, addend = map(
-            self._matrices, (dz, self.call["x"], dx, dw, self.call.take_addend())
-        )
+        dz, x, dx, dw = map(self._matrices, (dz, self.call["x"], dx, dw))
+        transposed_w, addend = self._transposed_w(), self._matrices(self.call.take_addend())
         transposed_dw = None if dw is None else dw.swapaxes(-1, -2)
-        self.backend.gradients(
-            self.tf32, dz, x, self._transposed_w(), dx, transposed_dw, dbias, addend
-        )
+        self.backend.gradients(self.tf32, dz, x, transposed_w, dx, transposed_dw, dbias, addend)
 
     def chunk_axes(self) -> Mapping[str, Axes]:
         rank = self.call["x"].ndim

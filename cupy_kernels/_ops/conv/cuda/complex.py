@@ -22,7 +22,7 @@ def _empty_complex(like: Array) -> Array:
 
 
 def _allow_copies(*images: Array) -> None:
-    """Planning takes a millisecond, so the call is replayed even though it holds them all."""
+    """Planning takes a millisecond, so the call is recorded although that holds them all."""
     recording.allow(scratch_bytes=4 * sum(array.nbytes for array in images))
 
 

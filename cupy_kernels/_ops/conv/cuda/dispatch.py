@@ -46,9 +46,8 @@ def fuses_residual(problem: Convolution, source: Array, target: Array) -> bool:
     """Whether it is one plain implicit GEMM, whose epilogue adds a residual for only its read."""
     channels = min(source.shape[1], target.shape[1]) // problem.groups
     is_plain = problem.algo in ("auto", "implicit_gemm") and not problem.needs_padded_copy
-    return (
-        is_plain and channels**2 > passes.MAX_DEPTHWISE_WEIGHTS and not _is_complex(source, target)
-    )
+    is_gemm = channels**2 > passes.MAX_DEPTHWISE_WEIGHTS and not _is_complex(source, target)
+    return is_plain and is_gemm
 
 
 def convolve(

@@ -73,7 +73,7 @@ def backward(
     traits = kernels.BACKWARD
     if problem.addend is not None:
         problem = problem._replace(addend=dense.read_aligned(problem.addend, layout.order))
-        traits = traits.with_apply_input()
+        traits = traits._replace(inputs=3, apply_inputs=1)
     slices, work = layout.slices, layout.kernels(problem, affine._replace(bias=None))
     x, dy = dense.read(x, layout.order), dense.read(dy, layout.order)
     statistics = dense.read(statistics, layout.statistics_order)
