@@ -9,19 +9,18 @@ import numpy as np
 
 from cupy_kernels._autodiff import compute
 from cupy_kernels._blocks.divisor import round_up
-from cupy_kernels._blocks.gemm.packing import MIN_PADDED_COLUMNS
+from cupy_kernels._blocks.gemm.packing import gains_from_padding
 from cupy_kernels._blocks.layout import merged_modes
 from cupy_kernels._runtime.device import is_device_array
-from cupy_kernels._runtime.extent import LINE_BYTES, PACK_BYTES, Form
+from cupy_kernels._runtime.extent import LINE_BYTES, Form
 from cupy_kernels._types import Array, Shape
 
 
 def with_padded_rows(x: Array) -> Array | None:
     """A gradient for `x` that TMA can load, if the rows of `x` itself are ragged."""
-    *rows, cols = x.shape or (0,)
-    is_ragged = cols >= MIN_PADDED_COLUMNS and cols * x.itemsize % PACK_BYTES
-    if not (is_ragged and is_device_array(x) and x.flags.c_contiguous):
+    if not (is_device_array(x) and gains_from_padding(x)):
         return None
+    *rows, cols = x.shape
     return compute.empty(x, (*rows, round_up(cols, LINE_BYTES // x.itemsize)), x.dtype)[..., :cols]
 
 

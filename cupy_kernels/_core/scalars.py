@@ -59,6 +59,11 @@ class ScalarChecks:
         expected = "a number" if may_be_infinite else f"finite in {self.real_dtype}"
         raise ValueError(f"{self.function}: {name} must be {expected}, not {value!r}")
 
+    def probability(self, name: str, value: object) -> float:
+        if not 0 <= (p := self.real(name, value)) <= 1:
+            self.require(False, f"{name} must be from 0 to 1", value)
+        return p
+
     def _number(self, name: str, value: object) -> float:
         return checks.number(self.function, name, plain(self.function, value))
 

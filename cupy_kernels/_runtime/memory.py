@@ -3,12 +3,10 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from cupy_kernels._runtime import keep_alive, recording
 from cupy_kernels._runtime.device import Device, device_of
 from cupy_kernels._runtime.extent import is_aligned
-from cupy_kernels._types import Array, DType
+from cupy_kernels._types import UINT8, Array, DType
 
 
 def split_elements(array: Array, part: DType) -> Array:
@@ -30,7 +28,7 @@ def assign(dest: Array, source: Array) -> None:
     """`dest[...] = source` for arrays of one shape. Unaligned ones must share their dtype."""
     keep_alive.note((dest, source))
     if not (is_aligned(dest) and is_aligned(source)):
-        dest, source = (split_elements(array, np.dtype(np.uint8)) for array in (dest, source))
+        dest, source = (split_elements(array, UINT8) for array in (dest, source))
     recording.perform(_assign, dest, source, writes=dest)
 
 

@@ -140,11 +140,11 @@ class Recording:
         sources = self._sources
         last_uses = {source: slot for slot, *_ in self.steps for source in sources[slot]}
         kept = set().union(*(sources.get(slot, ()) for slot in outputs))
-        steps = []
+        steps, last_allocation = [], max(last_uses, default=0)
         for step in self.steps:
             steps.append(step)
             freed = {source for source in sources[step[0]] - kept if last_uses[source] == step[0]}
-            if freed and step[0] < max(last_uses):
+            if freed and step[0] < last_allocation:
                 steps += [
                     (slot, _forget, itemgetter(0)) for slot in sources if sources[slot] & freed
                 ]

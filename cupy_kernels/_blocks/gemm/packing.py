@@ -5,13 +5,20 @@ from cupy_kernels._blocks.gemm.matrices import Matrices, PackOrder
 from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._runtime.fusion import PendingLaunch
 from cupy_kernels._runtime.kernel import Kernel
-from cupy_kernels._types import DType
+from cupy_kernels._types import Array, DType
 
 THREADS = 128
 # Where columns lie far apart, this many packs of them go to neighbouring threads.
 COLUMN_LANES = 8
 # Shorter rows would grow too much, when padded to the width of a TMA box.
 MIN_PADDED_COLUMNS = 128
+
+
+def gains_from_padding(array: Array) -> bool:
+    """Whether it is in C order, with long rows that are not whole packs."""
+    cols = array.shape[-1] if array.ndim else 0
+    is_ragged = cols * array.itemsize % PACK_BYTES > 0
+    return bool(is_ragged and cols >= MIN_PADDED_COLUMNS and array.flags.c_contiguous)
 
 
 def packed(

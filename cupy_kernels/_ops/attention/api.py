@@ -54,8 +54,7 @@ class _Attention(Operator):
 
     @classmethod
     def check_scalars(cls, check: ScalarChecks, arguments: Arguments) -> tuple[Any, ...]:
-        p = check.real("dropout", arguments["dropout"])
-        check.require(0 <= p <= 1, "dropout must be from 0 to 1", arguments["dropout"])
+        p = check.probability("dropout", arguments["dropout"])
         draws = check.draws(arguments["seed"], is_needed=p > 0)
         return (p, 1 / (1 - p) if p < 1 else 0.0, *draws) if p > 0 else ()
 

@@ -30,8 +30,7 @@ class Dropout(Operator):
 
     @classmethod
     def check_scalars(cls, check: ScalarChecks, arguments: Arguments) -> Activation:
-        p = check.real("p", arguments["p"])
-        check.require(0 <= p <= 1, "p must be from 0 to 1", arguments["p"])
+        p = check.probability("p", arguments["p"])
         drops = check.flag("training", arguments["training"]) and p > 0
         draws = check.draws(arguments["seed"], is_needed=drops)
         if not drops:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from cupy_kernels._blocks.gemm.epilogue import Epilogue
 from cupy_kernels._types import Array
 
 
@@ -20,10 +21,11 @@ class Product(NamedTuple):
 
 
 def gradient_products(
-    tf32: bool, dy: Array, a: Array, b: Array, da: Array | None, db: Array | None
-) -> Iterator[tuple[Product, Array, Array, Array]]:
-    """For each wanted gradient of y = a @ b: the product, its operands and its result."""
+    tf32: bool, dy: Array, a: Array, b: Array, da: Array | None, db: Array | None, addend: Array
+) -> Iterator[tuple[Product, Array, Array, Epilogue, Array]]:
+    """The arguments of `multiply` for each wanted gradient of y = a @ b. `da` takes the addend."""
     if da is not None and da.size:
-        yield Product(tf32, conjugates_b=True), dy, b.swapaxes(-1, -2), da
+        epilogue = Epilogue(residual=addend)
+        yield Product(tf32, conjugates_b=True), dy, b.swapaxes(-1, -2), epilogue, da
     if db is not None and db.size:
-        yield Product(tf32, conjugates_a=True), a.swapaxes(-1, -2), dy, db
+        yield Product(tf32, conjugates_a=True), a.swapaxes(-1, -2), dy, Epilogue(), db

@@ -45,8 +45,8 @@ def gradients(
     dbias: Array = None,
     addend: Array = None,
 ) -> None:
-    for problem, left, right, out in gradient_products(tf32, dy, a, b, da, db):
-        multiply(problem, left, right, Epilogue(residual=addend if out is da else None), out)
+    for arguments in gradient_products(tf32, dy, a, b, da, db, addend):
+        multiply(*arguments)
     if dbias is not None and dbias.size:
         # NumPy sums pairwise only along a contiguous axis.
         dbias[...] = np.ascontiguousarray(_wide(dy).reshape(-1, len(dbias)).T).sum(1)

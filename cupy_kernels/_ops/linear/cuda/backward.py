@@ -11,7 +11,6 @@ from cupy_kernels._ops.linear.cuda import products
 from cupy_kernels._ops.linear.problem import gradient_products
 from cupy_kernels._runtime import memory, recording
 from cupy_kernels._runtime.device import device_of
-from cupy_kernels._runtime.extent import PACK_BYTES
 from cupy_kernels._runtime.fusion import PendingLaunch, launch
 from cupy_kernels._runtime.tensor_maps import ROW_BYTES
 from cupy_kernels._types import Array
@@ -48,10 +47,9 @@ def _start_bias_gradient(dz: Array, dbias: Array) -> list[PendingLaunch]:
 
 def _padded(dy: Array) -> Array | None:
     """A copy with aligned rows, where each of the two products would otherwise make one."""
-    cols = dy.shape[-1]
-    is_ragged = dy.dtype.kind != "c" and cols * dy.itemsize % PACK_BYTES
-    if not (is_ragged and dy.size and cols >= packing.MIN_PADDED_COLUMNS and dy.flags.c_contiguous):
+    if dy.dtype.kind == "c" or not (dy.size and packing.gains_from_padding(dy)):
         return None
+    cols = dy.shape[-1]
     copy, pending = packing.packed(Matrices.of_rows(dy, cols), dy.dtype, ROW_BYTES)
     launch(device_of(dy), pending)
     return copy.array.reshape(*dy.shape[:-1], copy.cols)[..., :cols]
@@ -74,8 +72,6 @@ def gradients(
             works += _start_bias_gradient(dy, stack.enter_context(dense.written(dbias)))
         padded = None if da is None or db is None else _padded(dy)
         dy = dy if padded is None else padded
-        for problem, left, right, out in gradient_products(tf32, dy, a, b, da, db):
-            problem = problem._replace(padded=padded)
-            epilogue = Epilogue(residual=addend if out is da else None)
-            works += products.start(stack, problem, left, right, epilogue, out)
+        for problem, *arguments in gradient_products(tf32, dy, a, b, da, db, addend):
+            works += products.start(stack, problem._replace(padded=padded), *arguments)
         products.launch_together(device_of(dy), works)

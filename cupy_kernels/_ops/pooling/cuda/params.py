@@ -4,12 +4,10 @@ from enum import IntEnum
 from math import gcd, prod
 from typing import NamedTuple
 
-import numpy as np
-
 from cupy_kernels._blocks.divisor import Divisor, ceil_div, index_type
 from cupy_kernels._blocks.window import WindowAxis, in_three_axes
 from cupy_kernels._ops.pooling.problem import Kind, Pooling
-from cupy_kernels._types import DType
+from cupy_kernels._types import UINT8, DType
 
 THREADS = 128
 
@@ -67,7 +65,7 @@ class PoolPass(NamedTuple):
 
 
 def tap_type(problem: Pooling) -> DType:
-    return np.dtype(np.uint8) if problem.taps <= 256 else index_type(problem.taps)
+    return UINT8 if problem.taps <= 256 else index_type(problem.taps)
 
 
 class PoolAxis(NamedTuple):
