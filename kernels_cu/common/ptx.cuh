@@ -16,6 +16,9 @@ CK_DEVICE void* dynamic_shared_memory() {
   return bytes;
 }
 
+// The shuffle tells the compiler that the index is warp-uniform, so loops over it do not diverge.
+CK_DEVICE int uniform_warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+
 // A pointer into shared memory as 32 bits, and back.
 CK_DEVICE unsigned shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 

@@ -9,16 +9,8 @@ namespace ck {
 
 // The list must not be empty.
 CK_DEVICE bool has_key(KeyedList sorted, int key) {
-  int low = 0;
-  for (int high = sorted.size() - 1; low < high;) {
-    const int middle = low + (high - low) / 2;
-    if (sorted[middle].key < key) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return sorted[low].key == key;
+  const auto key_at = [&](int i) { return sorted[i].key; };
+  return key_at(lower_bound(0, sorted.size() - 1, key, key_at)) == key;
 }
 
 // A warp looks up 32 rows, and clears a strip of those that no slot lists.

@@ -200,6 +200,7 @@ template <class Real> void sincospi(Real x, Real* sine, Real* cosine) {
 inline void memcpy(void* to, const void* from, int bytes) { __builtin_memcpy(to, from, bytes); }
 
 inline void* dynamic_shared_memory() { return emulator::shared_memory(); }
+inline int uniform_warp_index() { return threadIdx.x / 32; }
 
 inline unsigned shared_address(const void* pointer) {
   return static_cast<const char*>(pointer) - static_cast<char*>(dynamic_shared_memory());

@@ -37,7 +37,6 @@ namespace ck {
 struct Half;
 
 inline void* aligned_shared_memory() { return dynamic_shared_memory(); }
-inline int uniform_warp_index() { return threadIdx.x / 32; }
 inline void warpgroup_sync(int line = __builtin_LINE()) { emulator::wait_for_warpgroup(line); }
 template <int> void warpgroup_reg_dealloc() {}
 template <int> void warpgroup_reg_alloc() {}

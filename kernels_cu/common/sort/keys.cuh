@@ -69,4 +69,17 @@ struct KeyedList {
   }
 };
 
+// The first index in [low, high) whose key is not less than `key`, or else `high`.
+template <class KeyAt> CK_DEVICE int lower_bound(int low, int high, int key, KeyAt key_at) {
+  while (low < high) {
+    const int middle = low + (high - low) / 2;
+    if (key_at(middle) < key) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
 }  // namespace ck

@@ -13,16 +13,10 @@ CK_KERNEL segment_offsets(const Element* data, const int* sorted, const int* bin
   const ItemList list{sorted};
   if (global_thread(vblock) > layout.key_count) return;
   const int key = global_thread(vblock), bin = key >> digit.shift;
-  int low = bin_offsets[bin];
-  for (int high = bin_offsets[min(bin + 1, digit.bins)]; low < high;) {
-    const int middle = low + (high - low) / 2;
-    if ((kKeyed ? KeyedList{sorted}[middle].key : keys(list[middle]).value) < key) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  offsets[key] = low;
+  const int low = bin_offsets[bin], high = bin_offsets[min(bin + 1, digit.bins)];
+  offsets[key] = lower_bound(low, high, key, [&](int i) {
+    return kKeyed ? KeyedList{sorted}[i].key : keys(list[i]).value;
+  });
 }
 
 }  // namespace ck

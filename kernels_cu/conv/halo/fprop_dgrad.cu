@@ -84,7 +84,7 @@ struct HaloTables {
     const int n_tiles = params.slab_n_tiles.value, in_pack = 2 * lane_in_quad();
     const auto& strides = params.weight_strides;
     unrolled_for<10>(
-        warp_index(), 2 * params.k_blocks * n_tiles, blockDim.x / 32,
+        uniform_warp_index(), 2 * params.k_blocks * n_tiles, blockDim.x / 32,
         [&](int i) {
           int group = min(first_n_tile + take_digit(i, params.slab_n_tiles), params.n_tiles - 1);
           const int output = 8 * take_digit(group, params.group_n_tiles) + quad_index();
@@ -236,7 +236,7 @@ CK_KERNEL conv_halo(const T* input, const Weight* w, Out* output, const Bias* bi
     for_each_tile(grid, stages, load, prepare, [&](unsigned halo, const Coord& tile) {
       const int64 origin = tile.dot(params.output_tile_strides) + 8 * first_n_tile;
 #pragma unroll 1
-      for (int index = warp_index(); index < warp_tiles; index += blockDim.x / 32) {
+      for (int index = uniform_warp_index(); index < warp_tiles; index += blockDim.x / 32) {
         int rest = index;
         const int n_tile = take_digit(rest, params.warp_tiles_n) * Warp::kGroups * Warp::kMmasN;
         const int m = take_digit(rest, params.warp_tiles_m) * 16 * Warp::kMmasM;

@@ -105,9 +105,6 @@ CK_DEVICE void* swizzled(const HaloBox& box, unsigned address) {
 // The first address in shared memory at which such 128 bytes start.
 CK_DEVICE unsigned first_line() { return (shared_address(dynamic_shared_memory()) + 127) & ~127u; }
 
-// The shuffle tells the compiler that loops over it do not diverge.
-CK_DEVICE int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
-
 // Starts to load a tile's box. Whatever is outside the array is zero-filled.
 template <class T>
 CK_DEVICE void load_box(unsigned shared, const T* array, const HaloBox& box, const Coord& tile,

@@ -62,7 +62,7 @@ template <class T, class Warp> class HaloWgradAccumulators {
  public:
   CK_DEVICE HaloWgradAccumulators(const HaloWgradParams& params, const HaloWgradTables& tables)
       : params_(params), tables_(tables) {
-    const Coord warp(warp_index(), params.warp_tiles);
+    const Coord warp(uniform_warp_index(), params.warp_tiles);
     first_output_ = warp.values[0] * 8 * kMmasN, first_pack_ = warp.values[1] * 2 * kMmasM;
     group_ = warp.values[2], split_ = warp.values[3];
   }

@@ -23,9 +23,6 @@ CK_DEVICE void* aligned_shared_memory() {
   return aligned_bytes;
 }
 
-// The shuffle tells the compiler that the index is warp-uniform.
-CK_DEVICE int uniform_warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
-
 // A named barrier for this thread's warpgroup.
 CK_DEVICE void warpgroup_sync() {
   asm volatile("bar.sync %0, 128;" ::"r"(1 + threadIdx.x / 128) : "memory");
