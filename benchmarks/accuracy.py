@@ -107,9 +107,11 @@ def sweep(xp: Any, dtype: DType, step: int = FLOAT32_STEP) -> Iterator[Array]:
         yield bits.view(dtype)
 
 
-def worst_errors(cupy: Any, variant: Variant, dtype: DType) -> list[float]:
+def worst_errors(
+    cupy: Any, variant: Variant, dtype: DType, step: int = FLOAT32_STEP
+) -> list[float]:
     worst = [0.0, 0.0]
-    for x in sweep(cupy, dtype):
+    for x in sweep(cupy, dtype, step):
         got = variant.value(x), variant.gradient(cupy.ones_like(x), x)
         pairs = zip(worst, measure(cupy, variant, x, got), strict=True)
         worst = [max(before, float(error.max())) for before, error in pairs]
@@ -118,6 +120,12 @@ def worst_errors(cupy: Any, variant: Variant, dtype: DType) -> list[float]:
 
 def row(cupy: Any, variant: Variant) -> dict[str, list[float]]:
     return {d.name: [round(e, 2) for e in worst_errors(cupy, variant, d)] for d in DTYPES}
+
+
+def precompile(cupy: Any, variant: Variant) -> None:
+    """A short sweep takes the same kernels, and little memory."""
+    for dtype in DTYPES:
+        worst_errors(cupy, variant, dtype, step=2**12)
 
 
 def main() -> None:

@@ -47,7 +47,7 @@ def labels(family: str) -> list[str]:
 def precompile(family: str, number: int, with_compile: bool) -> None:
     case = _cases(family)[number]
     if isinstance(case, Variant):
-        accuracy.row(cupy, case)
+        accuracy.precompile(cupy, case)
     elif isinstance(case, Network):
         networks.precompile(case, with_compile=with_compile)
     else:
