@@ -37,7 +37,10 @@ def peak_bytes(work: Work) -> int:
     with cupy.cuda.using_allocator(pool.malloc):
         work()
     cupy.cuda.Device().synchronize()
-    return int(pool.total_bytes())
+    total = int(pool.total_bytes())
+    # A pool that is merely dropped keeps its blocks for good.
+    pool.free_all_blocks()
+    return total
 
 
 def peak_in_use(work: Work) -> int:
@@ -54,6 +57,7 @@ def peak_in_use(work: Work) -> int:
     with cupy.cuda.using_allocator(allocate):
         work()
     torch.cuda.synchronize()
+    pool.free_all_blocks()
     return int(max(sizes) + torch.cuda.max_memory_allocated() - before)
 
 

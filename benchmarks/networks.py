@@ -84,7 +84,6 @@ def precompile(network: Network, *, with_compile: bool) -> None:
     works = _contenders(network, inputs, with_compile)
     for work in works["ours"], _step(network, inputs[1:]):
         ck.precompile(work)
-    cupy.get_default_memory_pool().free_all_blocks()
     if with_compile:
         with harness.untuned(), torch._inductor.config.patch(compile_threads=COMPILE_THREADS):
             works["compiled"]()

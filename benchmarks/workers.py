@@ -75,8 +75,6 @@ def _compiles(worker: Worker, label: str, *arguments: object) -> bool:
                 return False
         finally:
             worker.recover()
-        # This process may be what holds the memory: one small array pins a pool's largest block.
-        worker.close()
         time.sleep(pauses.pop(0))
 
 

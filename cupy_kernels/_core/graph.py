@@ -1,10 +1,12 @@
 """CUDA graphs of this package's functions."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from cupy_kernels._runtime import keep_alive
 from cupy_kernels._runtime.device import current_device, is_device_array
+from cupy_kernels._runtime.private_pool import PrivatePool
 from cupy_kernels._types import Array
 
 _Result = TypeVar("_Result")
@@ -17,14 +19,14 @@ class Graph(Generic[_Result]):
         self._device = current_device()
         cuda = self._device.cupy.cuda
         # The graph keeps using scratch that was freed meanwhile, so no one else may be given it.
-        self._pool = cuda.MemoryPool()
-        self._own_addresses: set[int] = set()
+        self._pool = PrivatePool(self._device)
+        weakref.finalize(self, self._pool.close).atexit = False
         self._inputs = work, args, kwargs
         self._kept: dict[int, Array] = {}
         with (
             keep_alive.keeping(self._keep),
             cuda.Stream(non_blocking=True) as stream,
-            cuda.using_allocator(self._allocate),
+            cuda.using_allocator(self._pool.malloc),
         ):
             stream.begin_capture()
             try:
@@ -32,17 +34,12 @@ class Graph(Generic[_Result]):
             finally:
                 self._graph = stream.end_capture()
 
-    def _allocate(self, size: int) -> Any:
-        pointer = self._pool.malloc(size)
-        self._own_addresses.add(pointer.ptr)
-        return pointer
-
     def _keep(self, array: Array) -> None:
         """The pool's arrays are let go, so that later kernels of the graph reuse their memory."""
         if not is_device_array(array):
             self._kept[id(array)] = array
-        elif (allocation := array.data.mem).ptr not in self._own_addresses:
-            self._kept[id(allocation)] = array
+        elif not self._pool.owns(array):
+            self._kept[id(array.data.mem)] = array
 
     def __call__(self) -> _Result:
         self._device.run(self._graph.launch)

@@ -4,7 +4,7 @@ Those of the saved arrays depend on the backend's plan, so the call is run once 
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from torch import Tensor
 from cupy_kernels._core import random
 from cupy_kernels._runtime import extent
 from cupy_kernels._runtime.device import current_device
+from cupy_kernels._runtime.private_pool import PrivatePool
 from cupy_kernels._types import Array, Shape, name_of
 
 
@@ -57,10 +58,11 @@ def _forms(work: Callable[..., Any], settings: Any, inputs: tuple[_Form, ...]) -
     with ExitStack() as stack:
         stack.enter_context(random.drawing_from(0))
         if device.type == "cuda":
-            # A pool of its own gives the memory back when it goes.
             cuda = current_device().cupy.cuda
             stack.enter_context(cuda.Device(device.index))
-            stack.enter_context(cuda.using_allocator(cuda.MemoryPool().malloc))
+            # CuPy's default pool would keep this memory from PyTorch.
+            pool = stack.enter_context(closing(PrivatePool(current_device())))
+            stack.enter_context(cuda.using_allocator(pool.malloc))
         return [
             _Form((0,), (1,), "float32", device)
             if a is None

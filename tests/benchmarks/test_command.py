@@ -76,13 +76,6 @@ def test_compiling_alone_goes_on_after_trouble(monkeypatch, jobs, trouble, statu
     assert [job[:3] for job in jobs()] == [("precompile", "psa", number) for number in order]
 
 
-def test_a_process_that_runs_out_of_memory_gives_all_of_its_own_back(monkeypatch, jobs):
-    monkeypatch.setenv("precompile_psa_1", "is short")
-    assert main(["psa", "--precompile"]) == 0
-    before, short, retry, after = (job[3] for job in jobs())
-    assert before == short != retry == after
-
-
 def test_a_case_that_was_not_compiled_ahead_is_still_timed(monkeypatch, tmp_path):
     monkeypatch.setenv("precompile_psa_1", "dies")
     assert main(["psa", "--jobs", "2", "--save", "."]) == 0

@@ -8,7 +8,7 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
-from tests.emulator import arrays, bindings, modules, products
+from tests.emulator import arrays, bindings, modules, pools, products
 from tests.support.cards import CARDS, properties
 
 
@@ -82,7 +82,9 @@ cupy.RawModule = modules.RawModule
 cupy.cuda = SimpleNamespace(
     Device=_using_device,
     Event=lambda **flags: SimpleNamespace(synchronize=lambda: None),
-    MemoryPool=lambda: None,
+    MemoryPool=pools.MemoryPool,
+    MemoryPointer=arrays.MemoryPointer,
+    UnownedMemory=lambda ptr, size, owner, device_id: owner,
     Stream=lambda **flags: stream,
     using_allocator=nullcontext,
     get_current_stream=lambda device_id=-1: stream,

@@ -8,6 +8,8 @@ import pytest
 
 import cupy_kernels as ck
 from cupy_kernels._runtime import keep_alive
+from cupy_kernels._runtime.device import current_device
+from cupy_kernels._runtime.private_pool import PrivatePool
 from tests.hardening.case import placed, results_of, widened
 from tests.interop.calls import CALLS, assert_results, converted, fresh, names
 from tests.psa import cases as psa_cases
@@ -111,8 +113,50 @@ def test_rebinding_an_array_frees_nothing_that_the_graph_reads(gpu, is_replayed)
 def test_a_graph_reuses_its_own_scratch(gpu):
     x = gpu.cupy.ones(2**18)
     graph = ck.capture(reduce, lambda y, _: ck.relu(y), range(20), x)
-    assert graph._pool.total_bytes() <= 2 * x.nbytes
+    assert graph._pool.blocks.total_bytes() <= 2 * x.nbytes
     assert (graph() == 1).all()
+
+
+def test_a_dropped_graph_gives_its_memory_back(device):
+    graph = ck.capture(list)
+    blocks, malloc = graph._pool.blocks, graph._pool.malloc
+    scratch, first, second = malloc(4096), malloc(2048), malloc(1024)
+    del scratch
+    assert blocks.total_bytes() == 4096 + 2048 + 1024
+    del graph
+    assert blocks.total_bytes() == 2048 + 1024
+    del first
+    assert blocks.total_bytes() == 1024
+    del second
+    assert blocks.total_bytes() == 0
+
+
+def test_a_result_outlives_its_graph(gpu):
+    graph = ck.capture(lambda x: ck.relu(ck.relu(x)), gpu.cupy.ones(2**18))
+    blocks, y = graph._pool.blocks, graph()
+    del graph
+    assert blocks.total_bytes() == y.nbytes
+    assert (y == 1).all()
+    del y
+    assert blocks.total_bytes() == 0
+
+
+def test_a_graph_may_be_dropped_during_another_capture(gpu):
+    x = gpu.cupy.ones(2**18)
+    old = [ck.capture(ck.relu, x)]
+
+    def work():
+        old.clear()
+        return ck.relu(x)
+
+    assert (ck.capture(work)() == 1).all()
+
+
+def test_precompiling_keeps_no_memory(device, monkeypatch):
+    monkeypatch.setattr("cupy_kernels._core.graph.PrivatePool", lambda _: pool)
+    pool = PrivatePool(current_device())
+    ck.precompile(lambda: pool.malloc(2**20))
+    assert pool.blocks.total_bytes() == 0
 
 
 def test_nothing_runs_until_the_graph_does(gpu):
