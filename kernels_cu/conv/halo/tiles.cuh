@@ -9,6 +9,7 @@
 // _ops/conv/cuda/halo/tiles.py is the host's side.
 #pragma once
 #include "common/divisor.cuh"
+#include "common/gemm/sm80/mma.cuh"
 #include "common/gemm/types.cuh"
 #include "common/pack.cuh"
 
@@ -192,9 +193,5 @@ CK_DEVICE void fill_tap_table(TapPack* table, int count, const HaloTaps& taps) {
 template <int kM, int kN, int kGroupCount> struct HaloWarpTile {
   static constexpr int kMmasM = kM, kMmasN = kN, kGroups = kGroupCount;
 };
-
-template <class T> CK_DEVICE void mma_m16n8(float* d, const unsigned* a, const unsigned* b) {
-  kSame<T, Half> ? mma_float16(d, a, b) : mma_bfloat16(d, a, b);
-}
 
 }  // namespace ck

@@ -10,20 +10,22 @@ template <class Real> struct AccumulatorFragment {
   Real values[2][4] = {};
 };
 
+template <class T> CK_DEVICE void mma_m16n8(Compute<T>* c, const unsigned* a, const unsigned* b) {
+  if constexpr (kSame<T, Half>) {
+    mma_float16(c, a, b);
+  } else if constexpr (kSame<T, BFloat16>) {
+    mma_bfloat16(c, a, b);
+  } else if constexpr (kSame<T, float>) {
+    mma_tf32(c, a, b);
+  } else {
+    mma_float64(c, a, b);
+  }
+}
+
 template <class T>
 CK_DEVICE void mma(AccumulatorFragment<Compute<T>>& c, const unsigned* a, const unsigned* b) {
 #pragma unroll
-  for (int half = 0; half < 2; ++half) {
-    if constexpr (kSame<T, Half>) {
-      mma_float16(c.values[half], a, b + 2 * half);
-    } else if constexpr (kSame<T, BFloat16>) {
-      mma_bfloat16(c.values[half], a, b + 2 * half);
-    } else if constexpr (kSame<T, float>) {
-      mma_tf32(c.values[half], a, b + 2 * half);
-    } else {
-      mma_float64(c.values[half], a, b + 2 * half);
-    }
-  }
+  for (int half = 0; half < 2; ++half) mma_m16n8<T>(c.values[half], a, b + 2 * half);
 }
 
 // The fragments of A or B for 16 of MN and a whole k-tile.
