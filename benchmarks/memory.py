@@ -1,6 +1,7 @@
 """Inputs and floors for operators that are bound by memory, and how much of it work takes."""
 
 import gc
+from contextlib import closing
 from functools import partial
 
 import cupy
@@ -8,6 +9,8 @@ import torch
 
 from benchmarks.case import Tensor
 from benchmarks.timing import Work
+from cupy_kernels._runtime.device import current_device
+from cupy_kernels._runtime.private_pool import PrivatePool
 from cupy_kernels._types import Array, Shape
 
 PRECISIONS = ("float32", "float16")
@@ -33,31 +36,26 @@ def copy_of(traffic: int) -> Work:
 def peak_bytes(work: Work) -> int:
     """What a new pool grows to in a second call, results included."""
     work()
-    pool = cupy.cuda.MemoryPool()
-    with cupy.cuda.using_allocator(pool.malloc):
+    with closing(PrivatePool(current_device())) as pool, cupy.cuda.using_allocator(pool.malloc):
         work()
-    cupy.cuda.Device().synchronize()
-    total = int(pool.total_bytes())
-    # A pool that is merely dropped keeps its blocks for good.
-    pool.free_all_blocks()
-    return total
+        cupy.cuda.Device().synchronize()
+        return int(pool.blocks.total_bytes())
 
 
 def peak_in_use(work: Work) -> int:
     """The most bytes that either library's new arrays take at once, results included."""
-    pool, sizes = cupy.cuda.MemoryPool(), [0]
+    pool, sizes = PrivatePool(current_device()), [0]
 
     def allocate(size: int) -> object:
         pointer = pool.malloc(size)
-        sizes.append(pool.used_bytes())
+        sizes.append(pool.blocks.used_bytes())
         return pointer
 
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
-    with cupy.cuda.using_allocator(allocate):
+    with closing(pool), cupy.cuda.using_allocator(allocate):
         work()
-    torch.cuda.synchronize()
-    pool.free_all_blocks()
+        torch.cuda.synchronize()
     return int(max(sizes) + torch.cuda.max_memory_allocated() - before)
 
 
